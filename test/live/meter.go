@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/json"
 	"fmt"
@@ -23,6 +24,8 @@ var programs = []sandbox.Program{sandbox.Scheduler, sandbox.Launcher}
 type reading struct {
 	time      time.Time
 	processes map[sandbox.Program]process
+	// logged is the size of the audit log.
+	logged int64
 }
 
 type process struct {
@@ -33,7 +36,11 @@ type process struct {
 
 func (r *rig) read() (reading, error) {
 	const mebibyte = 1 << 20
-	now := reading{time.Now(), map[sandbox.Program]process{}}
+	log, err := os.Stat(r.config.WritesLog)
+	if err != nil {
+		return reading{}, err
+	}
+	now := reading{time.Now(), map[sandbox.Program]process{}, log.Size()}
 	for _, program := range programs {
 		proc, err := procfs.NewProc(r.PID(program))
 		if err != nil {
@@ -103,16 +110,16 @@ func (r *rig) meter(run func() error) (usage, error) {
 			u.awsCalls[call.Action]++
 		}
 	}
-	return u, r.countWrites(u, from.time, to.time)
+	return u, r.countWrites(u, from, to)
 }
 
 // countWrites reads the API server's audit log, in which a write that was refused counts too.
-func (r *rig) countWrites(into usage, from, to time.Time) error {
+func (r *rig) countWrites(into usage, from, to reading) error {
 	log, err := os.ReadFile(r.config.WritesLog)
 	if err != nil {
 		return err
 	}
-	for line := range strings.Lines(string(log)) {
+	for line := range strings.Lines(string(log[bytes.LastIndexByte(log[:from.logged], '\n')+1:])) {
 		var event auditv1.Event
 		if !strings.HasSuffix(line, "\n") {
 			break // It is still being written.
@@ -121,7 +128,7 @@ func (r *rig) countWrites(into usage, from, to time.Time) error {
 			return fmt.Errorf("reading the audit log: %w", err)
 		}
 		object, received := event.ObjectRef, event.RequestReceivedTimestamp.Time
-		if object == nil || object.Resource == "leases" || received.Before(from) || received.After(to) {
+		if object == nil || object.Resource == "leases" || received.Before(from.time) || received.After(to.time) {
 			continue
 		}
 		kind := event.Verb + " " + path.Join(object.Resource, object.Subresource)

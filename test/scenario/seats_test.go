@@ -72,6 +72,12 @@ func TestAPodPreemptsInsteadOfBuyingButNotOnceItHasASeat(t *testing.T) {
 	c.AwaitRunning("preemptor", 1)
 	c.Must(c.CheckRunning("victim", 0))
 	c.Must(c.CheckLaunched("m5.large", "m5.large"))
+
+	c.Apply(Pod("lowest", "1500m", "64Mi"))
+	c.Eventually("no victim is looked for", func() error {
+		_, scheduled := podutil.GetPodCondition(&c.Pods("lowest")[0].Status, corev1.PodScheduled)
+		return Expect(scheduled != nil && strings.Contains(scheduled.Message, "no pod has a lower priority"), "the pod's condition is %v", scheduled)
+	})
 }
 
 func TestPodsWithRulesAboutEachOtherReachTheirSeatsWithNoSecondPlan(t *testing.T) {

@@ -40,6 +40,12 @@ type cycle struct {
 // Clone shares the state, which nothing changes.
 func (c *cycle) Clone() fwk.StateData { return c }
 
+func cycleIn(state fwk.CycleState) (*cycle, error) {
+	data, err := state.Read(stateKey)
+	c, _ := data.(*cycle)
+	return c, err
+}
+
 // PreFilter sends a pod to its owner's free seats, if there are any.
 func (p *Plugin) PreFilter(ctx context.Context, state fwk.CycleState, pod *corev1.Pod, nodes []fwk.NodeInfo) (*fwk.PreFilterResult, *fwk.Status) {
 	c := &cycle{
@@ -52,7 +58,7 @@ func (p *Plugin) PreFilter(ctx context.Context, state fwk.CycleState, pod *corev
 	key, tied := p.cluster.Keys.Of(pod), false
 	for _, place := range c.board.ByKey[key] {
 		if node, err := p.handle.SnapshotSharedLister().NodeInfos().Get(place.Node); err == nil {
-			if p.facts(node, c.daemons).present()[key] >= place.Count {
+			if p.facts.of(node, c.daemons).present()[key] >= place.Count {
 				continue
 			}
 			c.open.Insert(place.Node)
@@ -88,9 +94,8 @@ func (p *Plugin) Filter(_ context.Context, state fwk.CycleState, pod *corev1.Pod
 	if status := p.closedTo(pod, node.Node()); status != nil || daemons.Of(pod) != "" {
 		return status
 	}
-	data, err := state.Read(stateKey)
-	c, ok := data.(*cycle)
-	if !ok {
+	c, err := cycleIn(state)
+	if err != nil {
 		return fwk.AsStatus(err)
 	}
 	// A nominated node is tried before PreFilter's choice applies.
@@ -108,7 +113,7 @@ func (p *Plugin) Filter(_ context.Context, state fwk.CycleState, pod *corev1.Pod
 			return fwk.NewStatus(fwk.UnschedulableAndUnresolvable, "node(s) are spot, and the pod's workload has too few replicas on demand")
 		}
 	}
-	facts := p.facts(node, c.daemons)
+	facts := p.facts.of(node, c.daemons)
 	// This runs for every pod and node, and most need no copy.
 	free := facts.free
 	if reserved := p.cluster.Reserved(node.Node()); len(reserved) > 0 {

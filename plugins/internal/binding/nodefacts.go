@@ -3,12 +3,14 @@ package binding
 import (
 	"sync"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 	fwk "k8s.io/kube-scheduler/framework"
 	"k8s.io/utils/lru"
 
+	"github.com/mortise-autoscaler/mortise/plugins/internal/cluster"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/daemons"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/room"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/seats"
@@ -25,27 +27,42 @@ type nodeFacts struct {
 	free        room.Amounts
 	present     func() map[seats.Key]int
 	controllers func() sets.Set[types.UID]
+	labelValues func() sets.Set[string]
 }
 
-type nodeFactsCache struct{ byName *lru.Cache }
+// Facts keeps each node's facts for the plugins of this package.
+type Facts struct {
+	cluster *cluster.Cluster
+	byName  *lru.Cache
+}
 
-func newNodeFactsCache() nodeFactsCache { return nodeFactsCache{byName: lru.New(cachedNodes)} }
+// NewFacts returns a Facts. Call it before the informers start.
+func NewFacts(c *cluster.Cluster) (*Facts, error) {
+	f := &Facts{cluster: c, byName: lru.New(cachedNodes)}
+	return f, cluster.OnChange(c.Informers.Core().V1().Nodes().Informer(), func(before, after *corev1.Node) {
+		// A node's facts keep all its pods in memory.
+		if after == nil {
+			f.byName.Remove(before.Name)
+		}
+	})
+}
 
-func (p *Plugin) facts(node fwk.NodeInfo, set *daemons.Set) *nodeFacts {
-	cached, _ := p.nodes.byName.Get(node.Node().Name)
+func (f *Facts) of(node fwk.NodeInfo, set *daemons.Set) *nodeFacts {
+	cached, _ := f.byName.Get(node.Node().Name)
 	if facts, ok := cached.(*nodeFacts); ok && facts.generation == node.GetGeneration() && facts.daemons == set {
 		return facts
 	}
-	absent, growth := set.Owed(p.cluster.Steady(node.Node()), node)
+	absent, growth := set.Owed(f.cluster.Steady(node.Node()), node)
 	facts := &nodeFacts{
 		generation: node.GetGeneration(), daemons: set, free: room.Free(node),
 		// Few cycles need these.
-		present:     sync.OnceValue(func() map[seats.Key]int { return p.cluster.Present(node) }),
+		present:     sync.OnceValue(func() map[seats.Key]int { return f.cluster.Present(node) }),
 		controllers: sync.OnceValue(func() sets.Set[types.UID] { return controllersOn(node) }),
+		labelValues: sync.OnceValue(func() sets.Set[string] { return labelValuesOn(node) }),
 	}
 	facts.free.Take(absent, 1)
 	facts.free.Take(growth, 1)
-	p.nodes.byName.Add(node.Node().Name, facts)
+	f.byName.Add(node.Node().Name, facts)
 	return facts
 }
 
@@ -57,4 +74,14 @@ func controllersOn(node fwk.NodeInfo) sets.Set[types.UID] {
 		}
 	}
 	return controllers
+}
+
+func labelValuesOn(node fwk.NodeInfo) sets.Set[string] {
+	values := sets.Set[string]{}
+	for _, info := range node.GetPods() {
+		for _, value := range info.GetPod().Labels {
+			values.Insert(value)
+		}
+	}
+	return values
 }

@@ -22,7 +22,7 @@ import (
 type Plugin struct {
 	cluster *cluster.Cluster
 	handle  fwk.Handle
-	nodes   nodeFactsCache
+	facts   *Facts
 
 	requireReplicaSpread bool
 }
@@ -37,14 +37,8 @@ var (
 )
 
 // New returns the plugin.
-func New(c *cluster.Cluster, handle fwk.Handle, args profile.Args) (*Plugin, error) {
-	p := &Plugin{cluster: c, handle: handle, nodes: newNodeFactsCache(), requireReplicaSpread: args.RequireReplicaSpread}
-	return p, cluster.OnChange(c.Informers.Core().V1().Nodes().Informer(), func(before, after *corev1.Node) {
-		// A node's facts keep all its pods in memory.
-		if after == nil {
-			p.nodes.byName.Remove(before.Name)
-		}
-	})
+func New(facts *Facts, handle fwk.Handle, args profile.Args) *Plugin {
+	return &Plugin{cluster: facts.cluster, handle: handle, facts: facts, requireReplicaSpread: args.RequireReplicaSpread}
 }
 
 // Name implements fwk.Plugin.

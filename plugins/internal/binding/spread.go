@@ -7,13 +7,13 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/klog/v2"
 	fwk "k8s.io/kube-scheduler/framework"
 	"k8s.io/kubernetes/pkg/scheduler/apis/config"
 	"k8s.io/kubernetes/pkg/scheduler/framework/plugins"
 	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/podtopologyspread"
 	frameworkruntime "k8s.io/kubernetes/pkg/scheduler/framework/runtime"
-
-	"github.com/mortise-autoscaler/mortise/plugins/internal/cluster"
 )
 
 // spreadName differs from upstream's because a built-in plugin's name cannot be registered again.
@@ -24,7 +24,7 @@ const spreadName = "MortisePodTopologySpread"
 // wait for ever on the successors that it blocks.
 type spread struct {
 	*podtopologyspread.PodTopologySpread
-	cluster *cluster.Cluster
+	facts *Facts
 	// hasDefaults is true when pods with no constraint of their own get one from the configuration.
 	hasDefaults bool
 }
@@ -32,10 +32,47 @@ type spread struct {
 func (*spread) Name() string { return spreadName }
 
 func (s *spread) PreFilter(ctx context.Context, state fwk.CycleState, pod *corev1.Pod, nodes []fwk.NodeInfo) (*fwk.PreFilterResult, *fwk.Status) {
-	if s.hasDefaults || len(pod.Spec.TopologySpreadConstraints) > 0 {
-		nodes = slices.DeleteFunc(slices.Clone(nodes), func(node fwk.NodeInfo) bool { return s.cluster.IsLeaving(node.Node()) })
+	c, constraints := s.facts.cluster, pod.Spec.TopologySpreadConstraints
+	if s.hasDefaults || len(constraints) > 0 {
+		nodes = slices.DeleteFunc(slices.Clone(nodes), func(node fwk.NodeInfo) bool { return c.IsLeaving(node.Node()) })
+	}
+	if len(constraints) > 0 {
+		// Upstream matches every pod of the cluster, and most nodes have none that counts.
+		set := c.Daemons(klog.FromContext(ctx))
+		for i, node := range nodes {
+			if !maySelect(constraints, s.facts.of(node, set).labelValues()) {
+				nodes[i] = withoutPods{node}
+			}
+		}
 	}
 	return s.PodTopologySpread.PreFilter(ctx, state, pod, nodes)
+}
+
+type withoutPods struct{ fwk.NodeInfo }
+
+func (withoutPods) GetPods() []fwk.PodInfo { return nil }
+
+// maySelect is false only if no constraint can select a pod whose labels have no other values than these.
+func maySelect(constraints []corev1.TopologySpreadConstraint, labelValues sets.Set[string]) bool {
+	return slices.ContainsFunc(constraints, func(constraint corev1.TopologySpreadConstraint) bool {
+		if constraint.LabelSelector == nil {
+			return true
+		}
+		for _, value := range constraint.LabelSelector.MatchLabels {
+			if !labelValues.Has(value) {
+				return false
+			}
+		}
+		return true
+	})
+}
+
+// PreScore spares a pod that goes to its seats a count of the whole cluster's pods: the plan has spread those already.
+func (s *spread) PreScore(ctx context.Context, state fwk.CycleState, pod *corev1.Pod, nodes []fwk.NodeInfo) *fwk.Status {
+	if c, err := cycleIn(state); err == nil && len(c.open) > 0 {
+		return fwk.NewStatus(fwk.Skip)
+	}
+	return s.PodTopologySpread.PreScore(ctx, state, pod, nodes)
 }
 
 // DefaultSpread returns the spread constraints that a profile gives pods with none of their own.
@@ -50,7 +87,7 @@ func DefaultSpread(profile config.KubeSchedulerProfile) []corev1.TopologySpreadC
 
 // SpreadWithoutLeavingNodes returns a copy of a profile that uses our
 // PodTopologySpread in place of upstream's, and registers that.
-func SpreadWithoutLeavingNodes(original config.KubeSchedulerProfile, registry frameworkruntime.Registry, c *cluster.Cluster) (config.KubeSchedulerProfile, error) {
+func SpreadWithoutLeavingNodes(original config.KubeSchedulerProfile, registry frameworkruntime.Registry, facts *Facts) (config.KubeSchedulerProfile, error) {
 	profile := *original.DeepCopy()
 	p := profile.Plugins
 	for _, set := range []config.PluginSet{p.MultiPoint, p.PreFilter, p.Filter, p.PreScore, p.Score} {
@@ -74,6 +111,6 @@ func SpreadWithoutLeavingNodes(original config.KubeSchedulerProfile, registry fr
 		if !ok {
 			return nil, fmt.Errorf("building %s: %w", podtopologyspread.Name, err)
 		}
-		return &spread{PodTopologySpread: upstream, cluster: c, hasDefaults: len(DefaultSpread(original)) > 0}, nil
+		return &spread{PodTopologySpread: upstream, facts: facts, hasDefaults: len(DefaultSpread(original)) > 0}, nil
 	})
 }

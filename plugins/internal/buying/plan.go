@@ -22,9 +22,6 @@ import (
 )
 
 const (
-	// A refused pod is planned again after refusalHolds if the supply has changed, and after refusalExpires anyway.
-	refusalHolds   = 500 * time.Millisecond
-	refusalExpires = 10 * time.Second
 	// createRetry is the pause after the API server has refused a claim.
 	createRetry = 5 * time.Second
 	// catalogWait is how long a new or changed pool may hold up planning. Without
@@ -33,13 +30,6 @@ const (
 	// classWait is the same for a pool whose class does not exist, which is more likely a mistake.
 	classWait = time.Second
 )
-
-// refusal is why the pods of a key got no node.
-type refusal struct {
-	reason, message string
-	supply          int64
-	made, expires   time.Time
-}
 
 type notice struct {
 	pool, class int64
@@ -52,7 +42,7 @@ func (r *round) plan(ctx context.Context) (bool, error) {
 	batchWait := r.waitForBatch(r.view.ExpectsOtherPods(r.Args.WorkloadWait.Duration))
 	catalogWait := r.waitForCatalog()
 	supply := r.view.Supply
-	demand := r.withGangMates(r.demand())
+	demand, twins := r.demand()
 	if wantsStatic := r.wantsStaticNodes(); len(demand) == 0 && !wantsStatic {
 		return true, nil
 	}
@@ -63,6 +53,10 @@ func (r *round) plan(ctx context.Context) (bool, error) {
 
 	start := time.Now()
 	result, err := r.Planner.Plan(ctx, r.snapshotFor(demand), demand)
+	if err == nil && twins.haveHope(result.Unplaced) {
+		demand = append(demand, twins.rest...)
+		result, err = r.Planner.Plan(ctx, r.snapshotFor(demand), demand)
+	}
 	if err != nil {
 		return false, fmt.Errorf("planning %d pods: %w", len(demand), err)
 	}
@@ -142,55 +136,6 @@ func (r *round) snapshotFor(demand []*corev1.Pod) planner.Snapshot {
 		snapshot.Nodes[i].Closed = closed.Has(node.Host) || r.view.IsUndecided(node, avoided)
 	}
 	return snapshot
-}
-
-// demand returns the pods to plan: none if the planner would only repeat itself.
-func (r *round) demand() []*corev1.Pod {
-	var pods []*corev1.Pod
-	waiting, worthPlanning := map[seats.Key]bool{}, false
-	for _, waiter := range r.view.Unseated {
-		if !waiter.Demands {
-			continue
-		}
-		waiting[waiter.Key] = true
-		refused := r.refusals[waiter.Key]
-		isDue := r.isDue(refused)
-		worthPlanning = worthPlanning || isDue
-		// Once the supply has changed they are planned with any newcomer, which might otherwise take what their priority entitles them to.
-		if refused.supply != r.view.Supply || isDue {
-			pods = append(pods, waiter.Pod)
-		}
-	}
-	maps.DeleteFunc(r.refusals, func(key seats.Key, _ refusal) bool { return !waiting[key] })
-	if !worthPlanning {
-		return nil
-	}
-	return pods
-}
-
-// isDue reports whether a refusal, which may be none, has run out. If not, it asks for a round when it does.
-func (r *round) isDue(refused refusal) bool {
-	due := refused.expires
-	if refused.supply != r.view.Supply {
-		due = refused.made.Add(refusalHolds)
-	}
-	if r.view.Now.Before(due) {
-		r.lookAgainIn(due.Sub(r.view.Now))
-		return false
-	}
-	return true
-}
-
-// nextRetry returns when the next breaker lets a probe through, or latest.
-func (r *round) nextRetry(latest time.Time) time.Time {
-	for _, pool := range r.view.Pools {
-		for _, open := range pool.Breakers {
-			if open.RetryTime.After(r.view.Now) && open.RetryTime.Time.Before(latest) {
-				latest = open.RetryTime.Time
-			}
-		}
-	}
-	return latest
 }
 
 func (r *round) waitForCatalog() (wait time.Duration) {

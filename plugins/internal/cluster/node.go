@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	corehelpers "k8s.io/component-helpers/scheduling/corev1"
 	"k8s.io/klog/v2"
+	fwk "k8s.io/kube-scheduler/framework"
 	"k8s.io/kubernetes/pkg/scheduler/framework"
 	nodeutil "k8s.io/kubernetes/pkg/util/node"
 
@@ -47,12 +48,26 @@ func (n *Node) IsOpen() bool { return n.Real != nil && IsOpen(n.Real) }
 // Workloads returns the node's pods, but for daemon and static pods, which live and die with it.
 func (n *Node) Workloads() (pods []*corev1.Pod) {
 	for _, info := range n.Info.GetPods() {
-		pod := info.GetPod()
-		if _, static := pod.Annotations[corev1.MirrorPodAnnotationKey]; !static && daemons.Of(pod) == "" {
-			pods = append(pods, pod)
+		if isWorkload(info) {
+			pods = append(pods, info.GetPod())
 		}
 	}
 	return pods
+}
+
+// isEmpty begins with the newest pods, since daemons come first and every view asks this of every node.
+func (n *Node) isEmpty() bool {
+	for _, info := range slices.Backward(n.Info.GetPods()) {
+		if isWorkload(info) {
+			return false
+		}
+	}
+	return true
+}
+
+func isWorkload(info fwk.PodInfo) bool {
+	_, static := info.GetPod().Annotations[corev1.MirrorPodAnnotationKey]
+	return !static && daemons.Of(info.GetPod()) == ""
 }
 
 // Deadline returns when a claim's node must be usable, and false if it may take for ever.

@@ -122,7 +122,7 @@ func (v *View) readNodes(dump *schedulercache.Dump, ledger seats.Ledger) {
 			delete(claims, node.Host.Claim)
 			node.Type = c.catalog.lookUp(node.Claim.Spec.NodeClass, node.Claim.Status.InstanceType)
 			if !node.Leaving && (!node.IsOpen() || !node.IsOverdue(v.Now)) {
-				info.SetNode(node.started(!node.IsOpen() || len(ledger[node.Host]) > 0 || len(node.Workloads()) == 0))
+				info.SetNode(node.started(!node.IsOpen() || len(ledger[node.Host]) > 0 || node.isEmpty()))
 			}
 		}
 		v.Nodes = append(v.Nodes, node)

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"maps"
+	"strconv"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -26,6 +27,7 @@ const (
 	indexController = "mortise.dev/controller"
 	indexDaemon     = "mortise.dev/daemon"
 	indexGang       = "mortise.dev/gang"
+	indexPriority   = "mortise.dev/priority"
 )
 
 func (c *Cluster) watch() error {
@@ -39,8 +41,9 @@ func (c *Cluster) watch() error {
 				}
 				return "", false
 			}),
-			indexDaemon: podIndex(func(pod *corev1.Pod) (string, bool) { name := daemons.Of(pod); return name, name != "" }),
-			indexGang:   podIndex(func(pod *corev1.Pod) (string, bool) { name := gang.Of(pod); return name, name != "" }),
+			indexDaemon:   podIndex(func(pod *corev1.Pod) (string, bool) { name := daemons.Of(pod); return name, name != "" }),
+			indexGang:     podIndex(func(pod *corev1.Pod) (string, bool) { name := gang.Of(pod); return name, name != "" }),
+			indexPriority: podIndex(func(pod *corev1.Pod) (string, bool) { return strconv.Itoa(victimPriority(pod)), true }),
 		}),
 		OnChange(core.Pods().Informer(), c.podChanged),
 		OnChange(core.Nodes().Informer(), c.nodeChanged),

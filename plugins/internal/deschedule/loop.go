@@ -58,6 +58,8 @@ type Loop struct {
 	dropped  map[string]drop
 	filled   map[string]filling
 	terms    map[string]terms
+	// usedSince is, by claim, since when the reason RecentlyUsed has waited to be written.
+	usedSince map[string]time.Time
 	// busySince is when the search was first put off.
 	busySince time.Time
 	lastRead  time.Time
@@ -97,6 +99,10 @@ func (l *Loop) Run(ctx context.Context) {
 		if p.state.Busy {
 			rest *= 3
 		}
+		// While pods come and go and no node is leaving, a pass seldom finds anything to do.
+		if p.state.Busy && len(l.underway) == 0 && !p.hasDecided {
+			rest = max(rest, min(3*rest, lull))
+		}
 		time.Sleep(max(shortestRest, rest))
 		select {
 		case <-ctx.Done():
@@ -117,7 +123,8 @@ type pass struct {
 	byReplicaSet map[types.UID][]*corev1.Pod
 	handingOver  map[string]string
 
-	thinkTime time.Duration
+	thinkTime  time.Duration
+	hasDecided bool
 	// longestHold is the most that the pass could have made buying wait.
 	longestHold time.Duration
 	next        time.Time
@@ -146,7 +153,7 @@ func (p *pass) run(ctx context.Context) error {
 	if p.state.Pause.Reason == v1alpha1.ReasonDryRun && err == nil {
 		err = p.rehearse(ctx, &decision)
 	}
-	p.thinkTime = time.Since(start)
+	p.thinkTime, p.hasDecided = time.Since(start), len(decision.Moves) > 0
 	p.lookAgainAt(decision.Next)
 	if decision.Shunned != nil {
 		p.Cluster.Shunned.Store(&decision.Shunned)

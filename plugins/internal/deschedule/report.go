@@ -1,9 +1,11 @@
 package deschedule
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
@@ -27,11 +29,15 @@ const (
 
 	// reportsPerPass keeps a change to every node's verdict from crowding out buying's writes.
 	reportsPerPass = 100
+	// verdictHolds spares two writes to a claim for each pod that passes through a node that has been found worth keeping.
+	verdictHolds = time.Minute
 )
 
 // reportNodes writes to each claim why its node stays or goes, when that has changed.
 func (p *pass) reportNodes(ctx context.Context, stays map[string]moves.Verdict) error {
 	var steps []step
+	known := p.usedSince
+	p.usedSince = map[string]time.Time{}
 	for _, node := range p.state.Nodes {
 		if node.Claim == nil || node.Draining {
 			continue
@@ -52,9 +58,16 @@ func (p *pass) reportNodes(ctx context.Context, stays map[string]moves.Verdict) 
 		if wanted.Reason == "" || (shown != nil && shown.Reason == wanted.Reason && shown.Message == wanted.Message) {
 			continue
 		}
+		if wanted.Reason == v1alpha1.ReasonRecentlyUsed && shown != nil && (shown.Reason == v1alpha1.ReasonNotWorthMoving || shown.Reason == v1alpha1.ReasonNoRoom) {
+			p.usedSince[claim.Name] = cmp.Or(known[claim.Name], p.view.Now)
+			if due := p.usedSince[claim.Name].Add(verdictHolds); due.After(p.view.Now) {
+				p.lookAgainAt(due)
+				continue
+			}
+		}
 		if len(steps) == reportsPerPass {
 			p.lookAgainAt(p.view.Now.Add(busyTick))
-			break
+			continue
 		}
 		steps = append(steps, func(ctx context.Context) error {
 			err := p.Cluster.SetClaimCondition(ctx, claim, wanted)

@@ -280,22 +280,27 @@ func (p *pass) followDeadline(node *moves.Node) step {
 	if node.Claim == nil {
 		return nil
 	}
-	pool := p.state.Pool(node.Claim.Spec.NodePool)
-	if pool == nil || pool.NodePool.Spec.Template.Spec.TerminationGracePeriod == node.Claim.Spec.TerminationGracePeriod {
+	if pool := p.state.Pool(node.Claim.Spec.NodePool); pool != nil {
+		return p.setGracePeriod(node.Claim, pool.NodePool.Spec.Template.Spec.TerminationGracePeriod)
+	}
+	return nil
+}
+
+// setGracePeriod returns nil if the claim has that one already.
+func (p *pass) setGracePeriod(claim *v1alpha1.NodeClaim, grace v1alpha1.Duration) step {
+	if claim.Spec.TerminationGracePeriod == grace {
 		return nil
 	}
 	return func(ctx context.Context) error {
-		return p.Cluster.PatchClaim(ctx, node.Claim, func(claim *v1alpha1.NodeClaim) {
-			claim.Spec.TerminationGracePeriod = pool.NodePool.Spec.Template.Spec.TerminationGracePeriod
-		})
+		return p.Cluster.PatchClaim(ctx, claim, func(claim *v1alpha1.NodeClaim) { claim.Spec.TerminationGracePeriod = grace })
 	}
 }
 
 // drain hands a node to the launcher, with the deadline that its pool sets now.
 func (p *pass) drain(ctx context.Context, node *moves.Node) error {
 	if pool := p.state.Pool(node.Claim.Spec.NodePool); pool != nil {
-		if grace := pool.GracePeriod(node, p.view.Now); grace != node.Claim.Spec.TerminationGracePeriod {
-			if err := p.Cluster.PatchClaim(ctx, node.Claim, func(claim *v1alpha1.NodeClaim) { claim.Spec.TerminationGracePeriod = grace }); err != nil {
+		if set := p.setGracePeriod(node.Claim, pool.GracePeriod(node, p.view.Now)); set != nil {
+			if err := set(ctx); err != nil {
 				return err
 			}
 		}

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"os"
+	"runtime"
 	"slices"
 
 	componentconfig "k8s.io/component-base/config/v1alpha1"
@@ -34,6 +35,8 @@ const (
 	defaultBurst = 1000
 	// Packing must outweigh the built-in preference for spreading replicas, whose weight is 2.
 	packingWeight = 3
+
+	upstreamParallelism = 16
 )
 
 // Load returns the profile in a configuration file, or the default one for "".
@@ -116,6 +119,8 @@ func setDefaults(cfg *configv1.KubeSchedulerConfiguration, userPlugins []string)
 	cfg.LeaderElection.ResourceName = cmp.Or(cfg.LeaderElection.ResourceName, LeaseName)
 	cfg.ClientConnection.QPS = cmp.Or(cfg.ClientConnection.QPS, defaultQPS)
 	cfg.ClientConnection.Burst = cmp.Or(cfg.ClientConnection.Burst, defaultBurst)
+	// Filters only compute, so more goroutines than processors just cost their starting.
+	cfg.Parallelism = cmp.Or(cfg.Parallelism, new(int32(min(upstreamParallelism, runtime.GOMAXPROCS(0)))))
 
 	if len(cfg.Profiles) > 1 {
 		return errors.New("profiles: Mortise plans with one profile, so give exactly one")

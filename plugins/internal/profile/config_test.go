@@ -3,6 +3,7 @@ package profile
 import (
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -47,6 +48,9 @@ func TestDefaultsHoldWithOrWithoutAFile(t *testing.T) {
 			profile := cfg.Profiles[0]
 			if profile.SchedulerName != "mortise" || cfg.LeaderElection.ResourceName != "mortise-scheduler" || args.BatchMax.Duration != time.Second {
 				t.Errorf("scheduler %q, lease %q, batchMax %s", profile.SchedulerName, cfg.LeaderElection.ResourceName, args.BatchMax)
+			}
+			if cfg.Parallelism < 1 || int(cfg.Parallelism) > runtime.GOMAXPROCS(0) {
+				t.Errorf("parallelism %d on %d processors", cfg.Parallelism, runtime.GOMAXPROCS(0))
 			}
 			if scoring(profile) != config.MostAllocated || !isEnabled(profile, PluginName) || !isEnabled(profile, "Licence") {
 				t.Errorf("scoring %s with plugins %v", scoring(profile), profile.Plugins.MultiPoint.Enabled)

@@ -57,9 +57,11 @@ func setUp(ctx context.Context, opts *options.Options, args profile.Args, plugin
 		return nil, nil, err
 	}
 	c.Cache = sched.Cache
+	sched.SchedulingQueue = binding.PassOverParked(sched.SchedulingQueue, c)
 	sched.FailureHandler = binding.CaptureFailures(c, sched.FailureHandler)
 
 	live := sched.Profiles[written.SchedulerName]
+	binding.SpareHopelessPreemption(live, c)
 	planning := planner.Config{
 		Profile: written, Plugins: plugins,
 		Client: cc.Client, Informers: cc.InformerFactory, KubeConfig: cc.KubeConfig, DRA: live.SharedDRAManager(),
@@ -121,13 +123,17 @@ func newScheduler(ctx context.Context, cc *appconfig.CompletedConfig, c *cluster
 	for name, factory := range plugins {
 		registry[name] = binding.Guarded(factory)
 	}
+	facts, err := binding.NewFacts(c)
+	if err != nil {
+		return nil, err
+	}
 	if err := registry.Register(profile.PluginName, func(_ context.Context, _ runtime.Object, handle fwk.Handle) (fwk.Plugin, error) {
-		return binding.New(c, handle, args)
+		return binding.New(facts, handle, args), nil
 	}); err != nil {
 		return nil, err
 	}
 	cfg := cc.ComponentConfig
-	live, err := binding.SpreadWithoutLeavingNodes(cfg.Profiles[0], registry, c)
+	live, err := binding.SpreadWithoutLeavingNodes(cfg.Profiles[0], registry, facts)
 	if err != nil {
 		return nil, err
 	}

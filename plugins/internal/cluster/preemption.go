@@ -1,9 +1,13 @@
 package cluster
 
 import (
+	"math"
+	"slices"
+	"strconv"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	corehelpers "k8s.io/component-helpers/scheduling/corev1"
 	"k8s.io/utils/ptr"
 
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
@@ -23,4 +27,20 @@ func (c *Cluster) Patience(pod *corev1.Pod) time.Duration {
 		}
 	}
 	return c.PreemptAfter
+}
+
+// MayHaveVictims reports whether any pod, bound or not, could be preempted by one of a priority.
+func (c *Cluster) MayHaveVictims(priority int32) bool {
+	return slices.ContainsFunc(c.pods.ListIndexFuncValues(indexPriority), func(value string) bool {
+		other, err := strconv.Atoi(value)
+		return err != nil || other < int(priority)
+	})
+}
+
+func victimPriority(pod *corev1.Pod) int {
+	// A member of one of Kubernetes' own pod groups counts at its group's priority, which may be any.
+	if pod.Spec.SchedulingGroup != nil {
+		return math.MinInt32
+	}
+	return int(corehelpers.PodPriority(pod))
 }

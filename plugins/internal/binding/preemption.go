@@ -1,0 +1,37 @@
+package binding
+
+import (
+	"context"
+
+	corev1 "k8s.io/api/core/v1"
+	corehelpers "k8s.io/component-helpers/scheduling/corev1"
+	fwk "k8s.io/kube-scheduler/framework"
+	"k8s.io/kubernetes/pkg/scheduler/framework"
+	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/defaultpreemption"
+	"k8s.io/kubernetes/pkg/scheduler/framework/preemption"
+
+	"github.com/mortise-autoscaler/mortise/plugins/internal/cluster"
+)
+
+// SpareHopelessPreemption keeps upstream's preemption from looking for victims where there can be
+// none. It would go through every pod of the cluster for each one that fails, while all others wait.
+func SpareHopelessPreemption(f framework.Framework, c *cluster.Cluster) {
+	for _, plugin := range f.EnqueueExtensions() {
+		if upstream, ok := plugin.(*defaultpreemption.DefaultPreemption); ok {
+			upstream.Evaluator.Interface = preemptor{upstream.Evaluator.Interface, c}
+		}
+	}
+}
+
+type preemptor struct {
+	preemption.Interface
+	cluster *cluster.Cluster
+}
+
+func (p preemptor) PodEligibleToPreemptOthers(ctx context.Context, pod *corev1.Pod, nominated *fwk.Status) (bool, string) {
+	// Only the search takes back a nomination.
+	if pod.Status.NominatedNodeName == "" && !p.cluster.MayHaveVictims(corehelpers.PodPriority(pod)) {
+		return false, "no pod has a lower priority."
+	}
+	return p.Interface.PodEligibleToPreemptOthers(ctx, pod, nominated)
+}
