@@ -117,7 +117,7 @@ func New(cfg Config) (*Cluster, error) {
 		groups:     groups.NewInformer(),
 		priorities: cfg.Informers.Scheduling().V1().PriorityClasses().Lister(),
 	}
-	c.Pending = newPending(c.Wake)
+	c.Pending = newPending(c.Wake, c.stir)
 	c.daemons = &daemonTracker{cluster: c}
 	if cfg.LookAhead {
 		c.owners = lookahead.New(cfg.Informers)
@@ -180,8 +180,8 @@ func (c *Cluster) Wake() {
 	}
 }
 
-// stir is Wake for a pod that came to or left a node. While nothing waits that can change
-// little, and a round for each such pod would take a third of a core from binding.
+// stir is Wake for a pod that came to or left a node, or failed again. While nothing waits that can
+// change little, and a round for each such pod would take a third of a core from binding.
 func (c *Cluster) stir() {
 	if !c.isCalm.Load() {
 		c.Wake()

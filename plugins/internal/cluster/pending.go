@@ -13,7 +13,8 @@ import (
 
 // Pending records which pods a scheduler has found no room for.
 type Pending struct {
-	wake func()
+	// stir is for a pod that only fails again as before.
+	wake, stir func()
 
 	mu       sync.Mutex
 	captured map[types.UID]Capture
@@ -29,8 +30,8 @@ type Capture struct {
 	Refusal string
 }
 
-func newPending(wake func()) *Pending {
-	return &Pending{wake: wake, captured: map[types.UID]Capture{}}
+func newPending(wake, stir func()) *Pending {
+	return &Pending{wake: wake, stir: stir, captured: map[types.UID]Capture{}}
 }
 
 // Capture records that a pod found no room. refusal is set when it was refused its own seats.
@@ -47,7 +48,11 @@ func (p *Pending) Capture(pod *corev1.Pod, refusal error) {
 		p.arrived(capture.Time)
 	}
 	p.mu.Unlock()
-	p.wake()
+	if known && refusal == nil {
+		p.stir()
+	} else {
+		p.wake()
+	}
 }
 
 // NoteArrival keeps the batch open as a new pod would.

@@ -14,7 +14,7 @@ import (
 )
 
 func TestAPodRecreatedDuringAGapInTheWatchIsCaptured(t *testing.T) {
-	c := &Cluster{Config: Config{SchedulerName: v1alpha1.SchedulerName}, Pending: newPending(func() {})}
+	c := &Cluster{Config: Config{SchedulerName: v1alpha1.SchedulerName}, Pending: newPending(func() {}, func() {})}
 	c.board.Store(&seats.Board{})
 	refused := func(uid types.UID) *corev1.Pod {
 		return &corev1.Pod{

@@ -57,7 +57,8 @@ func setUp(ctx context.Context, opts *options.Options, args profile.Args, plugin
 		return nil, nil, err
 	}
 	c.Cache = sched.Cache
-	sched.SchedulingQueue = binding.PassOverParked(sched.SchedulingQueue, c)
+	queue := binding.NewQueue(sched.SchedulingQueue, c.Board)
+	sched.SchedulingQueue = queue
 	sched.FailureHandler = binding.CaptureFailures(c, sched.FailureHandler)
 
 	live := sched.Profiles[written.SchedulerName]
@@ -72,7 +73,7 @@ func setUp(ctx context.Context, opts *options.Options, args profile.Args, plugin
 		return nil, nil, err
 	}
 	buyer := buying.New(buying.Config{
-		Cluster: c, Planner: forBuying, Args: args, Queue: sched.SchedulingQueue, Events: live.EventRecorder(),
+		Cluster: c, Planner: forBuying, Args: args, Queue: queue, Events: live.EventRecorder(),
 		TieAll: args.RequireReplicaSpread || len(binding.DefaultSpread(written)) > 0,
 	})
 
@@ -99,7 +100,7 @@ func setUp(ctx context.Context, opts *options.Options, args profile.Args, plugin
 	}
 
 	c.Start(ctx)
-	whenLeading(ctx, &cc, sched, c, buyer.Run, descheduler.Run, gauges.Run, refreshWhileIdle(sched, snapshot))
+	whenLeading(ctx, &cc, sched, c, buyer.Run, descheduler.Run, gauges.Run, queue.Sweep, refreshWhileIdle(sched, snapshot))
 	return &cc, sched, nil
 }
 
