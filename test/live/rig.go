@@ -25,7 +25,8 @@ type rig struct {
 
 // withRig runs a case, and fails it too if a program crashed or a kubelet rejected a pod.
 func withRig(ctx context.Context, config sandbox.Config, in input, pool *v1alpha1.NodePool, run func(context.Context, *rig) error) error {
-	ctx, cancel := context.WithTimeout(ctx, 3*timeout)
+	// On two cores, 500 nodes take most of an hour.
+	ctx, cancel := context.WithTimeout(ctx, 2*time.Hour)
 	defer cancel()
 	// The launcher's own defaults, in place of the sandbox's quicker ones.
 	config.Catalog, config.LauncherArgs = in.catalog, []string{"--instance-poll-interval=15s", "--sweep-interval=1m", "--refresh-interval=1m"}

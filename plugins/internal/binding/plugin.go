@@ -87,6 +87,7 @@ func CaptureFailures(c *cluster.Cluster, next scheduler.FailureHandlerFn) schedu
 		switch {
 		case nomination.Mode() == fwk.ModeOverride && nomination.NominatedNodeName != "":
 			c.Pending.Release(pod.UID)
+			c.Wake()
 		case hasOpenSeat(c.Board().ByKey[c.Keys.Of(pod)]):
 			c.Pending.Capture(pod, status.AsError())
 		default:

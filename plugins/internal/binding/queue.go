@@ -39,7 +39,8 @@ func (q *Queue) MoveAllToActiveOrBackoffQueue(logger klog.Logger, event fwk.Clus
 	parked := q.board().Parked
 	var found []*corev1.Pod
 	q.SchedulingQueue.MoveAllToActiveOrBackoffQueue(logger, event, before, after, func(pod *corev1.Pod) bool {
-		if parked.Has(pod.UID) {
+		// Leaving the queue would cost a pod its nomination.
+		if parked.Has(pod.UID) && pod.Status.NominatedNodeName == "" {
 			found = append(found, pod)
 			return false
 		}

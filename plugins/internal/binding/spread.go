@@ -36,7 +36,8 @@ func (s *spread) PreFilter(ctx context.Context, state fwk.CycleState, pod *corev
 	if s.hasDefaults || len(constraints) > 0 {
 		nodes = slices.DeleteFunc(slices.Clone(nodes), func(node fwk.NodeInfo) bool { return c.IsLeaving(node.Node()) })
 	}
-	if len(constraints) > 0 {
+	// While upstream places one of its pod groups, a node gains pods without a new generation.
+	if len(constraints) > 0 && pod.Spec.SchedulingGroup == nil {
 		// Upstream matches every pod of the cluster, and most nodes have none that counts.
 		set := c.Daemons(klog.FromContext(ctx))
 		for i, node := range nodes {

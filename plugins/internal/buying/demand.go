@@ -29,6 +29,8 @@ type refusal struct {
 type twins struct {
 	scouts []*corev1.Pod
 	rest   []*corev1.Pod
+	// isWhole is true when every waiting pod is planned.
+	isWhole bool
 }
 
 // haveHope reports whether any scout was placed, so that the plan must be made again with the rest.
@@ -63,11 +65,13 @@ func (r *round) demand() (pods []*corev1.Pod, left twins) {
 	if !isAnyDue && len(r.refusals) == len(keys) {
 		return nil, twins{}
 	}
+	// Twins can differ in what the key leaves out, such as a volume or a rank in the spot share, so a scout is not believed for long.
+	left.isWhole = isAnyDue && r.view.Now.Sub(r.plannedWhole) >= refusalExpires
 	for _, key := range keys {
 		switch refused, isRefused := r.refusals[key]; {
 		// Once the supply has changed they are planned with any newcomer, which might otherwise take what their priority entitles them to.
 		case isRefused && refused.supply == r.view.Supply && !isAnyDue:
-		case isRefused && len(waiting[key]) > 1 && gang.Of(waiting[key][0]) == "":
+		case isRefused && !left.isWhole && len(waiting[key]) > 1 && gang.Of(waiting[key][0]) == "":
 			pods, left.scouts = append(pods, waiting[key][0]), append(left.scouts, waiting[key][0])
 			left.rest = append(left.rest, waiting[key][1:]...)
 		default:

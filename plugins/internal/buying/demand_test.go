@@ -32,16 +32,18 @@ func TestOnePodStandsForItsRefusedTwins(t *testing.T) {
 	for name, test := range map[string]struct {
 		refusals      map[string]refusal
 		planned, left string
+		sinceWhole    time.Duration
 	}{
-		"newcomers are all planned":                {nil, "a0 a1 b0 b1", ""},
-		"refusals that hold need no plan":          {map[string]refusal{"a": holds, "b": recent}, "", ""},
-		"nor a place in a newcomer's":              {map[string]refusal{"a": holds}, "b0 b1", ""},
-		"unless the supply has changed":            {map[string]refusal{"a": recent}, "a0 b0 b1", "a1"},
-		"one that runs out takes the others along": {map[string]refusal{"a": holds, "b": expired}, "a0 b0", "a1 b1"},
-		"as does one from before a change":         {map[string]refusal{"a": outdated, "b": holds}, "a0 b0", "a1 b1"},
-		"that of pods which have gone does not":    {map[string]refusal{"a": holds, "b": holds, "gone": expired}, "", ""},
+		"newcomers are all planned":                  {nil, "a0 a1 b0 b1", "", 0},
+		"refusals that hold need no plan":            {map[string]refusal{"a": holds, "b": recent}, "", "", 0},
+		"nor a place in a newcomer's":                {map[string]refusal{"a": holds}, "b0 b1", "", 0},
+		"unless the supply has changed":              {map[string]refusal{"a": recent}, "a0 b0 b1", "a1", 0},
+		"one that runs out takes the others along":   {map[string]refusal{"a": holds, "b": expired}, "a0 b0", "a1 b1", 0},
+		"as does one from before a change":           {map[string]refusal{"a": outdated, "b": holds}, "a0 b0", "a1 b1", 0},
+		"but now and then all are planned":           {map[string]refusal{"a": outdated, "b": holds}, "a0 a1 b0 b1", "", refusalExpires},
+		"the refusal of pods that have gone is void": {map[string]refusal{"a": holds, "b": holds, "gone": expired}, "", "", 0},
 	} {
-		r := &round{Buyer: &Buyer{refusals: map[seats.Key]refusal{}}, view: &cluster.View{Now: now, Supply: supply}, next: idleTick}
+		r := &round{Buyer: &Buyer{refusals: map[seats.Key]refusal{}, plannedWhole: now.Add(-test.sinceWhole)}, view: &cluster.View{Now: now, Supply: supply}, next: idleTick}
 		for owner, refused := range test.refusals {
 			r.refusals[seats.Key{Owner: owner}] = refused
 		}

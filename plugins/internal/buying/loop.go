@@ -53,6 +53,8 @@ type Buyer struct {
 
 	// refusals spare the planner the pods for which nothing has changed.
 	refusals map[seats.Key]refusal
+	// plannedWhole is when every refused pod was last planned, and not only one of each key.
+	plannedWhole time.Time
 	// stalls are the seats that have lately lapsed because their pods were refused.
 	stalls map[bar]stall
 	// barred are the hosts that the planner accepts for a key and the scheduling cycle does not, until a time.

@@ -64,6 +64,9 @@ func (r *round) plan(ctx context.Context) (bool, error) {
 	logger := klog.FromContext(ctx)
 	logger.V(2).Info("Planned", "pods", len(demand), "newNodes", len(result.NewNodes), "unplaced", len(result.Unplaced), "duration", time.Since(start))
 
+	if twins.isWhole {
+		r.plannedWhole = r.view.Now
+	}
 	for _, pod := range demand {
 		delete(r.refusals, r.Cluster.Keys.Of(pod))
 	}

@@ -29,10 +29,14 @@ const (
 )
 
 // waker puts pods back in the scheduling queue when their stance changes.
-type waker struct{ last map[types.UID]stance }
+type waker struct {
+	last   map[types.UID]stance
+	parked []*corev1.Pod
+}
 
 func (w *waker) wake(logger klog.Logger, queue fwk.PodActivator, view *cluster.View, board *seats.Board) {
-	current, woken := map[types.UID]stance{}, map[string]*corev1.Pod{}
+	current, woken := make(map[types.UID]stance, len(w.last)), map[string]*corev1.Pod{}
+	var parkedNow []*corev1.Pod
 	note := func(waiter cluster.Waiter, now stance) {
 		if !waiter.IsPending() || waiter.Capture.Time.IsZero() {
 			return
@@ -41,7 +45,9 @@ func (w *waker) wake(logger klog.Logger, queue fwk.PodActivator, view *cluster.V
 		if now != called && board.Impatient.Has(uid) {
 			now = impatient
 		}
-		current[uid] = now
+		if current[uid] = now; now == parked {
+			parkedNow = append(parkedNow, waiter.Pod)
+		}
 		changed := w.last[uid] != now && (now == called || now == free || now == impatient || w.last[uid] == parked)
 		if changed || (now == called && view.Now.Sub(waiter.Capture.Time) > retryRefusedAfter) {
 			woken[string(uid)] = waiter.Pod
@@ -71,7 +77,13 @@ func (w *waker) wake(logger klog.Logger, queue fwk.PodActivator, view *cluster.V
 			note(waiter, free)
 		}
 	}
-	w.last = current
+	// One that preempted just as it was parked waits no longer, but is still to be bound.
+	for _, pod := range w.parked {
+		if _, waits := current[pod.UID]; !waits {
+			woken[string(pod.UID)] = pod
+		}
+	}
+	w.last, w.parked = current, parkedNow
 	if len(woken) > 0 {
 		queue.Activate(logger, woken)
 	}
