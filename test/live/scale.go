@@ -41,11 +41,14 @@ type scaleResult struct {
 	// hopeless is the idle cluster's use while the pods that fit nowhere wait.
 	hopeless usage
 	// The readings are of the empty cluster, at the end of the way down, and when memory has returned.
-	before, emptied, after reading
-	// The times are each burst's until it is bound, and each probe's until its launch.
-	defaultBursts, bursts, burstsBesideHopeless []time.Duration
-	probes, probesBesideHopeless                []time.Duration
+	before, emptied, after                      reading
+	defaultBursts, bursts, burstsBesideHopeless burstTimes
+	// The times are each probe's until its launch.
+	probes, probesBesideHopeless []time.Duration
 }
+
+// burstTimes are until each burst's last pod is bound: from its start, and from the last one's creation.
+type burstTimes struct{ whole, behind []time.Duration }
 
 // runScale runs a cluster of each size up and down, each in a sandbox of its own.
 func runScale(ctx context.Context, config sandbox.Config, _ string, sizes []string) error {
@@ -148,21 +151,18 @@ func sleep(ctx context.Context, length time.Duration) error {
 // compareSchedulers gives them bursts in turn, so that a change in the machine's load falls on both.
 func (s *scaleResult) compareSchedulers(ctx context.Context, r *rig) error {
 	for range bursts {
-		theirs, err := r.timeBurst(ctx, s.nodes*burstPerNode, corev1.DefaultSchedulerName)
-		if err != nil {
+		if err := r.timeBurst(ctx, s.nodes*burstPerNode, corev1.DefaultSchedulerName, &s.defaultBursts); err != nil {
 			return err
 		}
-		ours, err := r.timeBurst(ctx, s.nodes*burstPerNode, v1alpha1.SchedulerName)
-		if err != nil {
+		if err := r.timeBurst(ctx, s.nodes*burstPerNode, v1alpha1.SchedulerName, &s.bursts); err != nil {
 			return err
 		}
-		s.defaultBursts, s.bursts = append(s.defaultBursts, theirs), append(s.bursts, ours)
 	}
 	return nil
 }
 
 // timeBurst creates pods that fit in the nodes' spare room, faster than a controller would, and times them until all are bound.
-func (r *rig) timeBurst(ctx context.Context, count int, scheduler string) (time.Duration, error) {
+func (r *rig) timeBurst(ctx context.Context, count int, scheduler string, into *burstTimes) error {
 	const app, creators = "burst", 16
 	pods, start := r.Kube.CoreV1().Pods(metav1.NamespaceDefault), time.Now()
 	creating, fail := context.WithCancelCause(ctx)
@@ -175,20 +175,22 @@ func (r *rig) timeBurst(ctx context.Context, count int, scheduler string) (time.
 		}
 	})
 	if err := context.Cause(creating); err != nil {
-		return 0, err
+		return err
 	}
 	times, err := r.awaitPods(ctx, count, bound, app)
 	if err != nil {
-		return 0, err
+		return err
 	}
 	if err := pods.DeleteCollection(ctx, *metav1.NewDeleteOptions(0), metav1.ListOptions{LabelSelector: "app=" + app}); err != nil {
-		return 0, err
+		return err
 	}
 	if _, err := r.awaitPods(ctx, 0, bound, app); err != nil {
-		return 0, err
+		return err
 	}
+	end := last(times, bound)
+	into.whole, into.behind = append(into.whole, end.Sub(start)), append(into.behind, end.Sub(last(times, created)))
 	// The schedulers' events are still being written.
-	return last(times, bound).Sub(start), sleep(ctx, 5*time.Second)
+	return sleep(ctx, 5*time.Second)
 }
 
 // timeProbes times pods that each need a node, from their creation to the launch.
@@ -230,11 +232,9 @@ func (s *scaleResult) addHopeless(ctx context.Context, r *rig) (err error) {
 		return err
 	}
 	for range bursts {
-		took, err := r.timeBurst(ctx, s.nodes*burstPerNode, v1alpha1.SchedulerName)
-		if err != nil {
+		if err := r.timeBurst(ctx, s.nodes*burstPerNode, v1alpha1.SchedulerName, &s.burstsBesideHopeless); err != nil {
 			return err
 		}
-		s.burstsBesideHopeless = append(s.burstsBesideHopeless, took)
 	}
 	if s.probesBesideHopeless, err = r.timeProbes(ctx, "late-probe"); err != nil {
 		return err

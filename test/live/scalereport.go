@@ -29,14 +29,16 @@ func (s *scaleResult) print() error {
 	}
 	for _, program := range programs {
 		table.report(fmt.Sprintf("Peak memory of the %s", program), fmt.Sprintf("%.0f MiB", s.after.processes[program].peakMiB))
+		table.report("  above the empty cluster's", fmt.Sprintf("%.0f MiB", s.growthMiB(program)))
 		table.judge("  given back", fmt.Sprintf("%.0f%% within %s: %.0f MiB before, %.0f after", 100*s.returned(program), s.after.time.Sub(s.emptied.time).Round(time.Second),
 			s.before.processes[program].ownMiB, s.after.processes[program].ownMiB), fmt.Sprintf("%.0f%%", 100*memoryToReturn), s.returned(program) >= memoryToReturn)
 	}
 	s.idle.judgeIdle(table, "Idle")
 
-	rate := func(times []time.Duration) float64 { return float64(s.nodes*burstPerNode) / median(times).Seconds() }
+	rate := func(times burstTimes) float64 { return float64(s.nodes*burstPerNode) / median(times.whole).Seconds() }
 	ours, theirs, beside := rate(s.bursts), rate(s.defaultBursts), rate(s.burstsBesideHopeless)
 	table.judge("Pods bound a second", fmt.Sprintf("%.0f", ours), fmt.Sprintf("the default scheduler's %.0f", theirs), ours >= theirs)
+	table.report("  last one created, to last one bound", fmt.Sprintf("%s; the default scheduler's %s", rounded(median(s.bursts.behind)), rounded(median(s.defaultBursts.behind))))
 	table.report("A pod that needs a node, to CreateFleet", summary(s.probes))
 
 	s.hopeless.judgeIdle(table, fmt.Sprintf("With %d pods that fit nowhere", s.nodes*hopelessPerNode))
