@@ -23,7 +23,7 @@ func main() {
 	names := flag.String("workloads", "openb-cpu,services-200", "the workloads of --data to run, one after the other")
 	moves := flag.String("moves", "", "run these cases of the deschedule loop instead, separated by spaces: settle:WORKLOAD, shrink:WORKLOAD, roll")
 	latency := flag.String("latency", "", "time these cases instead, separated by spaces: pod, node, headroom, surge, surge-blind")
-	scale := flag.String("scale", "", "run clusters of these numbers of nodes up and down instead, separated by spaces")
+	scale := flag.String("scale", "", "run clusters of these numbers of nodes up and down instead, separated by spaces; N:brief times no bindings")
 	bin := flag.String("bin", "bin", "the folder with Mortise's programs")
 	flag.StringVar(&config.Dir, "dir", "bin/live", "the folder for the kubeconfig and the logs")
 	flag.DurationVar(&config.BootDelay, "boot-delay", 2*time.Second, "the time from an instance's launch until its node is Ready")

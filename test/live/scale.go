@@ -6,11 +6,14 @@ import (
 	"os"
 	"path/filepath"
 	"strconv"
+	"strings"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/util/retry"
 	"k8s.io/client-go/util/workqueue"
 
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
@@ -36,7 +39,9 @@ const (
 
 // scaleResult is what one size of cluster showed.
 type scaleResult struct {
-	nodes, pods    int
+	nodes, pods int
+	// isBrief leaves out the bursts and the pods that fit nowhere, which take half the time.
+	isBrief        bool
 	up, idle, down usage
 	// hopeless is the idle cluster's use while the pods that fit nowhere wait.
 	hopeless usage
@@ -52,31 +57,29 @@ type burstTimes struct{ whole, behind []time.Duration }
 
 // runScale runs a cluster of each size up and down, each in a sandbox of its own.
 func runScale(ctx context.Context, config sandbox.Config, _ string, sizes []string) error {
-	var nodes []int
+	var results []*scaleResult
 	for _, size := range sizes {
-		count, err := strconv.Atoi(size)
+		number, isBrief := strings.CutSuffix(size, ":brief")
+		count, err := strconv.Atoi(number)
 		if err != nil || count < 1 || count > 5000 {
-			return fmt.Errorf("--scale %s: use a number of nodes from 1 to 5000", size)
+			return fmt.Errorf("--scale %s: use a number of nodes from 1 to 5000, with or without :brief", size)
 		}
-		nodes = append(nodes, count)
+		results = append(results, &scaleResult{nodes: count, pods: count * podsPerNode, isBrief: isBrief})
 	}
 	config.WritesLog = filepath.Join(config.Dir, "logs", "writes.log")
-	var results []*scaleResult
-	for _, count := range nodes {
+	for _, result := range results {
 		if err := os.RemoveAll(config.WritesLog); err != nil {
 			return err
 		}
-		result := &scaleResult{nodes: count, pods: count * podsPerNode}
 		// Consolidation is on, since its searches are part of what a cluster costs.
 		pool := scenario.Pool("scale", "m5.4xlarge")
 		pool.Spec.Disruption.ConsolidationPolicy, pool.Spec.Disruption.ConsolidateAfter = v1alpha1.ConsolidateWhenEmptyOrUnderutilized, "10s"
 		if err := withRig(ctx, config, generatedInput(), pool, result.measure); err != nil {
-			return fmt.Errorf("%d nodes: %w", count, err)
+			return fmt.Errorf("%d nodes: %w", result.nodes, err)
 		}
 		if err := result.print(); err != nil {
 			return err
 		}
-		results = append(results, result)
 	}
 	for i := 1; i < len(results); i++ {
 		if err := printGrowth(results[i-1], results[i]); err != nil {
@@ -97,18 +100,25 @@ func services(name string, pods int, cpu func(service int) string) (deployments 
 
 func (s *scaleResult) measure(ctx context.Context, r *rig) (err error) {
 	load := services("service", s.pods, func(int) string { return podCPU })
-	for _, step := range []struct {
+	type stage struct {
 		name string
 		run  func() error
-	}{
+	}
+	steps := []stage{
 		{"starting", func() error { s.before, err = r.read(); return err }},
 		{"going up", func() error { s.up, err = r.meter(func() error { return r.goUp(ctx, load) }); return err }},
 		{"idling", func() error { s.idle, err = r.meterIdle(ctx); return err }},
-		{"binding bursts", func() error { return s.compareSchedulers(ctx, r) }},
-		{"adding pods that fit nowhere", func() error { return s.addHopeless(ctx, r) }},
-		{"going down", func() error { s.down, err = r.meter(func() error { return r.empty(ctx, load...) }); return err }},
-		{"waiting for memory to return", func() error { return s.awaitMemory(ctx, r) }},
-	} {
+	}
+	if !s.isBrief {
+		steps = append(steps,
+			stage{"binding bursts", func() error { return s.compareSchedulers(ctx, r) }},
+			stage{"adding pods that fit nowhere", func() error { return s.addHopeless(ctx, r) }},
+		)
+	}
+	for _, step := range append(steps,
+		stage{"going down", func() error { s.down, err = r.meter(func() error { return r.empty(ctx, load...) }); return err }},
+		stage{"waiting for memory to return", func() error { return s.awaitMemory(ctx, r) }},
+	) {
 		progress("%s %d nodes: %s", time.Now().Format(time.TimeOnly), s.nodes, step.name)
 		if err := step.run(); err != nil {
 			return fmt.Errorf("%s: %w", step.name, err)
@@ -181,7 +191,10 @@ func (r *rig) timeBurst(ctx context.Context, count int, scheduler string, into *
 	if err != nil {
 		return err
 	}
-	if err := pods.DeleteCollection(ctx, *metav1.NewDeleteOptions(0), metav1.ListOptions{LabelSelector: "app=" + app}); err != nil {
+	// The API server gives up on a request after a minute, which thousands of deletions can outlast.
+	if err := retry.OnError(retry.DefaultRetry, apierrors.IsTimeout, func() error {
+		return pods.DeleteCollection(ctx, *metav1.NewDeleteOptions(0), metav1.ListOptions{LabelSelector: "app=" + app})
+	}); err != nil {
 		return err
 	}
 	if _, err := r.awaitPods(ctx, 0, bound, app); err != nil {

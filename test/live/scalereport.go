@@ -34,7 +34,22 @@ func (s *scaleResult) print() error {
 			s.before.processes[program].ownMiB, s.after.processes[program].ownMiB), fmt.Sprintf("%.0f%%", 100*memoryToReturn), s.returned(program) >= memoryToReturn)
 	}
 	s.idle.judgeIdle(table, "Idle")
+	if !s.isBrief {
+		s.judgeBinding(table)
+	}
+	if err := table.Flush(); err != nil {
+		return err
+	}
+	s.up.list("up")
+	s.idle.list("idle")
+	if !s.isBrief {
+		s.hopeless.list("with the pods that fit nowhere")
+	}
+	s.down.list("down")
+	return nil
+}
 
+func (s *scaleResult) judgeBinding(table figureTable) {
 	rate := func(times burstTimes) float64 { return float64(s.nodes*burstPerNode) / median(times.whole).Seconds() }
 	ours, theirs, beside := rate(s.bursts), rate(s.defaultBursts), rate(s.burstsBesideHopeless)
 	table.judge("Pods bound a second", fmt.Sprintf("%.0f", ours), fmt.Sprintf("the default scheduler's %.0f", theirs), ours >= theirs)
@@ -45,14 +60,6 @@ func (s *scaleResult) print() error {
 	table.judge("  pods bound a second", fmt.Sprintf("%.0f", beside), fmt.Sprintf("within 10%% of %.0f", ours), beside*noise >= ours)
 	table.judge("  a pod that needs a node, to CreateFleet", summary(s.probesBesideHopeless), "within 10% of "+rounded(median(s.probes)).String(),
 		median(s.probesBesideHopeless).Seconds() <= noise*median(s.probes).Seconds())
-	if err := table.Flush(); err != nil {
-		return err
-	}
-	s.up.list("up")
-	s.idle.list("idle")
-	s.hopeless.list("with the pods that fit nowhere")
-	s.down.list("down")
-	return nil
 }
 
 func (u usage) judgeIdle(table figureTable, title string) {
