@@ -61,7 +61,7 @@ spec:
           httpGet: {path: /readyz, port: metrics, scheme: HTTPS}
           timeoutSeconds: 15
         resources:
-          requests: {cpu: 500m, memory: 1Gi}
+          requests: {cpu: 500m, memory: 1536Mi}
         securityContext:
           allowPrivilegeEscalation: false
           readOnlyRootFilesystem: true

@@ -5,7 +5,7 @@ kind: Component
 patches:
 - target: {kind: Deployment, name: mortise-scheduler}
   patch: |-
-    - {op: replace, path: /spec/template/spec/containers/0/resources/requests, value: {cpu: "2", memory: 8Gi}}
+    - {op: replace, path: /spec/template/spec/containers/0/resources/requests, value: {cpu: "2", memory: 9Gi}}
 - target: {kind: Deployment, name: mortise-launcher}
   patch: |-
     - {op: replace, path: /spec/template/spec/containers/0/resources/requests, value: {cpu: 500m, memory: 2Gi}}
