@@ -50,6 +50,11 @@ type Instance struct {
 // Instances lists all of this cluster's instances, those that ended lately too.
 func (c *Client) Instances(ctx context.Context) ([]Instance, error) { return c.instances(ctx) }
 
+// EndingInstances lists those of this cluster's instances whose state IsEnding.
+func (c *Client) EndingInstances(ctx context.Context) ([]Instance, error) {
+	return c.instances(ctx, filter("instance-state-name", string(StateStopping), string(StateStopped), string(StateShuttingDown), string(StateTerminated)))
+}
+
 // InstancesOfLaunch lists the instances that a launch has produced, as far as EC2 shows them yet.
 func (c *Client) InstancesOfLaunch(ctx context.Context, token string) ([]Instance, error) {
 	return c.instances(ctx, filter("tag:"+TagLaunch, token))

@@ -120,7 +120,8 @@ func (d *Drainer) remove(ctx context.Context, state *drain, claim *v1alpha1.Node
 	} else if len(serving) > 0 {
 		progress.Reason, progress.Message = ReasonWaitingForSuccessor, fmt.Sprintf("pod %s serves until its successor is Ready", klog.KObj(serving[0]))
 	} else if len(stopping) > 0 {
-		// Naming the pod that may take longest changes the message least often.
+		// Naming the pod that may take longest, and of those the last evicted, changes the message least often.
+		slices.Reverse(stopping)
 		slowest := slices.MaxFunc(stopping, func(a, b *corev1.Pod) int { return int(gracePeriod(a)/time.Second - gracePeriod(b)/time.Second) })
 		progress.Message = fmt.Sprintf("waiting for pod %s to stop", klog.KObj(slowest))
 	}

@@ -21,6 +21,8 @@ const (
 	terminateLinger   = 50 * time.Millisecond
 	terminateBatch    = 500
 	longestRetry      = 30 * time.Second
+	// wholeEvery is how often a poll lists the running instances too. They are many, and all that they tell is who is absent.
+	wholeEvery = 4
 	// These bound the calls of a round in which EC2 refuses every id, as it does those of instances that are too new.
 	splitsPerBatch  = 10
 	singlesPerRound = 4
@@ -29,6 +31,7 @@ const (
 // EC2 is what a Tracker asks of AWS.
 type EC2 interface {
 	Instances(ctx context.Context) ([]cloud.Instance, error)
+	EndingInstances(ctx context.Context) ([]cloud.Instance, error)
 	InstancesByID(ctx context.Context, ids ...string) ([]cloud.Instance, error)
 	Terminate(ctx context.Context, ids []string) (map[string]cloud.State, error)
 }
@@ -115,8 +118,8 @@ func (t *Tracker) Terminate(id string) {
 func (t *Tracker) Run(ctx context.Context) {
 	var running sync.WaitGroup
 	running.Go(func() {
-		for ok := true; ok; ok = kube.Sleep(ctx, t.pollInterval) {
-			t.poll(ctx)
+		for round := 0; round == 0 || kube.Sleep(ctx, t.pollInterval); round++ {
+			t.poll(ctx, round%wholeEvery == 0)
 		}
 	})
 	running.Go(func() {
@@ -136,7 +139,7 @@ func (t *Tracker) Run(ctx context.Context) {
 	running.Wait()
 }
 
-func (t *Tracker) poll(ctx context.Context) {
+func (t *Tracker) poll(ctx context.Context, whole bool) {
 	followed := map[string]bool{}
 	for _, id := range t.claimed() {
 		followed[id] = true
@@ -149,15 +152,21 @@ func (t *Tracker) poll(ctx context.Context) {
 	for id, r := range t.records {
 		if followed[id] || (r.doomed && r.State != cloud.StateTerminated && !r.Vanished) {
 			ids = append(ids, id)
+			whole = whole || r.State == "" || !r.missingSince.IsZero()
 		} else {
 			delete(t.records, id)
 		}
 	}
 	t.mu.Unlock()
-	if len(ids) > 0 {
-		found, err := t.ec2.Instances(ctx)
-		t.observe(ctx, ids, found, err, true)
+	if len(ids) == 0 {
+		return
 	}
+	list := t.ec2.EndingInstances
+	if whole {
+		list = t.ec2.Instances
+	}
+	found, err := list(ctx)
+	t.observe(ctx, ids, found, err, whole)
 }
 
 func (t *Tracker) lookClosely(ctx context.Context) {

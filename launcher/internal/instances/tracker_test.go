@@ -21,6 +21,7 @@ type fakeEC2 struct {
 	blind        bool
 	protected    string
 	terminations int
+	wholeLists   int
 }
 
 func (f *fakeEC2) change(do func()) {
@@ -30,7 +31,13 @@ func (f *fakeEC2) change(do func()) {
 }
 
 func (f *fakeEC2) Instances(ctx context.Context) ([]cloud.Instance, error) {
+	f.change(func() { f.wholeLists++ })
 	return f.InstancesByID(ctx)
+}
+
+func (f *fakeEC2) EndingInstances(ctx context.Context) ([]cloud.Instance, error) {
+	all, err := f.InstancesByID(ctx)
+	return slices.DeleteFunc(all, func(instance cloud.Instance) bool { return !instance.State.IsEnding() }), err
 }
 
 func (f *fakeEC2) InstancesByID(context.Context, ...string) (all []cloud.Instance, _ error) {
@@ -82,6 +89,31 @@ func TestAnInstanceVanishesOnlyAfterAnsweredListingsHaveLongLackedIt(t *testing.
 			time.Sleep(step.length)
 			if got := tracker.Status("i-1").Vanished; got != step.want {
 				t.Fatalf("After %+v, vanished is %t", step, got)
+			}
+		}
+	})
+}
+
+func TestRunningInstancesAreListedSeldomYetNoEndIsMissed(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		ec2 := &fakeEC2{states: map[string]cloud.State{"i-stops": "running", "i-vanishes": "running", "i-stays": "running"}}
+		tracker := track(t, ec2, "i-stops", "i-vanishes", "i-stays")
+		time.Sleep(10*time.Minute + time.Second)
+		ec2.change(func() {
+			if ec2.wholeLists != 11 {
+				t.Errorf("All were listed %d times in ten minutes, want 11", ec2.wholeLists)
+			}
+			ec2.states["i-stops"] = cloud.StateStopped
+			delete(ec2.states, "i-vanishes")
+		})
+		time.Sleep(15 * time.Second)
+		if got := tracker.Status("i-stops").State; got != cloud.StateStopped {
+			t.Errorf("After one poll the stopped instance is %q", got)
+		}
+		time.Sleep(time.Minute + cloud.ConsistencyWindow)
+		for id, want := range map[string]bool{"i-vanishes": true, "i-stays": false} {
+			if got := tracker.Status(id).Vanished; got != want {
+				t.Errorf("%s has vanished: %t", id, got)
 			}
 		}
 	})
