@@ -58,8 +58,8 @@ type Loop struct {
 	dropped  map[string]drop
 	filled   map[string]filling
 	terms    map[string]terms
-	// usedSince is, by claim, since when the reason RecentlyUsed has waited to be written.
-	usedSince map[string]time.Time
+	// outdatedSince is, by claim, since when a new reason for its node to stay has waited to be written.
+	outdatedSince map[string]time.Time
 	// busySince is when the search was first put off.
 	busySince time.Time
 	lastRead  time.Time

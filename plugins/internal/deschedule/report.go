@@ -29,15 +29,15 @@ const (
 
 	// reportsPerPass keeps a change to every node's verdict from crowding out buying's writes.
 	reportsPerPass = 100
-	// verdictHolds spares two writes to a claim for each pod that passes through a node that has been found worth keeping.
+	// verdictHolds spares two writes to a claim for each pod that passes through its node.
 	verdictHolds = time.Minute
 )
 
 // reportNodes writes to each claim why its node stays or goes, when that has changed.
 func (p *pass) reportNodes(ctx context.Context, stays map[string]moves.Verdict) error {
 	var steps []step
-	known := p.usedSince
-	p.usedSince = map[string]time.Time{}
+	known := p.outdatedSince
+	p.outdatedSince = map[string]time.Time{}
 	for _, node := range p.state.Nodes {
 		if node.Claim == nil || node.Draining {
 			continue
@@ -58,9 +58,9 @@ func (p *pass) reportNodes(ctx context.Context, stays map[string]moves.Verdict) 
 		if wanted.Reason == "" || (shown != nil && shown.Reason == wanted.Reason && shown.Message == wanted.Message) {
 			continue
 		}
-		if wanted.Reason == v1alpha1.ReasonRecentlyUsed && shown != nil && (shown.Reason == v1alpha1.ReasonNotWorthMoving || shown.Reason == v1alpha1.ReasonNoRoom) {
-			p.usedSince[claim.Name] = cmp.Or(known[claim.Name], p.view.Now)
-			if due := p.usedSince[claim.Name].Add(verdictHolds); due.After(p.view.Now) {
+		if mayPass(shown, wanted, p.state.Busy) {
+			p.outdatedSince[claim.Name] = cmp.Or(known[claim.Name], p.view.Now)
+			if due := p.outdatedSince[claim.Name].Add(verdictHolds); due.After(p.view.Now) {
 				p.lookAgainAt(due)
 				continue
 			}
@@ -78,6 +78,15 @@ func (p *pass) reportNodes(ctx context.Context, stays map[string]moves.Verdict) 
 		})
 	}
 	return buying.Each(ctx, steps, func(ctx context.Context, next step) error { return next(ctx) })
+}
+
+// mayPass reports whether a new reason for a node to stay is likely to be gone before anyone reads it.
+func mayPass(shown *metav1.Condition, wanted metav1.Condition, isBusy bool) bool {
+	if shown == nil || shown.Status != metav1.ConditionFalse || wanted.Status != metav1.ConditionFalse {
+		return false
+	}
+	wasWorthKeeping := shown.Reason == v1alpha1.ReasonNotWorthMoving || shown.Reason == v1alpha1.ReasonNoRoom
+	return isBusy || (wasWorthKeeping && wanted.Reason == v1alpha1.ReasonRecentlyUsed)
 }
 
 // reportPools writes each pool's conditions and roll, and returns the pools whose roll it could not store.
