@@ -175,3 +175,28 @@ func TestRefusedTwinsAreNotAllRetriedYetAllTakeRoomThatComesFree(t *testing.T) {
 	c.Scale("hog", 0)
 	c.AwaitRunning("queued", twins)
 }
+
+func TestNewTwinsOfAWaitingPodGoUntriedYetAreToldWhyAndRun(t *testing.T) {
+	c := Start(t, Options{})
+	c.Kubelets.Inject("*", kubelet.NeverReady())
+	c.Apply(Class("default"), Pool("default", "m5.large"), Deployment("web", 1, "10m", "1Mi"))
+	c.AwaitReason("web", v1alpha1.ReasonWaitingForNode)
+
+	const twins = 12
+	c.Scale("web", twins)
+	with := func(kind corev1.PodConditionType) (count int) {
+		for _, pod := range c.Pods("web") {
+			if _, condition := podutil.GetPodCondition(&pod.Status, kind); condition != nil {
+				count++
+			}
+		}
+		return count
+	}
+	c.Eventually("all are told why they wait", func() error { return Expect(with(v1alpha1.PodConditionNodePlanned) == twins, "some are not") })
+	// The one that stays awake can be another than the first.
+	c.Must(Expect(with(corev1.PodScheduled) <= 2, "%d pods were tried", with(corev1.PodScheduled)))
+
+	c.Must(c.Kubelets.SetHealthy(c.LiveInstances()[0].ID, true))
+	c.AwaitRunning("web", twins)
+	c.Must(c.CheckLaunched("m5.large"))
+}

@@ -13,7 +13,6 @@ import (
 	"k8s.io/kubernetes/pkg/scheduler/framework"
 
 	"github.com/mortise-autoscaler/mortise/internal/share"
-	"github.com/mortise-autoscaler/mortise/plugins/internal/cluster"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/daemons"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/profile"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/room"
@@ -24,9 +23,12 @@ const stateKey fwk.StateKey = profile.PluginName
 
 // cycle is what PreFilter works out for Filter.
 type cycle struct {
-	board   *seats.Board
-	daemons *daemons.Set
-	needs   room.Amounts
+	board    *seats.Board
+	daemons  *daemons.Set
+	needs    room.Amounts
+	isDaemon bool
+	// hasReserves is true when any pool keeps one.
+	hasReserves bool
 	// isSeated is true when the pod's owner has a seat free, and open holds the
 	// nodes on which such a seat can be taken now.
 	isSeated bool
@@ -51,6 +53,7 @@ func (p *Plugin) PreFilter(ctx context.Context, state fwk.CycleState, pod *corev
 	c := &cycle{
 		board: p.cluster.Board(), daemons: p.cluster.Daemons(klog.FromContext(ctx)),
 		needs: room.OfPod(room.Requests(pod)), open: sets.Set[string]{},
+		isDaemon: daemons.Of(pod) != "", hasReserves: p.cluster.HasReserves(),
 		replicas: sync.OnceValue(func() share.Count { return p.cluster.CountReplicas(pod) }),
 	}
 	state.Write(stateKey, c)
@@ -91,12 +94,17 @@ func (*Plugin) PreFilterExtensions() fwk.PreFilterExtensions { return nil }
 
 // Filter refuses nodes that are unopened or leaving, and room that is held for others.
 func (p *Plugin) Filter(_ context.Context, state fwk.CycleState, pod *corev1.Pod, node fwk.NodeInfo) *fwk.Status {
-	if status := p.closedTo(pod, node.Node()); status != nil || daemons.Of(pod) != "" {
-		return status
-	}
 	c, err := cycleIn(state)
 	if err != nil {
 		return fwk.AsStatus(err)
+	}
+	// Daemon pods are what an unopened node waits for.
+	if c.isDaemon {
+		return nil
+	}
+	facts := p.facts.of(node, c.daemons)
+	if status := closed(facts.isOpen, p.facts.isLeaving(facts)); status != nil {
+		return status
 	}
 	// A nominated node is tried before PreFilter's choice applies.
 	isOwnSeat := c.open.Has(node.Node().Name)
@@ -108,23 +116,23 @@ func (p *Plugin) Filter(_ context.Context, state fwk.CycleState, pod *corev1.Pod
 		return fwk.NewStatus(fwk.UnschedulableAndUnresolvable, "node(s) are in the zone that has all the other replicas")
 	}
 
-	if !isOwnSeat && share.IsSpot(node.Node()) {
+	if !isOwnSeat && facts.isSpot {
 		if rule := p.cluster.ShareRule(pod, node.Node()); !rule.IsNone() && rule.Lacks(c.replicas()) > 0 {
 			return fwk.NewStatus(fwk.UnschedulableAndUnresolvable, "node(s) are spot, and the pod's workload has too few replicas on demand")
 		}
 	}
-	facts := p.facts.of(node, c.daemons)
 	// This runs for every pod and node, and most need no copy.
 	free := facts.free
-	if reserved := p.cluster.Reserved(node.Node()); len(reserved) > 0 {
+	if c.hasReserves {
 		free = maps.Clone(free)
-		free.Take(room.Of(reserved), 1)
+		free.Take(room.Of(p.cluster.Reserved(node.Node())), 1)
 	}
-	if free.Holds(c.needs) == 0 && room.Free(node).Holds(c.needs) > 0 {
+	isShort := free.Holds(c.needs) == 0
+	if isShort && room.Free(node).Holds(c.needs) > 0 {
 		return fwk.NewStatus(fwk.Unschedulable, "node(s) keep their free room for DaemonSets or the NodePool's reserve")
 	}
-	held := c.board.ByHost[seats.HostOf(node.Node())]
-	if isOwnSeat || len(held) == 0 || free.Holds(c.needs) == 0 {
+	held := c.board.ByHost[facts.host]
+	if isOwnSeat || len(held) == 0 || isShort {
 		return nil
 	}
 	free = maps.Clone(free)
@@ -139,14 +147,12 @@ func (p *Plugin) Filter(_ context.Context, state fwk.CycleState, pod *corev1.Pod
 	return nil
 }
 
-// closedTo refuses a node whatever the pod tolerates. Daemon pods are what an unopened node waits for.
-func (p *Plugin) closedTo(pod *corev1.Pod, node *corev1.Node) *fwk.Status {
+// closed refuses a node whatever the pod tolerates.
+func closed(isOpen, isLeaving bool) *fwk.Status {
 	switch {
-	case daemons.Of(pod) != "":
-		return nil
-	case !cluster.IsOpen(node):
+	case !isOpen:
 		return fwk.NewStatus(fwk.UnschedulableAndUnresolvable, "node(s) are not open yet")
-	case p.cluster.IsLeaving(node):
+	case isLeaving:
 		return fwk.NewStatus(fwk.UnschedulableAndUnresolvable, "node(s) are leaving")
 	default:
 		return nil

@@ -1,28 +1,32 @@
 package binding
 
 import (
+	"maps"
 	"sync"
+	"sync/atomic"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 	fwk "k8s.io/kube-scheduler/framework"
-	"k8s.io/utils/lru"
 
+	"github.com/mortise-autoscaler/mortise/internal/share"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/cluster"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/daemons"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/room"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/seats"
 )
 
-// cachedNodes is above the 5,000 nodes that Kubernetes supports.
-const cachedNodes = 8192
-
-// nodeFacts is what takes a pass over a node's pods, kept until they change.
+// nodeFacts is what a cycle would otherwise work out for every node, kept until the node or its pods change.
 type nodeFacts struct {
-	generation int64
-	daemons    *daemons.Set
+	generation     int64
+	daemons        *daemons.Set
+	node           *corev1.Node
+	host           seats.Host
+	isOpen, isSpot bool
+	// leaving is the last answer of Cluster.IsLeaving.
+	leaving atomic.Pointer[leavingAt]
 	// free is the room left once the node's daemons have theirs.
 	free        room.Amounts
 	present     func() map[seats.Key]int
@@ -30,40 +34,69 @@ type nodeFacts struct {
 	labelValues func() sets.Set[string]
 }
 
+type leavingAt struct {
+	claimChanges int64
+	isLeaving    bool
+}
+
 // Facts keeps each node's facts for the plugins of this package.
 type Facts struct {
 	cluster *cluster.Cluster
-	byName  *lru.Cache
+
+	mu     sync.RWMutex
+	byName map[string]*nodeFacts
 }
 
 // NewFacts returns a Facts. Call it before the informers start.
 func NewFacts(c *cluster.Cluster) (*Facts, error) {
-	f := &Facts{cluster: c, byName: lru.New(cachedNodes)}
-	return f, cluster.OnChange(c.Informers.Core().V1().Nodes().Informer(), func(before, after *corev1.Node) {
-		// A node's facts keep all its pods in memory.
-		if after == nil {
-			f.byName.Remove(before.Name)
+	f, nodes := &Facts{cluster: c, byName: map[string]*nodeFacts{}}, c.Informers.Core().V1().Nodes().Informer()
+	return f, cluster.OnChange(nodes, func(_, after *corev1.Node) {
+		if after != nil {
+			return
 		}
+		f.mu.Lock()
+		defer f.mu.Unlock()
+		// A node's facts keep all its pods in memory, and a cycle under way may have brought back those of an earlier one.
+		maps.DeleteFunc(f.byName, func(name string, _ *nodeFacts) bool {
+			_, exists, _ := nodes.GetStore().GetByKey(name)
+			return !exists
+		})
 	})
 }
 
-func (f *Facts) of(node fwk.NodeInfo, set *daemons.Set) *nodeFacts {
-	cached, _ := f.byName.Get(node.Node().Name)
-	if facts, ok := cached.(*nodeFacts); ok && facts.generation == node.GetGeneration() && facts.daemons == set {
+func (f *Facts) of(info fwk.NodeInfo, set *daemons.Set) *nodeFacts {
+	node := info.Node()
+	f.mu.RLock()
+	facts := f.byName[node.Name]
+	f.mu.RUnlock()
+	if facts != nil && facts.generation == info.GetGeneration() && facts.daemons == set {
 		return facts
 	}
-	absent, growth := set.Owed(f.cluster.Steady(node.Node()), node)
-	facts := &nodeFacts{
-		generation: node.GetGeneration(), daemons: set, free: room.Free(node),
+	absent, growth := set.Owed(f.cluster.Steady(node), info)
+	facts = &nodeFacts{
+		generation: info.GetGeneration(), daemons: set, free: room.Free(info),
+		node: node, host: seats.HostOf(node), isOpen: cluster.IsOpen(node), isSpot: share.IsSpot(node),
 		// Few cycles need these.
-		present:     sync.OnceValue(func() map[seats.Key]int { return f.cluster.Present(node) }),
-		controllers: sync.OnceValue(func() sets.Set[types.UID] { return controllersOn(node) }),
-		labelValues: sync.OnceValue(func() sets.Set[string] { return labelValuesOn(node) }),
+		present:     sync.OnceValue(func() map[seats.Key]int { return f.cluster.Present(info) }),
+		controllers: sync.OnceValue(func() sets.Set[types.UID] { return controllersOn(info) }),
+		labelValues: sync.OnceValue(func() sets.Set[string] { return labelValuesOn(info) }),
 	}
 	facts.free.Take(absent, 1)
 	facts.free.Take(growth, 1)
-	f.byName.Add(node.Node().Name, facts)
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.byName[node.Name] = facts
 	return facts
+}
+
+// isLeaving may be a moment behind Cluster.IsLeaving, which Reserve asks itself.
+func (f *Facts) isLeaving(facts *nodeFacts) bool {
+	known, changes := facts.leaving.Load(), f.cluster.ClaimChanges()
+	if known == nil || known.claimChanges != changes {
+		known = &leavingAt{changes, f.cluster.IsLeaving(facts.node)}
+		facts.leaving.Store(known)
+	}
+	return known.isLeaving
 }
 
 func controllersOn(node fwk.NodeInfo) sets.Set[types.UID] {

@@ -8,12 +8,12 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/klog/v2"
 	fwk "k8s.io/kube-scheduler/framework"
 	"k8s.io/kubernetes/pkg/scheduler"
 	"k8s.io/kubernetes/pkg/scheduler/framework"
 
 	"github.com/mortise-autoscaler/mortise/plugins/internal/cluster"
+	"github.com/mortise-autoscaler/mortise/plugins/internal/daemons"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/profile"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/seats"
 )
@@ -28,7 +28,6 @@ type Plugin struct {
 }
 
 var (
-	_ fwk.PreEnqueuePlugin  = (*Plugin)(nil)
 	_ fwk.EnqueueExtensions = (*Plugin)(nil)
 	_ fwk.PreFilterPlugin   = (*Plugin)(nil)
 	_ fwk.FilterPlugin      = (*Plugin)(nil)
@@ -44,15 +43,6 @@ func New(facts *Facts, handle fwk.Handle, args profile.Args) *Plugin {
 // Name implements fwk.Plugin.
 func (*Plugin) Name() string { return profile.PluginName }
 
-// PreEnqueue keeps parked pods out of the queue. Without
-// it each node that joins would retry every pod of a surge.
-func (p *Plugin) PreEnqueue(_ context.Context, pod *corev1.Pod) *fwk.Status {
-	if p.cluster.Board().Parked.Has(pod.UID) {
-		return fwk.NewStatus(fwk.UnschedulableAndUnresolvable, "the pod waits for its node to start, or for one of its twins to find room")
-	}
-	return nil
-}
-
 func waitsForNode() *fwk.Status {
 	return fwk.NewStatus(fwk.UnschedulableAndUnresolvable, "the pod has a seat on a node that is starting")
 }
@@ -60,15 +50,9 @@ func waitsForNode() *fwk.Status {
 // EventsToRegister names what can end one of Filter's refusals. Seated pods are
 // woken by the buying loop instead, as many as there are seats for.
 func (p *Plugin) EventsToRegister(context.Context) ([]fwk.ClusterEventWithHint, error) {
-	unlessParked := func(_ klog.Logger, pod *corev1.Pod, _, _ any) (fwk.QueueingHint, error) {
-		if p.cluster.Board().Parked.Has(pod.UID) {
-			return fwk.QueueSkip, nil
-		}
-		return fwk.Queue, nil
-	}
 	return []fwk.ClusterEventWithHint{
-		{Event: fwk.ClusterEvent{Resource: fwk.Node, ActionType: fwk.Add | fwk.UpdateNodeTaint | fwk.UpdateNodeAllocatable}, QueueingHintFn: unlessParked},
-		{Event: fwk.ClusterEvent{Resource: fwk.AssignedPod, ActionType: fwk.Delete | fwk.UpdatePodScaleDown}, QueueingHintFn: unlessParked},
+		{Event: fwk.ClusterEvent{Resource: fwk.Node, ActionType: fwk.Add | fwk.UpdateNodeTaint | fwk.UpdateNodeAllocatable}},
+		{Event: fwk.ClusterEvent{Resource: fwk.AssignedPod, ActionType: fwk.Delete | fwk.UpdatePodScaleDown}},
 	}, nil
 }
 
@@ -117,5 +101,8 @@ func (p *Plugin) Reserve(_ context.Context, _ fwk.CycleState, pod *corev1.Pod, n
 	if err != nil {
 		return fwk.AsStatus(err)
 	}
-	return p.closedTo(pod, node.Node())
+	if daemons.Of(pod) != "" {
+		return nil
+	}
+	return closed(cluster.IsOpen(node.Node()), p.cluster.IsLeaving(node.Node()))
 }

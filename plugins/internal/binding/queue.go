@@ -7,40 +7,88 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/wait"
+	corelisters "k8s.io/client-go/listers/core/v1"
 	"k8s.io/klog/v2"
 	fwk "k8s.io/kube-scheduler/framework"
 	"k8s.io/kubernetes/pkg/scheduler/backend/queue"
+	"k8s.io/kubernetes/pkg/scheduler/framework"
 	"k8s.io/kubernetes/pkg/scheduler/metrics"
 
 	"github.com/mortise-autoscaler/mortise/plugins/internal/seats"
 )
 
-// Queue is upstream's scheduling queue, with the parked pods on a shelf beside it until they are
-// activated. Upstream goes through all its waiting pods at every binding, and binds none meanwhile.
+// Parking says which pods are not worth trying now.
+type Parking interface {
+	Board() *seats.Board
+	// CaptureUntried captures a new pod that would only fail as its twins have, and reports whether it did.
+	CaptureUntried(*corev1.Pod) bool
+}
+
+// Queue is upstream's scheduling queue, with the parked pods on a shelf beside it. Upstream goes through
+// all its waiting pods at every binding, and writes to each pod that fails, and binds none meanwhile.
 type Queue struct {
 	queue.SchedulingQueue
-	board func() *seats.Board
+	parking Parking
+	pods    corelisters.PodLister
 
-	// mu keeps a pod from being updated, deleted or activated on its way between the two.
+	// mu keeps a pod from being updated, deleted or unshelved on its way between the two.
 	mu    sync.Mutex
-	shelf map[types.UID]*corev1.Pod
+	shelf map[types.UID]shelved
+}
+
+type shelved struct {
+	pod *corev1.Pod
+	// captured is set for a pod that no board has had the chance to park yet.
+	captured time.Time
 }
 
 // NewQueue returns a Queue.
-func NewQueue(upstream queue.SchedulingQueue, board func() *seats.Board) *Queue {
-	return &Queue{SchedulingQueue: upstream, board: board, shelf: map[types.UID]*corev1.Pod{}}
+func NewQueue(upstream queue.SchedulingQueue, parking Parking, pods corelisters.PodLister) *Queue {
+	return &Queue{SchedulingQueue: upstream, parking: parking, pods: pods, shelf: map[types.UID]shelved{}}
+}
+
+// Pop returns the next pod that is worth trying, and shelves those before it.
+func (q *Queue) Pop(logger klog.Logger) (framework.QueuedEntityInfo, error) {
+	for {
+		next, err := q.SchedulingQueue.Pop(logger)
+		if queued, isPod := next.(*framework.QueuedPodInfo); !isPod || !q.passOver(queued.Pod) {
+			return next, err
+		}
+	}
+}
+
+func (q *Queue) passOver(popped *corev1.Pod) bool {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	// The queue ignores what happens to a pod once it is popped.
+	pod, err := q.pods.Pods(popped.Namespace).Get(popped.Name)
+	if err != nil || pod.UID != popped.UID || !canBeShelved(pod) {
+		return false
+	}
+	entry := shelved{pod: pod}
+	if !q.parking.Board().Parked.Has(pod.UID) {
+		if entry.captured = time.Now(); !q.parking.CaptureUntried(pod) {
+			return false
+		}
+	}
+	q.Done(pod.UID)
+	q.put(entry)
+	return true
+}
+
+// canBeShelved is false for a pod that would lose its nomination by leaving the queue.
+func canBeShelved(pod *corev1.Pod) bool {
+	return pod.Spec.NodeName == "" && pod.Status.NominatedNodeName == ""
 }
 
 // MoveAllToActiveOrBackoffQueue shelves the parked pods that an event comes across.
 func (q *Queue) MoveAllToActiveOrBackoffQueue(logger klog.Logger, event fwk.ClusterEvent, before, after any, check queue.PreEnqueueCheck) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	parked := q.board().Parked
+	parked := q.parking.Board().Parked
 	var found []*corev1.Pod
 	q.SchedulingQueue.MoveAllToActiveOrBackoffQueue(logger, event, before, after, func(pod *corev1.Pod) bool {
-		// Leaving the queue would cost a pod its nomination.
-		if parked.Has(pod.UID) && pod.Status.NominatedNodeName == "" {
+		if parked.Has(pod.UID) && canBeShelved(pod) {
 			found = append(found, pod)
 			return false
 		}
@@ -48,37 +96,32 @@ func (q *Queue) MoveAllToActiveOrBackoffQueue(logger klog.Logger, event fwk.Clus
 	})
 	for _, pod := range found {
 		q.SchedulingQueue.Delete(logger, pod)
-		if q.shelf[pod.UID] == nil {
-			metrics.GatedPods().Inc()
-		}
-		q.shelf[pod.UID] = pod
+		q.put(shelved{pod: pod})
 	}
 }
 
-// Activate puts shelved pods back in the queue too.
-func (q *Queue) Activate(logger klog.Logger, pods map[string]*corev1.Pod) {
+// Unshelve puts back the pods that are no longer parked. Call it after each new board.
+func (q *Queue) Unshelve(ctx context.Context) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	queued := map[string]*corev1.Pod{}
-	for name, pod := range pods {
-		if latest := q.take(pod.UID); latest != nil {
-			q.Add(klog.NewContext(context.Background(), logger), latest)
-		} else {
-			queued[name] = pod
+	board := q.parking.Board()
+	for uid, entry := range q.shelf {
+		if !board.Parked.Has(uid) && entry.captured.Before(board.Time) {
+			q.remove(uid)
+			q.Add(ctx, entry.pod)
 		}
 	}
-	q.SchedulingQueue.Activate(logger, queued)
 }
 
 // Update leaves a shelved pod where it is. Upstream would add it again.
 func (q *Queue) Update(ctx context.Context, before, after *corev1.Pod) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	if q.shelf[after.UID] != nil {
-		q.shelf[after.UID] = after
+	if entry, isShelved := q.shelf[after.UID]; isShelved {
+		q.shelf[after.UID] = shelved{after, entry.captured}
 		return
 	}
-	q.take(before.UID)
+	q.remove(before.UID)
 	q.SchedulingQueue.Update(ctx, before, after)
 }
 
@@ -86,31 +129,19 @@ func (q *Queue) Update(ctx context.Context, before, after *corev1.Pod) {
 func (q *Queue) Delete(logger klog.Logger, pod *corev1.Pod) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	q.take(pod.UID)
+	q.remove(pod.UID)
 	q.SchedulingQueue.Delete(logger, pod)
 }
 
-func (q *Queue) take(uid types.UID) *corev1.Pod {
-	pod := q.shelf[uid]
-	if pod != nil {
+func (q *Queue) put(entry shelved) {
+	q.remove(entry.pod.UID)
+	q.shelf[entry.pod.UID] = entry
+	metrics.GatedPods().Inc()
+}
+
+func (q *Queue) remove(uid types.UID) {
+	if _, isShelved := q.shelf[uid]; isShelved {
 		delete(q.shelf, uid)
 		metrics.GatedPods().Dec()
-	}
-	return pod
-}
-
-// Sweep runs until the context ends. As upstream's flush does for its queue, it keeps a missed activation from stranding a pod.
-func (q *Queue) Sweep(ctx context.Context) {
-	wait.UntilWithContext(ctx, q.sweep, time.Minute)
-}
-
-func (q *Queue) sweep(ctx context.Context) {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	parked := q.board().Parked
-	for uid := range q.shelf {
-		if !parked.Has(uid) {
-			q.Add(ctx, q.take(uid))
-		}
 	}
 }

@@ -2,10 +2,14 @@ package binding
 
 import (
 	"testing"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
+	corelisters "k8s.io/client-go/listers/core/v1"
+	"k8s.io/client-go/tools/cache"
 	"k8s.io/klog/v2"
 	"k8s.io/kubernetes/pkg/scheduler/backend/queue"
 	"k8s.io/kubernetes/pkg/scheduler/framework"
@@ -15,50 +19,122 @@ import (
 	"github.com/mortise-autoscaler/mortise/plugins/internal/seats"
 )
 
-func TestAParkedPodLeavesTheQueueAndComesBack(t *testing.T) {
+type fixedParking struct {
+	board seats.Board
+	// twin is captured untried, once.
+	twin types.UID
+}
+
+func (p *fixedParking) Board() *seats.Board { return &p.board }
+
+func (p *fixedParking) CaptureUntried(pod *corev1.Pod) bool {
+	if pod.UID != p.twin {
+		return false
+	}
+	p.twin = ""
+	return true
+}
+
+// queueOf returns a queue that pops the pods in order.
+func queueOf(t *testing.T, parking Parking, pods ...*corev1.Pod) *Queue {
 	metrics.Register()
-	logger := klog.Background()
-	pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: "web", UID: "first", ResourceVersion: "1"}}
+	store := cache.NewIndexer(cache.MetaNamespaceKeyFunc, cache.Indexers{})
+	q := NewQueue(queue.NewTestQueue(t.Context(), (&queuesort.PrioritySort{}).Less), parking, corelisters.NewPodLister(store))
+	for i, pod := range pods {
+		pod.Spec.Priority = new(int32(-i))
+		if err := store.Add(pod); err != nil {
+			t.Fatal(err)
+		}
+		q.Add(t.Context(), pod)
+	}
+	return q
+}
+
+func namedPod(name string) *corev1.Pod {
+	return &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: name, UID: types.UID(name), ResourceVersion: "1"}}
+}
+
+func popPod(t *testing.T, q *Queue, name string) *framework.QueuedPodInfo {
+	t.Helper()
+	popped, err := q.Pop(klog.Background())
+	queued, isPod := popped.(*framework.QueuedPodInfo)
+	if !isPod || queued.Pod.Name != name {
+		t.Fatalf("popped %v, %v; want %s", popped, err, name)
+	}
+	return queued
+}
+
+func TestAParkedPodLeavesTheQueueAndComesBack(t *testing.T) {
+	logger, pod := klog.Background(), namedPod("web")
 	updated, recreated := pod.DeepCopy(), pod.DeepCopy()
 	updated.ResourceVersion, recreated.UID = "2", "second"
-	activate := func(q *Queue) { q.Activate(logger, map[string]*corev1.Pod{"web": pod}) }
-	sweep := func(q *Queue) { q.sweep(t.Context()) }
+	unshelve := func(q *Queue) { q.Unshelve(t.Context()) }
 	update := func(q *Queue) { q.Update(t.Context(), pod, updated) }
-	unpark := func(q *Queue) { q.board().Parked.Clear() }
+	unpark := func(q *Queue) { q.parking.Board().Parked.Clear() }
 	remove := func(q *Queue) { q.Delete(logger, pod) }
 	recreate := func(q *Queue) { q.Update(t.Context(), pod, recreated) }
 
-	for name, test := range map[string]struct {
-		steps  []func(*Queue)
-		active *corev1.Pod
-	}{
-		"it stays out while parked":   {[]func(*Queue){update, sweep}, nil},
-		"it comes back at its latest": {[]func(*Queue){update, unpark, activate}, updated},
-		"even if nobody activates it": {[]func(*Queue){unpark, sweep}, pod},
-		"but not once it is deleted":  {[]func(*Queue){remove, unpark, activate, sweep}, nil},
-		"nor once it is replaced":     {[]func(*Queue){recreate, unpark, sweep}, recreated},
+	for way, shelve := range map[string]func(*fixedParking) *Queue{
+		"when its turn comes": func(parking *fixedParking) *Queue {
+			q := queueOf(t, parking, pod, namedPod("next"))
+			parking.board.Parked.Insert(pod.UID)
+			q.Done(popPod(t, q, "next").Pod.UID)
+			return q
+		},
+		"at an event after it failed": func(parking *fixedParking) *Queue {
+			q := queueOf(t, parking, pod)
+			failed := popPod(t, q, pod.Name)
+			failed.UnschedulablePlugins = sets.New("NodeResourcesFit")
+			if err := q.AddUnschedulablePodIfNotPresent(logger, failed, q.SchedulingCycle()); err != nil {
+				t.Fatal(err)
+			}
+			parking.board.Parked.Insert(pod.UID)
+			q.MoveAllToActiveOrBackoffQueue(logger, framework.EventUnschedulableTimeout, nil, nil, nil)
+			return q
+		},
 	} {
-		board := &seats.Board{Parked: sets.New(pod.UID)}
-		q := NewQueue(queue.NewTestQueue(t.Context(), (&queuesort.PrioritySort{}).Less), func() *seats.Board { return board })
-		q.Add(t.Context(), pod)
-		popped, err := q.Pop(logger)
-		failed, isPod := popped.(*framework.QueuedPodInfo)
-		if !isPod {
-			t.Fatal(popped, err)
-		}
-		failed.UnschedulablePlugins = sets.New("NodeResourcesFit")
-		if err := q.AddUnschedulablePodIfNotPresent(logger, failed, q.SchedulingCycle()); err != nil {
-			t.Fatal(err)
-		}
-		q.MoveAllToActiveOrBackoffQueue(logger, framework.EventUnschedulableTimeout, nil, nil, nil)
-
-		for _, step := range test.steps {
-			step(q)
-		}
-		waiting, _ := q.PendingPods()
-		active := q.PodsInActiveQ()
-		if test.active == nil && len(waiting) > 0 || test.active != nil && (len(waiting) != 1 || len(active) != 1 || active[0] != test.active) {
-			t.Errorf("%s: the queue has %v, of which %v are active", name, waiting, active)
+		for name, test := range map[string]struct {
+			steps  []func(*Queue)
+			active *corev1.Pod
+		}{
+			"it stays out while parked":   {[]func(*Queue){update, unshelve}, nil},
+			"it comes back at its latest": {[]func(*Queue){update, unpark, unshelve}, updated},
+			"but not once it is deleted":  {[]func(*Queue){remove, unpark, unshelve}, nil},
+			"nor once it is replaced":     {[]func(*Queue){recreate, unpark, unshelve}, recreated},
+		} {
+			q := shelve(&fixedParking{board: seats.Board{Time: time.Now(), Parked: sets.Set[types.UID]{}}})
+			for _, step := range test.steps {
+				step(q)
+			}
+			waiting, _ := q.PendingPods()
+			active := q.PodsInActiveQ()
+			if test.active == nil && len(waiting) > 0 || test.active != nil && (len(waiting) != 1 || len(active) != 1 || active[0] != test.active) {
+				t.Errorf("shelved %s, %s: the queue has %v, of which %v are active", way, name, waiting, active)
+			}
+			if flying := q.InFlightPods(); len(flying) > 0 {
+				t.Errorf("shelved %s, %s: the queue keeps events for %v", way, name, flying)
+			}
 		}
 	}
+}
+
+func TestAnUntriedTwinWaitsForABoardThatHasSeenIt(t *testing.T) {
+	parking := &fixedParking{board: seats.Board{Time: time.Now()}, twin: "twin"}
+	q := queueOf(t, parking, namedPod("twin"), namedPod("next"))
+	popPod(t, q, "next")
+	if q.Unshelve(t.Context()); len(q.PodsInActiveQ()) > 0 {
+		t.Fatal("a board from before its capture put it back")
+	}
+	parking.board.Time = time.Now().Add(time.Second)
+	q.Unshelve(t.Context())
+	if active := q.PodsInActiveQ(); len(active) != 1 {
+		t.Fatalf("a later board that does not park it left the queue with %v", active)
+	}
+	popPod(t, q, "twin")
+}
+
+func TestANominatedPodKeepsItsTurn(t *testing.T) {
+	pod := namedPod("web")
+	pod.Status.NominatedNodeName = "node"
+	popPod(t, queueOf(t, &fixedParking{board: seats.Board{Parked: sets.New(pod.UID)}}, pod, namedPod("next")), pod.Name)
 }

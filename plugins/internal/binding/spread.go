@@ -32,21 +32,24 @@ type spread struct {
 func (*spread) Name() string { return spreadName }
 
 func (s *spread) PreFilter(ctx context.Context, state fwk.CycleState, pod *corev1.Pod, nodes []fwk.NodeInfo) (*fwk.PreFilterResult, *fwk.Status) {
-	c, constraints := s.facts.cluster, pod.Spec.TopologySpreadConstraints
-	if s.hasDefaults || len(constraints) > 0 {
-		nodes = slices.DeleteFunc(slices.Clone(nodes), func(node fwk.NodeInfo) bool { return c.IsLeaving(node.Node()) })
+	constraints := pod.Spec.TopologySpreadConstraints
+	if !s.hasDefaults && len(constraints) == 0 {
+		return s.PodTopologySpread.PreFilter(ctx, state, pod, nodes)
 	}
 	// While upstream places one of its pod groups, a node gains pods without a new generation.
-	if len(constraints) > 0 && pod.Spec.SchedulingGroup == nil {
+	maySkip := len(constraints) > 0 && pod.Spec.SchedulingGroup == nil
+	set, staying := s.facts.cluster.Daemons(klog.FromContext(ctx)), make([]fwk.NodeInfo, 0, len(nodes))
+	for _, node := range nodes {
+		switch facts := s.facts.of(node, set); {
+		case s.facts.isLeaving(facts):
 		// Upstream matches every pod of the cluster, and most nodes have none that counts.
-		set := c.Daemons(klog.FromContext(ctx))
-		for i, node := range nodes {
-			if !maySelect(constraints, s.facts.of(node, set).labelValues()) {
-				nodes[i] = withoutPods{node}
-			}
+		case maySkip && !maySelect(constraints, facts.labelValues()):
+			staying = append(staying, withoutPods{node})
+		default:
+			staying = append(staying, node)
 		}
 	}
-	return s.PodTopologySpread.PreFilter(ctx, state, pod, nodes)
+	return s.PodTopologySpread.PreFilter(ctx, state, pod, staying)
 }
 
 type withoutPods struct{ fwk.NodeInfo }

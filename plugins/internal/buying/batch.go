@@ -6,6 +6,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/mortise-autoscaler/mortise/plugins/internal/cluster"
 )
 
 // seriesGap is the longest pause between two workloads of one kubectl apply, Helm release or GitOps sync.
@@ -53,9 +55,10 @@ func (s *series) endBy(until time.Time) {
 func (r *round) waitForBatch(expectsOtherPods bool) time.Duration {
 	now, idle, longest, patience := r.view.Now, r.Args.BatchIdle.Duration, r.Args.BatchMax.Duration, r.Args.WorkloadWait.Duration
 	waiting, size, isUrgent := sets.Set[types.UID]{}, 0, false
-	for _, waiter := range r.view.Unseated {
+	for twins := range cluster.Twins(r.view.Unseated) {
+		waiter := twins[0]
 		if _, isRefused := r.refusals[waiter.Key]; waiter.Demands && !isRefused {
-			size++
+			size += len(twins)
 		}
 		// The node of an evicted pod may have two minutes to live.
 		isUrgent = isUrgent || (waiter.Demands && waiter.Evicted)

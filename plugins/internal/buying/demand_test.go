@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/cluster"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/planner"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/seats"
@@ -23,12 +24,16 @@ func namesOf(pods []*corev1.Pod) string {
 }
 
 func TestOnePodStandsForItsRefusedTwins(t *testing.T) {
-	const supply = 7
+	supply, earlier := cluster.Supply{Nodes: 7, Setup: 7}, cluster.Supply{Nodes: 6, Setup: 7}
 	now := time.Now()
 	holds := refusal{supply: supply, made: now, expires: now.Add(refusalExpires)}
 	expired := refusal{supply: supply, made: now.Add(-refusalExpires), expires: now}
-	recent := refusal{supply: supply - 1, made: now, expires: now.Add(refusalExpires)}
-	outdated := refusal{supply: supply - 1, made: now.Add(-refusalHolds), expires: now.Add(time.Second)}
+	recent := refusal{supply: earlier, made: now, expires: now.Add(refusalExpires)}
+	outdated := refusal{supply: earlier, made: now.Add(-refusalHolds), expires: now.Add(time.Second)}
+	tooLarge := outdated
+	tooLarge.reason = v1alpha1.ReasonNoInstanceTypeFits
+	wasTooLarge := tooLarge
+	wasTooLarge.supply.Setup--
 	for name, test := range map[string]struct {
 		refusals      map[string]refusal
 		planned, left string
@@ -41,6 +46,9 @@ func TestOnePodStandsForItsRefusedTwins(t *testing.T) {
 		"one that runs out takes the others along":   {map[string]refusal{"a": holds, "b": expired}, "a0 b0", "a1 b1", 0},
 		"as does one from before a change":           {map[string]refusal{"a": outdated, "b": holds}, "a0 b0", "a1 b1", 0},
 		"but now and then all are planned":           {map[string]refusal{"a": outdated, "b": holds}, "a0 a1 b0 b1", "", refusalExpires},
+		"new nodes mean nothing to a pod too large":  {map[string]refusal{"a": tooLarge}, "b0 b1", "", 0},
+		"but a changed pool does":                    {map[string]refusal{"a": wasTooLarge}, "a0 b0 b1", "a1", 0},
+		"and its scout is always believed":           {map[string]refusal{"a": tooLarge, "b": expired}, "a0 b0 b1", "a1", refusalExpires},
 		"the refusal of pods that have gone is void": {map[string]refusal{"a": holds, "b": holds, "gone": expired}, "", "", 0},
 	} {
 		r := &round{Buyer: &Buyer{refusals: map[seats.Key]refusal{}, plannedWhole: now.Add(-test.sinceWhole)}, view: &cluster.View{Now: now, Supply: supply}, next: idleTick}
@@ -56,6 +64,28 @@ func TestOnePodStandsForItsRefusedTwins(t *testing.T) {
 		planned, left := r.demand()
 		if namesOf(planned) != test.planned || namesOf(left.rest) != test.left {
 			t.Errorf("%s: %q are planned and %q left out", name, namesOf(planned), namesOf(left.rest))
+		}
+	}
+}
+
+func TestOnlyARefusalThatNothingHasShakenIsBelievedLonger(t *testing.T) {
+	const tooLarge, limited = v1alpha1.ReasonNoInstanceTypeFits, v1alpha1.ReasonLimitReached
+	now, supply := time.Now(), cluster.Supply{Nodes: 7, Setup: 7}
+	made := now.Add(-10 * time.Second)
+	for name, test := range map[string]struct {
+		reason  string
+		earlier refusal
+		want    time.Duration
+	}{
+		"the first":                  {tooLarge, refusal{}, 10 * time.Second},
+		"one that has stood a while": {tooLarge, refusal{reason: tooLarge, supply: supply, made: made, stood: 10 * time.Second}, 20 * time.Second},
+		"or for hours":               {tooLarge, refusal{reason: tooLarge, supply: cluster.Supply{Setup: 7}, made: made, stood: time.Hour}, time.Minute},
+		"after a pool has changed":   {tooLarge, refusal{reason: tooLarge, supply: cluster.Supply{Setup: 6}, made: made, stood: time.Hour}, 10 * time.Second},
+		"after another reason":       {tooLarge, refusal{reason: limited, supply: supply, made: made, stood: time.Hour}, 10 * time.Second},
+		"a limit":                    {limited, refusal{reason: limited, supply: supply, made: made, stood: time.Hour}, 10 * time.Second},
+	} {
+		if got := (refusal{reason: test.reason, supply: supply, made: now}).renewing(test.earlier).expires.Sub(now); got != test.want {
+			t.Errorf("%s is believed for %s, want %s", name, got, test.want)
 		}
 	}
 }

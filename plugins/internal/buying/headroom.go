@@ -54,9 +54,9 @@ func digestOf(pods []*corev1.Pod) (sum uint64) {
 // batchRefill keeps the batch open while pods go on taking headroom, so that it is refilled with a few large nodes.
 func (r *round) batchRefill() {
 	missing := 0
-	for _, waiter := range r.view.Unseated {
-		if waiter.Key.IsHeadroom() {
-			missing++
+	for twins := range cluster.Twins(r.view.Unseated) {
+		if twins[0].Key.IsHeadroom() {
+			missing += len(twins)
 		}
 	}
 	if missing > r.headroomMissing {

@@ -24,8 +24,6 @@ const (
 	// busyTick is how often deadlines are checked while anything is under way, and idleTick otherwise.
 	busyTick = time.Second
 	idleTick = 30 * time.Second
-	// shortestRest keeps a stream of bindings from running rounds back to back.
-	shortestRest = 20 * time.Millisecond
 	// writeTimeout bounds a write, so that one hung call cannot stop all buying.
 	writeTimeout = 15 * time.Second
 	// parallelWrites is how many objects are written at once.
@@ -34,12 +32,19 @@ const (
 	parallelCreates = 64
 )
 
+// Queue is the scheduling queue.
+type Queue interface {
+	fwk.PodActivator
+	// Unshelve puts back the pods that the board no longer parks.
+	Unshelve(context.Context)
+}
+
 // Config is what a Buyer is built from.
 type Config struct {
 	Cluster *cluster.Cluster
 	Planner *planner.Planner
 	Args    profile.Args
-	Queue   fwk.PodActivator
+	Queue   Queue
 	Events  events.EventRecorder
 	// TieAll is true when the configuration gives every replica a spread rule.
 	TieAll bool
@@ -50,6 +55,7 @@ type Buyer struct {
 	Config
 	reporter *reporter
 	waker    waker
+	pace     pace
 
 	// refusals spare the planner the pods for which nothing has changed.
 	refusals map[seats.Key]refusal
@@ -97,8 +103,7 @@ func (b *Buyer) Run(ctx context.Context) {
 			r.ledger = ledger
 			err = r.run(ctx)
 		})
-		// Looking costs more in a larger cluster; resting in proportion keeps it to a third of a core.
-		rest := max(shortestRest, 2*r.lookTime)
+		rest := b.pace.restAfter(r.lookTime, time.Now())
 		switch {
 		case apierrors.IsConflict(err):
 			logger.V(4).Info("Planning again from newer objects", "err", err)
@@ -139,6 +144,7 @@ func (r *round) run(ctx context.Context) error {
 	r.recheckHeadroom()
 	r.view.Impatient, r.view.Refused = r.impatient(), sets.KeySet(r.refusals)
 	r.Cluster.Publish(r.view)
+	r.Queue.Unshelve(ctx)
 	r.waker.wake(logger, r.Queue, r.view, r.Cluster.Board())
 	r.report()
 	r.lookTime = time.Since(start)

@@ -10,29 +10,31 @@ import (
 // impatient returns the pods that would rather have a new node than preempt, but have waited long enough or can get none.
 func (r *round) impatient() sets.Set[types.UID] {
 	pods := sets.Set[types.UID]{}
-	judge := func(waiter cluster.Waiter, isRefused bool) {
-		if !waiter.IsPending() || waiter.Capture.First.IsZero() {
+	judge := func(twins []cluster.Waiter, isRefused bool) {
+		patience := r.Cluster.Patience(twins[0].Pod)
+		if patience == 0 {
 			return
 		}
-		patience := r.Cluster.Patience(waiter.Pod)
-		switch left := waiter.Capture.First.Add(patience).Sub(r.view.Now); {
-		case patience == 0:
-		case left <= 0 || isRefused:
-			pods.Insert(waiter.Pod.UID)
-		default:
-			r.lookAgainIn(left)
+		for _, waiter := range twins {
+			switch left := waiter.Capture.First.Add(patience).Sub(r.view.Now); {
+			case !waiter.IsPending() || waiter.Capture.First.IsZero():
+			case left <= 0 || isRefused:
+				pods.Insert(waiter.Pod.UID)
+			default:
+				r.lookAgainIn(left)
+			}
 		}
 	}
 	for _, node := range r.view.Nodes {
 		for _, seating := range node.Seats {
-			for _, waiter := range seating.Waiters {
-				judge(waiter, false)
+			for twins := range cluster.Twins(seating.Waiters) {
+				judge(twins, false)
 			}
 		}
 	}
-	for _, waiter := range r.view.Unseated {
-		_, isRefused := r.refusals[waiter.Key]
-		judge(waiter, isRefused)
+	for twins := range cluster.Twins(r.view.Unseated) {
+		_, isRefused := r.refusals[twins[0].Key]
+		judge(twins, isRefused)
 	}
 	return pods
 }

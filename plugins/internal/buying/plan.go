@@ -41,7 +41,6 @@ func (r *round) plan(ctx context.Context) (bool, error) {
 	r.batchRefill()
 	batchWait := r.waitForBatch(r.view.ExpectsOtherPods(r.Args.WorkloadWait.Duration))
 	catalogWait := r.waitForCatalog()
-	supply := r.view.Supply
 	demand, twins := r.demand()
 	if wantsStatic := r.wantsStaticNodes(); len(demand) == 0 && !wantsStatic {
 		return true, nil
@@ -67,24 +66,13 @@ func (r *round) plan(ctx context.Context) (bool, error) {
 	if twins.isWhole {
 		r.plannedWhole = r.view.Now
 	}
-	for _, pod := range demand {
-		delete(r.refusals, r.Cluster.Keys.Of(pod))
-	}
-	expires := r.nextRetry(r.view.Now.Add(refusalExpires))
-	for _, unplaced := range result.Unplaced {
-		logger.V(4).Info("No node for pod", "pod", klog.KObj(unplaced.Pod), "reason", unplaced.Reason, "message", unplaced.Message)
-		r.refusals[r.Cluster.Keys.Of(unplaced.Pod)] = refusal{unplaced.Reason, unplaced.Message, supply, time.Now(), expires}
-	}
-	clear(r.shortfalls)
-	for _, short := range result.Shortfalls {
-		r.shortfalls[short.Pool] = refusal{short.Reason, short.Message, supply, time.Now(), expires}
-	}
+	r.noteRefusals(logger, demand, result)
 	r.disbandShort(result.Unplaced)
 	_, err = r.Carry(ctx, r.view, r.ledger, result)
 	if err != nil && !apierrors.IsConflict(err) {
 		// The text names a claim, which differs on every try, so only the cause is told.
 		message := "A NodeClaim could not be created, and will be tried again: " + causeOf(err)
-		refused := refusal{v1alpha1.ReasonClaimNotCreated, message, supply, time.Now(), r.view.Now.Add(createRetry)}
+		refused := refusal{reason: v1alpha1.ReasonClaimNotCreated, message: message, supply: r.view.Supply, made: time.Now(), expires: r.view.Now.Add(createRetry)}
 		for _, node := range result.NewNodes {
 			if node.Pool.Spec.Replicas != nil {
 				r.shortfalls[node.Pool.Name] = refused
@@ -97,6 +85,30 @@ func (r *round) plan(ctx context.Context) (bool, error) {
 	// The next view publishes the new seats and tells the pods.
 	r.lookAgainIn(0)
 	return true, err
+}
+
+// noteRefusals replaces the refusals of the pods that were planned, and those of the static pools.
+func (r *round) noteRefusals(logger klog.Logger, planned []*corev1.Pod, result planner.Result) {
+	now, probe, earlier := time.Now(), r.nextRetry(r.view.Now.Add(oldRefusalExpires)), maps.Clone(r.refusals)
+	refuse := func(reason, message string, earlier refusal) refusal {
+		refused := refusal{reason: reason, message: message, supply: r.view.Supply, made: now}.renewing(earlier)
+		if probe.Before(refused.expires) {
+			refused.expires = probe
+		}
+		return refused
+	}
+	for _, pod := range planned {
+		delete(r.refusals, r.Cluster.Keys.Of(pod))
+	}
+	for _, unplaced := range result.Unplaced {
+		logger.V(4).Info("No node for pod", "pod", klog.KObj(unplaced.Pod), "reason", unplaced.Reason, "message", unplaced.Message)
+		key := r.Cluster.Keys.Of(unplaced.Pod)
+		r.refusals[key] = refuse(unplaced.Reason, unplaced.Message, earlier[key])
+	}
+	clear(r.shortfalls)
+	for _, short := range result.Shortfalls {
+		r.shortfalls[short.Pool] = refuse(short.Reason, short.Message, refusal{})
+	}
 }
 
 func causeOf(err error) string {

@@ -44,28 +44,24 @@ func (r *round) report() {
 		if patience := r.Cluster.Patience(held[i].seating.Waiters[0].Pod); patience > 0 && gang.Of(held[i].seating.Waiters[0].Pod) == "" {
 			message += fmt.Sprintf(". After %s without a node it may evict pods of lower priority", patience)
 		}
+		told := report{verdict: verdict{corev1.ConditionTrue, v1alpha1.ReasonWaitingForNode, message}}
 		for _, p := range held {
-			for _, waiter := range p.seating.Waiters {
-				if waiter.IsPending() {
-					reports = append(reports, report{waiter.Pod, verdict{corev1.ConditionTrue, v1alpha1.ReasonWaitingForNode, message}})
-				}
-			}
+			told.add(p.seating.Waiters)
 		}
+		reports = append(reports, told)
 	}
-	for _, waiter := range r.view.Unseated {
-		if !waiter.IsPending() {
-			continue
-		}
+	for twins := range cluster.Twins(r.view.Unseated) {
 		// Until it is planned, a pod keeps what it was last told.
-		told := report{pod: waiter.Pod}
-		if refused, ok := r.refusals[waiter.Key]; ok {
+		var told report
+		if refused, ok := r.refusals[twins[0].Key]; ok {
 			told.verdict = verdict{corev1.ConditionFalse, refused.reason, refused.message}
 		}
+		told.add(twins)
 		reports = append(reports, told)
 	}
 	for _, pod := range r.view.StuckDaemons {
 		if message := r.daemonMessage(pod); message != "" {
-			reports = append(reports, report{pod, verdict{corev1.ConditionFalse, v1alpha1.ReasonDaemonNodeFull, message}})
+			reports = append(reports, report{[]*corev1.Pod{pod}, verdict{corev1.ConditionFalse, v1alpha1.ReasonDaemonNodeFull, message}})
 		}
 	}
 	r.reporter.set(reports)

@@ -3,6 +3,7 @@ package buying
 import (
 	"context"
 	"encoding/json"
+	"slices"
 	"sync"
 	"time"
 
@@ -34,9 +35,19 @@ type verdict struct {
 	reason, message string
 }
 
+// report is a verdict for twins.
 type report struct {
-	pod     *corev1.Pod
+	pods    []*corev1.Pod
 	verdict verdict
+}
+
+func (r *report) add(waiters []cluster.Waiter) {
+	r.pods = slices.Grow(r.pods, len(waiters))
+	for _, waiter := range waiters {
+		if waiter.IsPending() {
+			r.pods = append(r.pods, waiter.Pod)
+		}
+	}
 }
 
 // told is what a pod should show and what it does show.
@@ -45,6 +56,8 @@ type told struct {
 	wanted, shown verdict
 	since         metav1.Time
 	isWriting     bool
+	// round is the latest in which the pod waited.
+	round int
 }
 
 // reporter writes verdicts to pods in the background, each once, with an event.
@@ -52,19 +65,21 @@ type told struct {
 type reporter struct {
 	cluster *cluster.Cluster
 	events  events.EventRecorder
-	// Refusals have a queue of their own, so that a surge's thousands of waiting pods cannot delay them.
-	refused, waiting workqueue.TypedDelayingInterface[types.UID]
-	// writing keeps the two queues from writing one pod's verdicts out of order.
+	// A surge's thousands of waiting pods can delay neither refusals, nor the sample that speaks for each workload.
+	refused, samples, rest workqueue.TypedDelayingInterface[types.UID]
+	// writing keeps the queues from writing one pod's verdicts out of order.
 	writing sync.Mutex
 
-	mu   sync.Mutex
-	pods map[types.UID]*told
+	mu    sync.Mutex
+	pods  map[types.UID]*told
+	round int
 }
 
 func newReporter(c *cluster.Cluster, recorder events.EventRecorder) *reporter {
 	return &reporter{
 		cluster: c, events: recorder, pods: map[types.UID]*told{},
-		refused: workqueue.NewTypedDelayingQueue[types.UID](), waiting: workqueue.NewTypedDelayingQueue[types.UID](),
+		refused: workqueue.NewTypedDelayingQueue[types.UID](), samples: workqueue.NewTypedDelayingQueue[types.UID](),
+		rest: workqueue.NewTypedDelayingQueue[types.UID](),
 	}
 }
 
@@ -72,77 +87,109 @@ func newReporter(c *cluster.Cluster, recorder events.EventRecorder) *reporter {
 func (p *reporter) set(reports []report) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	waits := make(map[types.UID]bool, len(reports))
+	p.round++
 	for _, report := range reports {
-		uid := report.pod.UID
-		waits[uid] = true
-		state := p.pods[uid]
-		if state == nil {
-			state = &told{}
-			if _, shown := podutil.GetPodCondition(&report.pod.Status, v1alpha1.PodConditionNodePlanned); shown != nil {
-				state.shown, state.since = verdict{shown.Status, shown.Reason, shown.Message}, shown.LastTransitionTime
+		for i, pod := range report.pods {
+			state := p.stateOf(pod)
+			state.pod, state.round = pod, p.round
+			if report.verdict == (verdict{}) || report.verdict == state.wanted {
+				continue
 			}
-			state.wanted, p.pods[uid] = state.shown, state
-		}
-		state.pod = report.pod
-		if report.verdict == (verdict{}) || report.verdict == state.wanted {
-			continue
-		}
-		if state.wanted = report.verdict; state.wanted.status == corev1.ConditionFalse {
-			p.refused.Add(uid)
-		} else {
-			p.waiting.AddAfter(uid, waitingDelay)
+			switch state.wanted = report.verdict; {
+			case state.wanted.status == corev1.ConditionFalse:
+				p.refused.Add(pod.UID)
+			// The last seat is filled last.
+			case i == len(report.pods)-1:
+				p.samples.AddAfter(pod.UID, waitingDelay)
+			default:
+				p.rest.AddAfter(pod.UID, waitingDelay)
+			}
 		}
 	}
 	for uid, state := range p.pods {
 		switch {
-		case waits[uid]:
+		case state.round == p.round:
 		case state.shown == verdict{} && !state.isWriting:
 			delete(p.pods, uid)
 		case state.wanted != verdict{}:
 			state.wanted = verdict{}
-			p.waiting.Add(uid)
+			p.rest.Add(uid)
 		}
 	}
 }
 
+func (p *reporter) stateOf(pod *corev1.Pod) *told {
+	state := p.pods[pod.UID]
+	if state == nil {
+		state = &told{}
+		if _, shown := podutil.GetPodCondition(&pod.Status, v1alpha1.PodConditionNodePlanned); shown != nil {
+			state.shown, state.since = verdict{shown.Status, shown.Reason, shown.Message}, shown.LastTransitionTime
+		}
+		state.wanted, p.pods[pod.UID] = state.shown, state
+	}
+	return state
+}
+
 func (p *reporter) start(ctx context.Context) {
-	for _, queue := range []workqueue.TypedDelayingInterface[types.UID]{p.refused, p.waiting} {
+	for _, queue := range []workqueue.TypedDelayingInterface[types.UID]{p.refused, p.samples, p.rest} {
 		context.AfterFunc(ctx, queue.ShutDown)
-		go func() {
-			limiter := flowcontrol.NewTokenBucketRateLimiter(reportQPS, 2*reportQPS)
-			for uid, stopped := queue.Get(); !stopped; uid, stopped = queue.Get() {
-				wrote, err := p.tell(ctx, uid)
-				queue.Done(uid)
-				if err != nil {
-					klog.FromContext(ctx).Error(err, "Could not write a pod's condition", "uid", uid)
-					queue.AddAfter(uid, reportRetry)
-				}
-				if wrote {
-					limiter.Accept()
-				}
-			}
-		}()
+		go p.work(ctx, queue)
 	}
 }
 
-func (p *reporter) tell(ctx context.Context, uid types.UID) (wrote bool, _ error) {
+func (p *reporter) work(ctx context.Context, queue workqueue.TypedDelayingInterface[types.UID]) {
+	limiter := flowcontrol.NewTokenBucketRateLimiter(reportQPS, 2*reportQPS)
+	for uid, stopped := queue.Get(); !stopped; uid, stopped = queue.Get() {
+		done, err := p.tell(ctx, uid)
+		queue.Done(uid)
+		if err != nil {
+			klog.FromContext(ctx).Error(err, "Could not write a pod's condition", "uid", uid)
+			queue.AddAfter(uid, reportRetry)
+		}
+		if done != nil {
+			time.Sleep(done.pause(queue.Len()))
+			limiter.Accept()
+		}
+	}
+}
+
+// telling is one write of a pod's condition.
+type telling struct {
+	from, to verdict
+	took     time.Duration
+}
+
+// pause is how long to make way after a write, with so many behind it. An API server that is slow has bindings to do first.
+func (t telling) pause(behind int) time.Duration {
+	const crowd, brisk, factor, longest = 100, 20 * time.Millisecond, 10, time.Second
+	// A refusal is neither given nor taken back late.
+	if behind <= crowd || t.from.status == corev1.ConditionFalse || t.to.status == corev1.ConditionFalse {
+		return 0
+	}
+	return min(factor*max(t.took-brisk, 0), longest)
+}
+
+// tell returns nil if the pod needs no write.
+func (p *reporter) tell(ctx context.Context, uid types.UID) (*telling, error) {
 	p.writing.Lock()
 	defer p.writing.Unlock()
 	p.mu.Lock()
 	state := p.pods[uid]
 	if state == nil || state.wanted == state.shown {
 		p.mu.Unlock()
-		return false, nil
+		return nil, nil
 	}
 	pod, wanted, since := state.pod, state.wanted, state.since
 	if wanted.status != state.shown.status || wanted.reason != state.shown.reason {
 		since = metav1.Now()
 	}
 	state.isWriting = true
+	done := &telling{from: state.shown, to: wanted}
 	p.mu.Unlock()
 
+	start := time.Now()
 	err := p.patch(ctx, pod, wanted, since)
+	done.took = time.Since(start)
 	// A pod re-created under the same name fails the check on its UID as invalid.
 	isGone := apierrors.IsNotFound(err) || apierrors.IsInvalid(err) || apierrors.IsConflict(err)
 
@@ -150,7 +197,7 @@ func (p *reporter) tell(ctx context.Context, uid types.UID) (wrote bool, _ error
 	defer p.mu.Unlock()
 	state.isWriting = false
 	if err != nil && !isGone {
-		return true, err
+		return done, err
 	}
 	state.shown, state.since = wanted, since
 	if !isGone && wanted != (verdict{}) {
@@ -160,7 +207,7 @@ func (p *reporter) tell(ctx context.Context, uid types.UID) (wrote bool, _ error
 		}
 		p.events.Eventf(pod, nil, eventType, wanted.reason, "Planning", "%s", EventNote(wanted.message))
 	}
-	return true, nil
+	return done, nil
 }
 
 // conditionPatch is a strategic merge patch of one pod condition.

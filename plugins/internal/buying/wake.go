@@ -30,13 +30,11 @@ const (
 
 // waker puts pods back in the scheduling queue when their stance changes.
 type waker struct {
-	last   map[types.UID]stance
-	parked []*corev1.Pod
+	last map[types.UID]stance
 }
 
 func (w *waker) wake(logger klog.Logger, queue fwk.PodActivator, view *cluster.View, board *seats.Board) {
 	current, woken := make(map[types.UID]stance, len(w.last)), map[string]*corev1.Pod{}
-	var parkedNow []*corev1.Pod
 	note := func(waiter cluster.Waiter, now stance) {
 		if !waiter.IsPending() || waiter.Capture.Time.IsZero() {
 			return
@@ -45,10 +43,9 @@ func (w *waker) wake(logger klog.Logger, queue fwk.PodActivator, view *cluster.V
 		if now != called && board.Impatient.Has(uid) {
 			now = impatient
 		}
-		if current[uid] = now; now == parked {
-			parkedNow = append(parkedNow, waiter.Pod)
-		}
-		changed := w.last[uid] != now && (now == called || now == free || now == impatient || w.last[uid] == parked)
+		last := w.last[uid]
+		current[uid] = now
+		changed := last != now && (now == called || now == free || now == impatient || last == parked)
 		if changed || (now == called && view.Now.Sub(waiter.Capture.Time) > retryRefusedAfter) {
 			woken[string(uid)] = waiter.Pod
 		}
@@ -67,23 +64,20 @@ func (w *waker) wake(logger klog.Logger, queue fwk.PodActivator, view *cluster.V
 			}
 		}
 	}
-	for _, waiter := range view.Unseated {
-		switch {
-		case len(board.ByKey[waiter.Key]) > 0:
-			note(waiter, surplus)
-		case board.Parked.Has(waiter.Pod.UID):
-			note(waiter, parked)
-		default:
-			note(waiter, free)
+	for twins := range cluster.Twins(view.Unseated) {
+		hasSeats := len(board.ByKey[twins[0].Key]) > 0
+		for _, waiter := range twins {
+			switch {
+			case hasSeats:
+				note(waiter, surplus)
+			case board.Parked.Has(waiter.Pod.UID):
+				note(waiter, parked)
+			default:
+				note(waiter, free)
+			}
 		}
 	}
-	// One that preempted just as it was parked waits no longer, but is still to be bound.
-	for _, pod := range w.parked {
-		if _, waits := current[pod.UID]; !waits {
-			woken[string(pod.UID)] = pod
-		}
-	}
-	w.last, w.parked = current, parkedNow
+	w.last = current
 	if len(woken) > 0 {
 		queue.Activate(logger, woken)
 	}

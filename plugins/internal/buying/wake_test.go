@@ -20,18 +20,16 @@ func (a *activations) Activate(_ klog.Logger, pods map[string]*corev1.Pod) { a.c
 func TestAPodIsWokenOnceWhenItsParkingEnds(t *testing.T) {
 	pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{UID: "web"}}
 	waiting := &cluster.View{Unseated: []cluster.Waiter{{Pod: pod, Capture: cluster.Capture{Time: time.Now()}}}}
-	for name, next := range map[string]*cluster.View{"it is a scout now": waiting, "it has been nominated": {}} {
-		var w waker
-		var woken activations
-		for range 2 {
-			w.wake(klog.Background(), &woken, waiting, &seats.Board{Parked: sets.New(pod.UID)})
-		}
-		whileParked := woken.count
-		for range 2 {
-			w.wake(klog.Background(), &woken, next, &seats.Board{})
-		}
-		if whileParked != 0 || woken.count != 1 {
-			t.Errorf("%s: woken %d times, of which %d while parked", name, woken.count, whileParked)
-		}
+	var w waker
+	var woken activations
+	for range 2 {
+		w.wake(klog.Background(), &woken, waiting, &seats.Board{Parked: sets.New(pod.UID)})
+	}
+	whileParked := woken.count
+	for range 2 {
+		w.wake(klog.Background(), &woken, waiting, &seats.Board{})
+	}
+	if whileParked != 0 || woken.count != 1 {
+		t.Errorf("woken %d times, of which %d while parked", woken.count, whileParked)
 	}
 }

@@ -63,6 +63,7 @@ type Cluster struct {
 	pods    cache.Indexer
 	catalog *catalog
 	daemons *daemonTracker
+	backlog *backlog
 	owners  *lookahead.Owners
 	gone    *utilcache.Expiring
 
@@ -70,9 +71,9 @@ type Cluster struct {
 	groups     *optional.Informer
 	priorities schedulinglisters.PriorityClassLister
 
-	// changed wakes the buying loop. supply counts the changes that could give a refused pod a node.
-	changed chan struct{}
-	supply  atomic.Int64
+	// changed wakes the buying loop. The counts are Supply's.
+	changed                   chan struct{}
+	nodeChanges, setupChanges atomic.Int64
 	// isCalm is true when the last view had nothing under way, and isStirred while a later round is on its timer.
 	isCalm, isStirred atomic.Bool
 
@@ -118,7 +119,7 @@ func New(cfg Config) (*Cluster, error) {
 		priorities: cfg.Informers.Scheduling().V1().PriorityClasses().Lister(),
 	}
 	c.Pending = newPending(c.Wake, c.stir)
-	c.daemons = &daemonTracker{cluster: c}
+	c.daemons, c.backlog = &daemonTracker{cluster: c}, &backlog{cluster: c}
 	if cfg.LookAhead {
 		c.owners = lookahead.New(cfg.Informers)
 	}
@@ -193,7 +194,7 @@ func (c *Cluster) stir() {
 	}
 }
 
-func (c *Cluster) supplyChanged() {
-	c.supply.Add(1)
+func (c *Cluster) setupChanged() {
+	c.setupChanges.Add(1)
 	c.Wake()
 }

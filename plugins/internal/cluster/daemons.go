@@ -55,10 +55,18 @@ func (t *daemonTracker) observationsChanged() { t.observed.Store(true) }
 
 // Daemons returns the cluster's daemons. The pointer stays the same while they do.
 func (c *Cluster) Daemons(logger klog.Logger) *daemons.Set {
-	t := c.daemons
+	return c.daemons.get(logger, observeEvery)
+}
+
+// LatestDaemons is Daemons without the lag of observeEvery. It is for sizing new nodes, which cannot be put right later.
+func (c *Cluster) LatestDaemons(logger klog.Logger) *daemons.Set {
+	return c.daemons.get(logger, 0)
+}
+
+func (t *daemonTracker) get(logger klog.Logger, lag time.Duration) *daemons.Set {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if t.set == nil || t.redefined.Load() || (t.observed.Load() && time.Since(t.builtAt) >= observeEvery) {
+	if t.set == nil || t.redefined.Load() || (t.observed.Load() && time.Since(t.builtAt) >= lag) {
 		t.redefined.Store(false)
 		t.observed.Store(false)
 		if built := t.build(logger); t.set == nil || !sameDaemons(built, t.set) {

@@ -16,7 +16,7 @@ import (
 // foreseenPods returns the pods still to come from the controllers of pods that
 // have found no room. Those of a controller with seats are returned too, only to
 // keep the seats, since all that it has created so far may be bound already.
-func (v *View) foreseenPods(pending []Waiter, unbound sets.Set[types.UID], ledger seats.Ledger) (waiters []Waiter) {
+func (v *View) foreseenPods(pending []Waiter, ledger seats.Ledger) (waiters []Waiter) {
 	c := v.cluster
 	if c.owners == nil {
 		return nil
@@ -32,8 +32,12 @@ func (v *View) foreseenPods(pending []Waiter, unbound sets.Set[types.UID], ledge
 		}
 		demands[controller.UID] = demands[controller.UID] || demanding
 	}
-	for _, waiter := range pending {
-		note(metav1.GetControllerOfNoCopy(waiter.Pod), waiter.Demands)
+	unbound, samples := map[types.UID]int{}, map[types.UID]*corev1.Pod{}
+	for twins := range Twins(pending) {
+		if controller := metav1.GetControllerOfNoCopy(twins[0].Pod); controller != nil {
+			note(controller, twins[0].Demands)
+			unbound[controller.UID], samples[controller.UID] = unbound[controller.UID]+len(twins), twins[0].Pod
+		}
 	}
 	for _, node := range v.Nodes {
 		for _, seat := range ledger.On(node.Host) {
@@ -43,7 +47,10 @@ func (v *View) foreseenPods(pending []Waiter, unbound sets.Set[types.UID], ledge
 
 	forecast := c.owners.Forecast(v.Now)
 	for _, controller := range controllers {
-		for _, pod := range forecast.Pods(v.seenPodsOf(controller, unbound)) {
+		if sample := samples[controller]; sample != nil && forecast.WantsAtMost(sample, unbound[controller]) {
+			continue
+		}
+		for _, pod := range forecast.Pods(v.seenPodsOf(controller)) {
 			waiters = append(waiters, Waiter{Pod: pod, Key: c.Keys.Of(pod), Demands: demands[controller], Foreseen: true})
 		}
 	}
@@ -52,9 +59,9 @@ func (v *View) foreseenPods(pending []Waiter, unbound sets.Set[types.UID], ledge
 
 // seenPodsOf returns a controller's pods, but for those created since the view
 // listed the unbound ones: they must be foreseen, or they would count nowhere.
-func (v *View) seenPodsOf(controller types.UID, unbound sets.Set[types.UID]) []*corev1.Pod {
+func (v *View) seenPodsOf(controller types.UID) []*corev1.Pod {
 	return slices.DeleteFunc(indexedPods(v.cluster.pods, indexController, string(controller)), func(pod *corev1.Pod) bool {
-		return pod.Spec.NodeName == "" && !unbound.Has(pod.UID)
+		return pod.Spec.NodeName == "" && !v.cluster.backlog.uids.Has(pod.UID)
 	})
 }
 
@@ -62,8 +69,8 @@ func (v *View) seenPodsOf(controller types.UID, unbound sets.Set[types.UID]) []*
 // that is about to create some. Those cannot be foreseen, since it has none waiting yet.
 func (v *View) ExpectsOtherPods(patience time.Duration) bool {
 	c, begun := v.cluster, sets.Set[types.UID]{}
-	for _, waiter := range v.Unseated {
-		if controller := metav1.GetControllerOfNoCopy(waiter.Pod); controller != nil && waiter.Demands {
+	for twins := range Twins(v.Unseated) {
+		if controller := metav1.GetControllerOfNoCopy(twins[0].Pod); controller != nil && twins[0].Demands {
 			begun.Insert(controller.UID)
 		}
 	}

@@ -72,9 +72,9 @@ func (v *View) readGangs() {
 		}
 		return v.Gangs[name]
 	}
-	for _, waiter := range v.Unseated {
-		if g := gangOf(waiter); g != nil {
-			g.Waiting++
+	for twins := range Twins(v.Unseated) {
+		if g := gangOf(twins[0]); g != nil {
+			g.Waiting += len(twins)
 		}
 	}
 	for _, node := range v.Nodes {

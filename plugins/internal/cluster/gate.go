@@ -41,11 +41,15 @@ func (c *Cluster) isClaimLeaving(claim *v1alpha1.NodeClaim) bool {
 	return c.leaving[claim.Name] || claim.Spec.Move != nil || c.IsDeleted(claim) || Failure(claim) != nil
 }
 
+// ClaimChanges grows whenever IsLeaving may have a new answer for the same Node.
+func (c *Cluster) ClaimChanges() int64 { return c.Claims.changes.Load() }
+
 // SetLeaving closes a claim's node to our own pods, or opens it again. A pod
 // that is not in Cache once this returns is refused when it reserves the node.
 func (c *Cluster) SetLeaving(claim string, leaving bool) {
 	c.leavingMu.Lock()
 	defer c.leavingMu.Unlock()
+	defer c.Claims.changes.Add(1)
 	if leaving {
 		c.leaving[claim] = true
 	} else {
@@ -87,4 +91,9 @@ func (c *Cluster) Reserved(node *corev1.Node) corev1.ResourceList {
 		return nil
 	}
 	return nodepool.Reserved(pool, node.Status.Allocatable)
+}
+
+// HasReserves reports whether Reserved can return anything for any node.
+func (c *Cluster) HasReserves() bool {
+	return slices.ContainsFunc(c.Pools.List(), func(pool *v1alpha1.NodePool) bool { return len(pool.Spec.Reserve) > 0 })
 }

@@ -49,7 +49,7 @@ func (c *Cluster) OnHeadroomChange(notify func()) {
 
 func (c *Cluster) watchBuffers() error {
 	core, apps := c.Informers.Core().V1(), c.Informers.Apps().V1()
-	c.OnHeadroomChange(c.supplyChanged)
+	c.OnHeadroomChange(c.setupChanged)
 	return errors.Join(
 		OnChange(c.buffers.informer, func(before, after *headroom.CapacityBuffer) {
 			if before == nil || after == nil || before.Generation != after.Generation {

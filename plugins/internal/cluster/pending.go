@@ -28,6 +28,8 @@ type Capture struct {
 	Time, First time.Time
 	// Refusal is what the filters said, when the pod was tried on its own seats.
 	Refusal string
+	// Untried is true while only the pod's twins have failed.
+	Untried bool
 }
 
 func newPending(wake, stir func()) *Pending {
@@ -53,6 +55,20 @@ func (p *Pending) Capture(pod *corev1.Pod, refusal error) {
 	} else {
 		p.wake()
 	}
+}
+
+// captureUntried records a pod as if it had found no room, unless it is known already.
+func (p *Pending) captureUntried(pod types.UID) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if _, known := p.captured[pod]; known {
+		return false
+	}
+	now := time.Now()
+	p.captured[pod] = Capture{Time: now, First: now, Untried: true}
+	p.arrived(now)
+	p.wake()
+	return true
 }
 
 // NoteArrival keeps the batch open as a new pod would.

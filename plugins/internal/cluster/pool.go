@@ -205,7 +205,10 @@ func (v *View) countUsage(pool *Pool) {
 }
 
 // NoteGone frees the charge of a claim that has been deleted, or that was refused.
-func (c *Cluster) NoteGone(claim *v1alpha1.NodeClaim) { c.gone.Set(claim.Name, claim.UID, ChargeTTL) }
+func (c *Cluster) NoteGone(claim *v1alpha1.NodeClaim) {
+	c.gone.Set(claim.Name, claim.UID, ChargeTTL)
+	c.Claims.changes.Add(1)
+}
 
 func (c *Cluster) isGone(claim string) bool {
 	_, gone := c.gone.Get(claim)

@@ -4,11 +4,8 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/sets"
 	fwk "k8s.io/kube-scheduler/framework"
 
-	"github.com/mortise-autoscaler/mortise/internal/gang"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/daemons"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/room"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/seats"
@@ -69,11 +66,12 @@ func (c *Cluster) owed(set *daemons.Set, node fwk.NodeInfo) (absent, reserve roo
 func (v *View) seat(ledger seats.Ledger, waiters []Waiter) {
 	queues := map[seats.Key][]Waiter{}
 	var keys []seats.Key
-	for _, waiter := range waiters {
-		if queues[waiter.Key] == nil {
-			keys = append(keys, waiter.Key)
+	for twins := range Twins(waiters) {
+		if key := twins[0].Key; queues[key] == nil {
+			keys, queues[key] = append(keys, key), twins
+		} else {
+			queues[key] = append(queues[key], twins...)
 		}
-		queues[waiter.Key] = append(queues[waiter.Key], waiter)
 	}
 	for _, open := range []bool{true, false} {
 		for _, node := range v.Nodes {
@@ -82,9 +80,11 @@ func (v *View) seat(ledger seats.Ledger, waiters []Waiter) {
 			}
 		}
 	}
-	for _, key := range keys {
-		v.Unseated = append(v.Unseated, queues[key]...)
+	left := make([][]Waiter, len(keys))
+	for i, key := range keys {
+		left[i] = queues[key]
 	}
+	v.Unseated = slices.Concat(left...)
 }
 
 func (v *View) seatOn(node *Node, held []*seats.Seat, queues map[seats.Key][]Waiter) {
@@ -113,57 +113,5 @@ func (v *View) seatOn(node *Node, held []*seats.Seat, queues map[seats.Key][]Wai
 			Kept:     v.Now.Before(seat.KeptUntil) && present[seat.Key] < seat.Count,
 			Squeezed: queue[fitting:wanted], Obstacle: node.obstacleTo(v.logger, seat, sample),
 		})
-	}
-}
-
-// Publish shows a view's seats to the scheduling cycle.
-func (c *Cluster) Publish(v *View) {
-	board := &seats.Board{ByKey: map[seats.Key][]seats.Place{}, ByHost: map[seats.Host][]seats.Seat{}, Parked: sets.Set[types.UID]{}, Impatient: v.Impatient}
-	scouted := sets.Set[seats.Key]{}
-	for _, node := range v.Nodes {
-		for _, seating := range node.PodSeats() {
-			seat := *seating.Seat
-			if seat.Count <= seating.Present {
-				continue
-			}
-			place := seats.Place{Seat: seat}
-			if seating.Obstacle.IsNone() {
-				place.Node = node.Name()
-			}
-			board.ByKey[seat.Key] = append(board.ByKey[seat.Key], place)
-			board.ByHost[seat.Host] = append(board.ByHost[seat.Host], seat)
-			for _, waiter := range seating.Waiters {
-				switch {
-				case place.Node != "" || waiter.Capture.Time.IsZero() || v.Impatient.Has(waiter.Pod.UID):
-				case !seat.Tied && !scouted.Has(seat.Key):
-					// One pod of each key stays awake, to find free room that comes sooner.
-					scouted.Insert(seat.Key)
-				default:
-					board.Parked.Insert(waiter.Pod.UID)
-				}
-			}
-		}
-	}
-	v.parkRefused(board)
-	c.board.Store(board)
-	c.isCalm.Store(len(v.StuckDaemons) == 0 &&
-		!slices.ContainsFunc(v.Nodes, func(node *Node) bool { return len(node.Seats) > 0 || !node.IsOpen() }) &&
-		!slices.ContainsFunc(v.Unseated, func(waiter Waiter) bool { return waiter.Demands && !v.Refused.Has(waiter.Key) }))
-}
-
-// parkRefused keeps only a few of each key's refused pods awake. Otherwise every pod that
-// ends would put thousands back in the queue, ahead of newer pods that can be placed.
-func (v *View) parkRefused(board *seats.Board) {
-	// When these find room, the next round wakes as many more.
-	const scouts = 4
-	awake := map[seats.Key]int{}
-	for _, waiter := range v.Unseated {
-		if !v.Refused.Has(waiter.Key) || !waiter.IsPending() || waiter.Capture.Time.IsZero() ||
-			len(board.ByKey[waiter.Key]) > 0 || v.Impatient.Has(waiter.Pod.UID) || gang.Of(waiter.Pod) != "" {
-			continue
-		}
-		if awake[waiter.Key]++; awake[waiter.Key] > scouts {
-			board.Parked.Insert(waiter.Pod.UID)
-		}
 	}
 }

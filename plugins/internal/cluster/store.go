@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -19,6 +20,8 @@ const unseenTTL = time.Minute
 // client-go's MutationCache cannot list, and holds only a hundred writes.
 type Store[T metav1.Object] struct {
 	informer cache.Store
+	// changes is raised after each change.
+	changes atomic.Int64
 
 	mu      sync.RWMutex
 	written map[string]write[T]
@@ -37,6 +40,7 @@ func newStore[T metav1.Object](informer cache.Store) *Store[T] {
 func (s *Store[T]) Created(object T) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	defer s.changes.Add(1)
 	if current, ok := s.get(object.GetName()); !ok || isNewer(object, current) {
 		s.written[object.GetName()] = write[T]{object: object, at: time.Now()}
 	}
@@ -46,6 +50,7 @@ func (s *Store[T]) Created(object T) {
 func (s *Store[T]) Updated(object T) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	defer s.changes.Add(1)
 	if current, ok := s.get(object.GetName()); ok && isNewer(object, current) {
 		s.written[object.GetName()] = write[T]{object: object, at: time.Now()}
 	}
@@ -55,6 +60,7 @@ func (s *Store[T]) Updated(object T) {
 func (s *Store[T]) observed(object T, deleted bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	defer s.changes.Add(1)
 	if own, ok := s.written[object.GetName()]; ok && (deleted || !isNewer(own.object, object)) {
 		delete(s.written, object.GetName())
 	}

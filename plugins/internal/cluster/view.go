@@ -12,8 +12,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/klog/v2"
-	fwk "k8s.io/kube-scheduler/framework"
 	schedulercache "k8s.io/kubernetes/pkg/scheduler/backend/cache"
+	"k8s.io/kubernetes/pkg/scheduler/framework"
 
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/daemons"
@@ -21,12 +21,17 @@ import (
 	"github.com/mortise-autoscaler/mortise/plugins/internal/seats"
 )
 
+// Supply differs between two views when a pod that could get no node might get one.
+type Supply struct {
+	// Nodes counts the changes to nodes and claims, and Setup those to all else, such as pools, prices and daemons.
+	Nodes, Setup int64
+}
+
 // View is the cluster at one moment, with each waiting pod matched to a seat if there is one.
 type View struct {
 	Now     time.Time
 	Daemons *daemons.Set
-	// Supply differs between two views when a pod that could get no node might get one.
-	Supply int64
+	Supply  Supply
 	// Pools are sorted by name. Nodes are oldest first, and hold one for every claim.
 	Pools []*Pool
 	Nodes []*Node
@@ -47,43 +52,26 @@ type View struct {
 	cluster *Cluster
 	logger  klog.Logger
 	byName  map[string]*Node
+	// failed are the keys of which a waiting pod has been tried.
+	failed sets.Set[seats.Key]
 }
-
-// Waiter is a pod that needs room: a pending one, or one on a leaving node that
-// stands for its successor.
-type Waiter struct {
-	Pod *corev1.Pod
-	Key seats.Key
-	// Capture is zero unless the pod has failed to schedule.
-	Capture Capture
-	// Demands is true when a node may be bought for the pod. The others only keep their seats.
-	Demands bool
-	// Evicted is true for a pod whose node is being drained.
-	Evicted bool
-	// Foreseen is true for a stand-in of a pod that its controller has not created yet, or that a buffer keeps room for.
-	Foreseen bool
-}
-
-// IsPending reports whether the pod itself waits, not one that is to come.
-func (w Waiter) IsPending() bool { return w.Pod.Spec.NodeName == "" && !w.Foreseen }
 
 // View reads the cluster. The caller holds the ledger; the result can be read without it, but for its Seats.
 func (c *Cluster) View(logger klog.Logger, ledger seats.Ledger) *View {
-	v := &View{Now: time.Now(), Supply: c.supply.Load(), Daemons: c.Daemons(logger), cluster: c, logger: logger, byName: map[string]*Node{}, Gangs: map[string]*Gang{}}
+	v := &View{
+		Now: time.Now(), Supply: Supply{c.nodeChanges.Load(), c.setupChanges.Load()}, Daemons: c.Daemons(logger), Gangs: map[string]*Gang{},
+		cluster: c, logger: logger, byName: map[string]*Node{}, failed: sets.Set[seats.Key]{},
+	}
 	// In this order a pod that binds meanwhile is in the dump, or still among the unbound, or both.
 	captured := c.Pending.copy()
-	unbound := indexedPods(c.pods, indexUnbound, "")
+	c.backlog.refresh()
 	dump := c.Cache.Dump()
 
 	v.readNodes(dump, ledger)
 	v.readPools()
-	stillUnbound := make(sets.Set[types.UID], len(unbound))
-	for _, pod := range unbound {
-		stillUnbound.Insert(pod.UID)
-	}
-	c.Pending.keepOnly(stillUnbound, v.Now)
-	pending := v.pendingPods(unbound, captured)
-	v.seat(ledger, slices.Concat(pending, v.displacedPods(), v.foreseenPods(pending, stillUnbound, ledger), v.readBuffers()))
+	c.Pending.keepOnly(c.backlog.uids, v.Now)
+	pending := v.pendingPods(captured, dump.AssumedPods)
+	v.seat(ledger, append(pending, slices.Concat(v.displacedPods(), v.foreseenPods(pending, ledger), v.readBuffers())...))
 	v.readGangs()
 	return v
 }
@@ -147,88 +135,9 @@ func (n *Node) created() time.Time {
 	return n.Real.CreationTimestamp.Time
 }
 
-// Serves reports whether Mortise buys nodes for a pod's scheduler.
-func (c *Cluster) Serves(pod *corev1.Pod) bool {
-	return pod.Spec.SchedulerName == c.SchedulerName || slices.Contains(c.OtherSchedulers, pod.Spec.SchedulerName)
-}
-
-func (v *View) pendingPods(unbound []*corev1.Pod, captured map[types.UID]Capture) (waiters []Waiter) {
-	c := v.cluster
-	failed := sets.Set[seats.Key]{}
-	for _, pod := range unbound {
-		capture, isCaptured := captured[pod.UID]
-		if pod.DeletionTimestamp != nil || len(pod.Spec.SchedulingGates) > 0 || v.countOnItsNode(pod) {
-			continue
-		}
-		if daemons.Of(pod) != "" {
-			if isCaptured {
-				v.StuckDaemons = append(v.StuckDaemons, pod)
-			}
-			continue
-		}
-		v.HasRivals = v.HasRivals || (isCaptured && pod.Spec.SchedulerName != c.SchedulerName)
-		if c.Serves(pod) {
-			waiters = append(waiters, Waiter{Pod: pod, Key: c.Keys.Of(pod), Capture: capture})
-			if isCaptured {
-				failed.Insert(waiters[len(waiters)-1].Key)
-			}
-		}
-	}
-	// When one pod finds no room its twins will find none, so a surge is planned
-	// whole without waiting for the scheduler to try each of them.
-	for i := range waiters {
-		waiters[i].Demands = failed.Has(waiters[i].Key)
-	}
-	slices.SortFunc(waiters, func(a, b Waiter) int {
-		return cmp.Or(a.Pod.CreationTimestamp.Compare(b.Pod.CreationTimestamp.Time), strings.Compare(a.Pod.Name, b.Pod.Name))
-	})
-	return waiters
-}
-
-// countOnItsNode puts a pod that is being bound, or that preemption has nominated, on its node.
-func (v *View) countOnItsNode(pod *corev1.Pod) bool {
-	name := pod.Status.NominatedNodeName
-	assumed, err := v.cluster.Cache.GetPod(pod)
-	isAssumed := err == nil
-	if isAssumed {
-		name = assumed.Spec.NodeName
-	}
-	node := v.byName[name]
-	if node == nil || (node.Leaving && !isAssumed) {
-		return isAssumed
-	}
-	if !slices.ContainsFunc(node.Info.GetPods(), func(p fwk.PodInfo) bool { return p.GetPod().UID == pod.UID }) {
-		node.Info.AddPod(OnNode(pod, name))
-	}
-	return true
-}
-
-func (v *View) displacedPods() (waiters []Waiter) {
-	for _, node := range v.Nodes {
-		if !node.Leaving || node.Claim == nil {
-			continue
-		}
-		for _, pod := range node.Workloads() {
-			// The scheduler's cache may lag the list that already has the pod's successor, and both would want a seat.
-			if latest, err := v.cluster.Informers.Core().V1().Pods().Lister().Pods(pod.Namespace).Get(pod.Name); err != nil || latest.UID != pod.UID {
-				continue
-			} else if latest.DeletionTimestamp != nil {
-				pod = latest
-			}
-			if seats.HasSuccessor(pod) && v.cluster.Serves(pod) {
-				// A move that is not under way yet is dropped, not bought for, when
-				// it loses a seat. A terminating pod may have no successor after all.
-				demands := v.cluster.IsDeleted(node.Claim) && pod.DeletionTimestamp == nil
-				waiters = append(waiters, Waiter{Pod: pod, Key: v.cluster.Keys.Of(pod), Demands: demands, Evicted: v.cluster.IsDeleted(node.Claim)})
-			}
-		}
-	}
-	return waiters
-}
-
 // Snapshot returns the view as the planner takes it, with seated pods on their nodes.
 func (v *View) Snapshot() planner.Snapshot {
-	snapshot := planner.Snapshot{Daemons: v.Daemons.All}
+	snapshot := planner.Snapshot{Daemons: v.cluster.LatestDaemons(v.logger).All}
 	for _, pool := range v.Pools {
 		snapshot.Pools = append(snapshot.Pools, pool.Pool)
 	}
@@ -256,8 +165,17 @@ func (v *View) forPlanner(node *Node) planner.Node {
 		return planner.Node{Info: info, Leaving: true}
 	}
 	for _, seating := range node.PodSeats() {
+		var first *framework.PodInfo
 		for _, waiter := range seating.Waiters {
-			info.AddPod(OnNode(waiter.Pod, node.Name()))
+			if first == nil {
+				// The error is about affinity terms, which the API server has accepted; upstream ignores it too.
+				first, _ = framework.NewPodInfo(waiter.Pod)
+				first.CalculateResource()
+			}
+			// Twins have the same requests and terms, which are slow to work out.
+			twin := *first
+			twin.Pod = OnNode(waiter.Pod, node.Name())
+			info.AddPodInfo(&twin)
 		}
 	}
 	_, reserve := v.cluster.owed(v.Daemons, node.Info)

@@ -47,8 +47,8 @@ func (c *Cluster) watch() error {
 		}),
 		OnChange(core.Pods().Informer(), c.podChanged),
 		OnChange(core.Nodes().Informer(), c.nodeChanged),
-		OnChange(core.PersistentVolumeClaims().Informer(), func(_, _ *corev1.PersistentVolumeClaim) { c.supplyChanged() }),
-		OnChange(c.Informers.Storage().V1().StorageClasses().Informer(), func(_, _ *storagev1.StorageClass) { c.supplyChanged() }),
+		OnChange(core.PersistentVolumeClaims().Informer(), func(_, _ *corev1.PersistentVolumeClaim) { c.setupChanged() }),
+		OnChange(c.Informers.Storage().V1().StorageClasses().Informer(), func(_, _ *storagev1.StorageClass) { c.setupChanged() }),
 
 		OnChange(core.LimitRanges().Informer(), func(_, _ *corev1.LimitRange) { c.daemonsChanged() }),
 		OnChange(c.Informers.Node().V1().RuntimeClasses().Informer(), func(_, _ *nodev1.RuntimeClass) { c.daemonsChanged() }),
@@ -60,13 +60,13 @@ func (c *Cluster) watch() error {
 
 		OnChange(c.groups, func(before, after *coscheduling.PodGroup) {
 			if before == nil || after == nil || before.Generation != after.Generation {
-				c.supplyChanged()
+				c.setupChanged()
 			}
 		}),
 		OnChange(own.NodePools().Informer(), func(before, after *v1alpha1.NodePool) {
 			c.Pools.observed(cmp.Or(after, before), after == nil)
 			if before == nil || after == nil || before.Generation != after.Generation {
-				c.supplyChanged()
+				c.setupChanged()
 			}
 		}),
 		OnChange(own.NodeClaims().Informer(), func(before, after *v1alpha1.NodeClaim) {
@@ -77,14 +77,14 @@ func (c *Cluster) watch() error {
 			}
 			// A launch, like a deletion, can leave more of a pool's limits free.
 			if before == nil || after == nil || before.Status.InstanceType != after.Status.InstanceType {
-				c.supply.Add(1)
+				c.nodeChanges.Add(1)
 			}
 			c.Wake()
 		}),
-		OnChange(own.EC2NodeClasses().Informer(), func(_, _ *v1alpha1.EC2NodeClass) { c.supplyChanged() }),
+		OnChange(own.EC2NodeClasses().Informer(), func(_, _ *v1alpha1.EC2NodeClass) { c.setupChanged() }),
 		OnChange(own.CatalogSlices().Informer(), func(before, after *v1alpha1.CatalogSlice) {
 			c.catalog.invalidate(cmp.Or(after, before).Spec.NodeClass)
-			c.supplyChanged()
+			c.setupChanged()
 		}),
 	)
 }
@@ -131,7 +131,7 @@ func (c *Cluster) podChanged(before, after *corev1.Pod) {
 	}
 	// It may complete a gang that has been refused.
 	if before == nil && gang.Of(pod) != "" {
-		c.supplyChanged()
+		c.setupChanged()
 	}
 	switch {
 	case after == nil:
@@ -169,12 +169,13 @@ func (c *Cluster) nodeChanged(before, after *corev1.Node) {
 		return
 	}
 	c.daemons.observationsChanged()
-	c.supplyChanged()
+	c.nodeChanges.Add(1)
+	c.Wake()
 }
 
 func (c *Cluster) daemonsChanged() {
 	c.daemons.definitionsChanged()
 	// LimitRanges and RuntimeClasses size headroom too.
 	c.buffers.forget(func(Buffer) bool { return true })
-	c.supplyChanged()
+	c.setupChanged()
 }

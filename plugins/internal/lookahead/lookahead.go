@@ -96,6 +96,12 @@ func (f *Forecast) Pods(existing []*corev1.Pod) []*corev1.Pod {
 	return pods[:f.quotas.admit(sample, len(pods))]
 }
 
+// WantsAtMost reports whether a pod is a ReplicaSet's that wants no more than so many. It is quicker than listing them for Pods.
+func (f *Forecast) WantsAtMost(sample *corev1.Pod, count int) bool {
+	set, err := f.owners.replicaSets.ReplicaSets(sample.Namespace).Get(metav1.GetControllerOfNoCopy(sample).Name)
+	return err == nil && controls(set, sample) && wantedByReplicaSet(set) <= count
+}
+
 // hasObjectsOfItsOwn reports whether the filters need claims that are only made once a pod exists.
 func hasObjectsOfItsOwn(pod *corev1.Pod) bool {
 	return len(pod.Spec.ResourceClaims) > 0 || slices.ContainsFunc(pod.Spec.Volumes, func(v corev1.Volume) bool { return v.Ephemeral != nil })

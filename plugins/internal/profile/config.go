@@ -29,7 +29,7 @@ const (
 )
 
 const (
-	// Each unschedulable pod costs a write on the scheduling goroutine, so
+	// Each failed attempt costs a write on the scheduling goroutine, so
 	// upstream's 50 requests a second would cap how fast pods are captured.
 	defaultQPS   = 500
 	defaultBurst = 1000

@@ -131,10 +131,15 @@ func (l Ledger) Stored(host Host) (stored []v1alpha1.Seat) {
 
 // Board is a copy of the ledger for the scheduling cycle. It never changes.
 type Board struct {
+	// Time is that of the view behind it.
+	Time   time.Time
 	ByKey  map[Key][]Place
 	ByHost map[Host][]Seat
 	// Parked pods wait for nodes that cannot take them yet, or behind twins that have found no room, so trying them would be wasted work.
+	// Nominated pods, and members of Kubernetes' own pod groups, are tried all the same.
 	Parked sets.Set[types.UID]
+	// Waiting are the keys of which a pod has found no room, and which have neither an open seat nor a refusal yet.
+	Waiting sets.Set[Key]
 	// Impatient pods have waited for a new node as long as they need to, and may now preempt.
 	Impatient sets.Set[types.UID]
 }

@@ -57,8 +57,8 @@ func setUp(ctx context.Context, opts *options.Options, args profile.Args, plugin
 		return nil, nil, err
 	}
 	c.Cache = sched.Cache
-	queue := binding.NewQueue(sched.SchedulingQueue, c.Board)
-	sched.SchedulingQueue = queue
+	queue := binding.NewQueue(sched.SchedulingQueue, c, cc.InformerFactory.Core().V1().Pods().Lister())
+	sched.SchedulingQueue, sched.NextEntity = queue, queue.Pop
 	sched.FailureHandler = binding.CaptureFailures(c, sched.FailureHandler)
 
 	live := sched.Profiles[written.SchedulerName]
@@ -100,7 +100,7 @@ func setUp(ctx context.Context, opts *options.Options, args profile.Args, plugin
 	}
 
 	c.Start(ctx)
-	whenLeading(ctx, &cc, sched, c, buyer.Run, descheduler.Run, gauges.Run, queue.Sweep, refreshWhileIdle(sched, snapshot))
+	whenLeading(ctx, &cc, sched, c, buyer.Run, descheduler.Run, gauges.Run, refreshWhileIdle(sched, snapshot))
 	return &cc, sched, nil
 }
 

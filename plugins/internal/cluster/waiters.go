@@ -1,0 +1,143 @@
+package cluster
+
+import (
+	"iter"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+	fwk "k8s.io/kube-scheduler/framework"
+
+	"github.com/mortise-autoscaler/mortise/plugins/internal/seats"
+)
+
+// Waiter is a pod that needs room: a pending one, or one on a leaving node that
+// stands for its successor.
+type Waiter struct {
+	Pod *corev1.Pod
+	Key seats.Key
+	// Capture is zero unless the pod has failed to schedule.
+	Capture Capture
+	// Demands is true when a node may be bought for the pod. The others only keep their seats.
+	Demands bool
+	// Evicted is true for a pod whose node is being drained.
+	Evicted bool
+	// Foreseen is true for a stand-in of a pod that its controller has not created yet, or that a buffer keeps room for.
+	Foreseen bool
+}
+
+// IsPending reports whether the pod itself waits, not one that is to come.
+func (w Waiter) IsPending() bool { return w.Pod.Spec.NodeName == "" && !w.Foreseen }
+
+// Twins yields each run of waiters that differ only in their pods and captures. Thousands of
+// pods are mostly a few runs, so what holds for a key is worked out once for each run.
+func Twins(waiters []Waiter) iter.Seq[[]Waiter] {
+	return func(yield func([]Waiter) bool) {
+		for rest := waiters; len(rest) > 0; {
+			length := 1
+			for length < len(rest) && rest[length].isLike(&rest[0]) {
+				length++
+			}
+			if !yield(rest[:length:length]) {
+				return
+			}
+			rest = rest[length:]
+		}
+	}
+}
+
+func (w Waiter) isLike(other *Waiter) bool {
+	return w.Key == other.Key && w.Demands == other.Demands && w.Evicted == other.Evicted && w.Foreseen == other.Foreseen
+}
+
+// Serves reports whether Mortise buys nodes for a pod's scheduler.
+func (c *Cluster) Serves(pod *corev1.Pod) bool {
+	return pod.Spec.SchedulerName == c.SchedulerName || slices.Contains(c.OtherSchedulers, pod.Spec.SchedulerName)
+}
+
+func (v *View) pendingPods(captured map[types.UID]Capture, assumed sets.Set[string]) []Waiter {
+	c := v.cluster
+	waiters, demanding := make([]Waiter, 0, len(c.backlog.inOrder)), sets.Set[seats.Key]{}
+	for _, entry := range c.backlog.inOrder {
+		pod := entry.pod
+		// Asking the scheduler's cache for a pod that it lacks is slow.
+		if (entry.isNominated || assumed.Has(string(entry.uid)) || !c.backlog.isCurrent(entry)) && v.countOnItsNode(pod) {
+			continue
+		}
+		capture, isCaptured := captured[entry.uid]
+		if entry.isDaemon {
+			if isCaptured {
+				v.StuckDaemons = append(v.StuckDaemons, pod)
+			}
+			continue
+		}
+		v.HasRivals = v.HasRivals || (isCaptured && !entry.isOurs)
+		if !entry.isServed {
+			continue
+		}
+		waiters = append(waiters, Waiter{Pod: pod, Key: entry.key, Capture: capture})
+	}
+	// When one pod finds no room its twins will find none, so a surge is planned
+	// whole without waiting for the scheduler to try each of them.
+	for twins := range Twins(waiters) {
+		if slices.ContainsFunc(twins, func(w Waiter) bool { return !w.Capture.Time.IsZero() }) {
+			demanding.Insert(twins[0].Key)
+		}
+		if slices.ContainsFunc(twins, func(w Waiter) bool { return !w.Capture.Time.IsZero() && !w.Capture.Untried }) {
+			v.failed.Insert(twins[0].Key)
+		}
+	}
+	for twins := range Twins(waiters) {
+		demands := demanding.Has(twins[0].Key)
+		for i := range twins {
+			twins[i].Demands = demands
+		}
+	}
+	return waiters
+}
+
+// countOnItsNode puts a pod that is being bound, or that preemption has nominated, on its node.
+func (v *View) countOnItsNode(pod *corev1.Pod) bool {
+	name := pod.Status.NominatedNodeName
+	assumed, err := v.cluster.Cache.GetPod(pod)
+	isAssumed := err == nil
+	if isAssumed {
+		name = assumed.Spec.NodeName
+	}
+	node := v.byName[name]
+	if node == nil || (node.Leaving && !isAssumed) {
+		return isAssumed
+	}
+	if !slices.ContainsFunc(node.Info.GetPods(), func(p fwk.PodInfo) bool { return p.GetPod().UID == pod.UID }) {
+		node.Info.AddPod(OnNode(pod, name))
+	}
+	return true
+}
+
+func (v *View) displacedPods() (waiters []Waiter) {
+	pods := v.cluster.Informers.Core().V1().Pods().Lister()
+	for _, node := range v.Nodes {
+		if !node.Leaving || node.Claim == nil {
+			continue
+		}
+		for _, pod := range node.Workloads() {
+			if !seats.HasSuccessor(pod) {
+				continue
+			}
+			// The scheduler's cache may lag the list that already has the pod's successor, and both would want a seat.
+			if latest, err := pods.Pods(pod.Namespace).Get(pod.Name); err != nil || latest.UID != pod.UID {
+				continue
+			} else if latest.DeletionTimestamp != nil {
+				pod = latest
+			}
+			if seats.HasSuccessor(pod) && v.cluster.Serves(pod) {
+				// A move that is not under way yet is dropped, not bought for, when
+				// it loses a seat. A terminating pod may have no successor after all.
+				demands := v.cluster.IsDeleted(node.Claim) && pod.DeletionTimestamp == nil
+				waiters = append(waiters, Waiter{Pod: pod, Key: v.cluster.Keys.Of(pod), Demands: demands, Evicted: v.cluster.IsDeleted(node.Claim)})
+			}
+		}
+	}
+	return waiters
+}
