@@ -1,11 +1,14 @@
 package main
 
 import (
-	"bytes"
+	"bufio"
 	"cmp"
 	"encoding/json"
+	"errors"
 	"fmt"
+	"io"
 	"maps"
+	"math"
 	"os"
 	"path"
 	"slices"
@@ -115,16 +118,25 @@ func (r *rig) meter(run func() error) (usage, error) {
 
 // countWrites reads the API server's audit log, in which a write that was refused counts too.
 func (r *rig) countWrites(into usage, from, to reading) error {
-	log, err := os.ReadFile(r.config.WritesLog)
+	log, err := os.Open(r.config.WritesLog)
 	if err != nil {
 		return err
 	}
-	for line := range strings.Lines(string(log[bytes.LastIndexByte(log[:from.logged], '\n')+1:])) {
-		var event auditv1.Event
-		if !strings.HasSuffix(line, "\n") {
-			break // It is still being written.
+	defer func() { _ = log.Close() }()
+	// The line that holds this byte is from before the first reading.
+	start := max(from.logged-1, 0)
+	lines := bufio.NewReader(io.NewSectionReader(log, start, math.MaxInt64-start))
+	for isEarlier := from.logged > 0; ; isEarlier = false {
+		line, err := lines.ReadBytes('\n')
+		if errors.Is(err, io.EOF) {
+			return nil // What is left is still being written.
+		} else if err != nil {
+			return err
+		} else if isEarlier {
+			continue
 		}
-		if err := json.Unmarshal([]byte(line), &event); err != nil {
+		var event auditv1.Event
+		if err := json.Unmarshal(line, &event); err != nil {
 			return fmt.Errorf("reading the audit log: %w", err)
 		}
 		object, received := event.ObjectRef, event.RequestReceivedTimestamp.Time
@@ -139,5 +151,4 @@ func (r *rig) countWrites(into usage, from, to reading) error {
 			into.otherWrites[kind]++
 		}
 	}
-	return nil
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -51,13 +50,12 @@ func withRig(ctx context.Context, config sandbox.Config, in input, pool *v1alpha
 }
 
 // awaitPods waits until the apps have just so many pods, and all have taken a step.
-func (r *rig) awaitPods(ctx context.Context, count int, took step, apps ...string) (pods []podTimes, _ error) {
+func (r *rig) awaitPods(ctx context.Context, count int, took step, apps ...string) ([]podTimes, error) {
 	err := r.Await(ctx, func() error {
-		pods = r.podsOf(apps...)
-		behind := len(slices.DeleteFunc(slices.Clone(pods), func(pod podTimes) bool { return !took(pod).IsZero() }))
-		return scenario.Expect(len(pods) == count && behind == 0, "%d of %d pods exist, and %d of them still wait", len(pods), count, behind)
+		exist, behind := r.count(took, apps)
+		return scenario.Expect(exist == count && behind == 0, "%d of %d pods exist, and %d of them still wait", exist, count, behind)
 	})
-	return pods, err
+	return r.podsOf(apps...), err
 }
 
 // deploy applies Deployments, and waits until all their pods are bound.

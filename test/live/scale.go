@@ -11,9 +11,7 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/client-go/util/retry"
 	"k8s.io/client-go/util/workqueue"
 
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
@@ -30,7 +28,8 @@ const (
 	hopelessPerNode = 10
 	burstPerNode    = 8
 
-	idleWindow = time.Minute
+	// idleWindow is the period of the collections that Go forces, so that it always has one.
+	idleWindow = 2 * time.Minute
 	// memoryPatience covers three of the collections that Go forces in a quiet process.
 	memoryPatience = 7 * time.Minute
 	bursts         = 3
@@ -173,27 +172,23 @@ func (s *scaleResult) compareSchedulers(ctx context.Context, r *rig) error {
 
 // timeBurst creates pods that fit in the nodes' spare room, faster than a controller would, and times them until all are bound.
 func (r *rig) timeBurst(ctx context.Context, count int, scheduler string, into *burstTimes) error {
-	const app, creators = "burst", 16
+	const app = "burst"
 	pods, start := r.Kube.CoreV1().Pods(metav1.NamespaceDefault), time.Now()
-	creating, fail := context.WithCancelCause(ctx)
-	defer fail(nil)
-	workqueue.ParallelizeUntil(creating, creators, count, func(i int) {
+	if err := forEachOfBurst(ctx, count, func(ctx context.Context, name string) error {
 		pod := scenario.Pod(app, "1m", "1Mi", scenario.ScheduledBy(scheduler))
-		pod.Name = fmt.Sprint(app, "-", i)
-		if _, err := pods.Create(creating, pod, metav1.CreateOptions{}); err != nil {
-			fail(err)
-		}
-	})
-	if err := context.Cause(creating); err != nil {
+		pod.Name = name
+		_, err := pods.Create(ctx, pod, metav1.CreateOptions{})
+		return err
+	}); err != nil {
 		return err
 	}
 	times, err := r.awaitPods(ctx, count, bound, app)
 	if err != nil {
 		return err
 	}
-	// The API server gives up on a request after a minute, which thousands of deletions can outlast.
-	if err := retry.OnError(retry.DefaultRetry, apierrors.IsTimeout, func() error {
-		return pods.DeleteCollection(ctx, *metav1.NewDeleteOptions(0), metav1.ListOptions{LabelSelector: "app=" + app})
+	// One request for all would outlast the minute that the API server allows.
+	if err := forEachOfBurst(ctx, count, func(ctx context.Context, name string) error {
+		return pods.Delete(ctx, name, *metav1.NewDeleteOptions(0))
 	}); err != nil {
 		return err
 	}
@@ -202,8 +197,21 @@ func (r *rig) timeBurst(ctx context.Context, count int, scheduler string, into *
 	}
 	end := last(times, bound)
 	into.whole, into.behind = append(into.whole, end.Sub(start)), append(into.behind, end.Sub(last(times, created)))
+	progress("  %s bound %d pods in %s", scheduler, count, rounded(end.Sub(start)))
 	// The schedulers' events are still being written.
 	return sleep(ctx, 5*time.Second)
+}
+
+func forEachOfBurst(ctx context.Context, count int, act func(ctx context.Context, name string) error) error {
+	const clients = 16
+	ctx, fail := context.WithCancelCause(ctx)
+	defer fail(nil)
+	workqueue.ParallelizeUntil(ctx, clients, count, func(i int) {
+		if err := act(ctx, fmt.Sprint("burst-", i)); err != nil {
+			fail(err)
+		}
+	})
+	return context.Cause(ctx)
 }
 
 // timeProbes times pods that each need a node, from their creation to the launch.
@@ -220,6 +228,7 @@ func (r *rig) timeProbes(ctx context.Context, name string) (times []time.Duratio
 			return nil, err
 		}
 		times = append(times, called.Sub(pods[0].created))
+		progress("  a launch took %s", rounded(times[i]))
 	}
 	nodes := len(r.LiveInstances()) - probes
 	if err := r.scaleToZero(ctx, deployments...); err != nil {

@@ -84,6 +84,21 @@ func (t *timeline) podsOf(apps ...string) (pods []podTimes) {
 	return pods
 }
 
+// count returns how many pods the apps have, and how many of those have not taken a step. It copies nothing, since it is polled.
+func (t *timeline) count(took step, apps []string) (exist, behind int) {
+	t.mutex.Lock()
+	defer t.mutex.Unlock()
+	for _, app := range apps {
+		exist += len(t.pods[app])
+		for _, pod := range t.pods[app] {
+			if took(pod).IsZero() {
+				behind++
+			}
+		}
+	}
+	return exist, behind
+}
+
 // allBegun returns when the last of some apps got its first pod.
 func (t *timeline) allBegun(apps []string) time.Time {
 	var firsts []podTimes
