@@ -8,4 +8,4 @@ patches:
     - {op: replace, path: /spec/template/spec/containers/0/resources/requests, value: {cpu: "2", memory: 9Gi}}
 - target: {kind: Deployment, name: mortise-launcher}
   patch: |-
-    - {op: replace, path: /spec/template/spec/containers/0/resources/requests, value: {cpu: 500m, memory: 2Gi}}
+    - {op: replace, path: /spec/template/spec/containers/0/resources/requests, value: {cpu: 500m, memory: 2560Mi}}
