@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 	"testing"
@@ -44,6 +45,10 @@ func TestPendingPodsGetNodesAndEmptyNodesGo(t *testing.T) {
 	}
 	c.AwaitEmpty()
 	c.Must(history.CheckAllUsed(c.EC2.Instances()))
+	c.Eventually("each termination is logged once", func() error {
+		logged, want := strings.Count(c.LogTail(string(Launcher), math.MaxInt), "Terminated an instance"), len(c.EC2.Instances())
+		return Expect(logged == want, "%d are logged for %d instances", logged, want)
+	})
 }
 
 func (c *Cluster) checkClaimColumns() error {

@@ -67,8 +67,12 @@ func (c *Controller) leave(ctx context.Context, name string) error {
 	if err := c.removeNode(ctx, claim, node); err != nil {
 		return err
 	}
-	klog.FromContext(ctx).Info("Terminated an instance", "instance", id, "node", claim.Status.NodeName)
-	return c.letGo(ctx, claim)
+	// The cache can show a claim for a moment after it has gone.
+	released, err := c.Cluster.ReleaseClaim(ctx, claim)
+	if released {
+		klog.FromContext(ctx).Info("Terminated an instance", "instance", id, "node", claim.Status.NodeName)
+	}
+	return err
 }
 
 // markLeaving returns an error while the drain must wait for its taint. A refused
@@ -88,7 +92,8 @@ func (c *Controller) markLeaving(ctx context.Context, claim *v1alpha1.NodeClaim,
 }
 
 func (c *Controller) letGo(ctx context.Context, claim *v1alpha1.NodeClaim) error {
-	return kube.SetFinalizer(ctx, c.Cluster.Mortise.MortiseV1alpha1().NodeClaims(), claim, false)
+	_, err := c.Cluster.ReleaseClaim(ctx, claim)
+	return err
 }
 
 // keepIfUninstalling leaves a working node running when its claim goes only

@@ -118,8 +118,18 @@ type patcher[T any] interface {
 // SetFinalizer adds or removes Mortise's finalizer, provided that the object
 // has not changed. If it has, its informer brings the caller back.
 func SetFinalizer[T metav1.Object](ctx context.Context, client patcher[T], object T, wanted bool) error {
+	_, err := changeFinalizer(ctx, client, object, wanted)
+	return err
+}
+
+// ReleaseClaim removes a claim's finalizer as SetFinalizer does, and reports whether this call was the one to do it.
+func (c *Cluster) ReleaseClaim(ctx context.Context, claim *v1alpha1.NodeClaim) (bool, error) {
+	return changeFinalizer(ctx, c.Mortise.MortiseV1alpha1().NodeClaims(), claim, false)
+}
+
+func changeFinalizer[T metav1.Object](ctx context.Context, client patcher[T], object T, wanted bool) (bool, error) {
 	if slices.Contains(object.GetFinalizers(), v1alpha1.Finalizer) == wanted {
-		return nil
+		return false, nil
 	}
 	var patch struct {
 		Metadata struct {
@@ -134,7 +144,7 @@ func SetFinalizer[T metav1.Object](ctx context.Context, client patcher[T], objec
 		_, err = client.Patch(ctx, object.GetName(), types.MergePatchType, data, metav1.PatchOptions{})
 	}
 	if IgnoreGone(err) != nil && !apierrors.IsConflict(err) {
-		return fmt.Errorf("changing the finalizers of %s: %w", object.GetName(), err)
+		return false, fmt.Errorf("changing the finalizers of %s: %w", object.GetName(), err)
 	}
-	return nil
+	return err == nil, nil
 }
