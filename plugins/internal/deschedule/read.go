@@ -11,6 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/klog/v2"
 
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
@@ -31,11 +32,7 @@ func (p *pass) read(ctx context.Context) {
 	p.state.VolumeClaim = p.volumeClaim
 	p.state.Busy = p.isBusy(lastUsed)
 	p.readPools()
-	for _, waiter := range p.view.Unseated {
-		if waiter.IsPending() {
-			p.state.Pending = append(p.state.Pending, waiter.Pod)
-		}
-	}
+	p.readWaiters()
 	maps.DeleteFunc(p.filled, func(claim string, _ filling) bool {
 		_, exists := p.Cluster.Claims.Get(claim)
 		return !exists
@@ -63,6 +60,24 @@ func (p *pass) read(ctx context.Context) {
 			}
 		}
 		p.state.Nodes = append(p.state.Nodes, node)
+	}
+}
+
+func (p *pass) readWaiters() {
+	for _, waiter := range p.view.Unseated {
+		if waiter.IsPending() {
+			p.state.Pending = append(p.state.Pending, waiter.Pod)
+		}
+	}
+	p.state.Foreseen = sets.Set[klog.ObjectRef]{}
+	for _, node := range p.view.Nodes {
+		for _, seating := range node.PodSeats() {
+			for _, waiter := range seating.Waiters {
+				if waiter.Foreseen {
+					p.state.Foreseen.Insert(klog.KObj(waiter.Pod))
+				}
+			}
+		}
 	}
 }
 

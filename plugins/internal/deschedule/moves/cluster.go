@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/klog/v2"
 
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/daemons"
@@ -27,6 +28,8 @@ type Cluster struct {
 	PDBs    []*policyv1.PodDisruptionBudget
 	// Pending are the pods that have no node and no seat.
 	Pending []*corev1.Pod
+	// Foreseen names the seated pods that their controllers have yet to create.
+	Foreseen sets.Set[klog.ObjectRef]
 	// Scheduler is Mortise's own name. No other keeps a share on demand.
 	Scheduler string
 	// Serves reports whether nodes are bought for a pod's scheduler.

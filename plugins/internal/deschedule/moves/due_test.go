@@ -9,6 +9,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/klog/v2"
+	"k8s.io/kubernetes/pkg/scheduler/framework"
 
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/deschedule/moves"
@@ -198,6 +201,29 @@ func TestARollWidensAsItsPodsBecomeReady(t *testing.T) {
 	}
 	if status := w.decide().Pools["default"]; status != (moves.PoolStatus{}) {
 		t.Errorf("after the roll the pool has %+v", status)
+	}
+}
+
+func TestARollIsNotHaltedByAPodThatDoesNotExistYet(t *testing.T) {
+	w := newWorld(t, "m5.large")
+	for range 3 {
+		drifted(w.busy())
+	}
+	w.Now = w.Now.Add(time.Hour)
+	w.Cluster = w.After(w.expect(moved("Drifted: new-1 -> m5.large")))
+	w.Now = w.Now.Add(time.Hour)
+
+	node := w.Nodes[2]
+	standIn := &corev1.Pod{ObjectMeta: node.Pods[0].ObjectMeta, Spec: node.Pods[0].Spec}
+	standIn.Name, standIn.UID = "web+ReplicaSet+0", "stand-in"
+	info, err := framework.NewPodInfo(standIn)
+	if err != nil {
+		t.Fatal(err)
+	}
+	node.Info.AddPodInfo(info)
+	w.Foreseen = sets.New(klog.KObj(standIn))
+	if rolling := w.decide().Pools["default"].Rolling; rolling.Reason != v1alpha1.ReasonRollInProgress || strings.Contains(rolling.Message, standIn.Name) {
+		t.Errorf("the roll is %v", rolling)
 	}
 }
 

@@ -12,6 +12,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/klog/v2"
 	podutil "k8s.io/kubernetes/pkg/api/v1/pod"
 
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
@@ -136,7 +137,7 @@ func (d *decision) successors(p *pool) (found successors) {
 	wave := p.roll.Wave
 	owners := sets.New(wave.Owners...)
 	look := func(pod *corev1.Pod, node *candidate) {
-		if pod.CreationTimestamp.Before(&wave.StartTime) || pod.DeletionTimestamp != nil || !owners.Has(controllerOf(pod)) {
+		if pod.CreationTimestamp.Before(&wave.StartTime) || pod.DeletionTimestamp != nil || !owners.Has(controllerOf(pod)) || d.Foreseen.Has(klog.KObj(pod)) {
 			return
 		}
 		if node != nil && isRolled(node.due) {
