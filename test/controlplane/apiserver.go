@@ -48,6 +48,8 @@ func startAPIServer(ctx context.Context, config Config, etcdURL string, backgrou
 		"--service-account-key-file=" + key,
 		"--service-account-signing-key-file=" + key,
 		"--allow-privileged=true",
+		// As on EKS.
+		"--enable-admission-plugins=ExtendedResourceToleration",
 		"--enable-priority-and-fairness=false",
 		"--max-requests-inflight=0",
 		"--max-mutating-requests-inflight=0",

@@ -4,18 +4,23 @@ package admission
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 
 	corev1 "k8s.io/api/core/v1"
 	nodev1 "k8s.io/api/node/v1"
 	apiadmission "k8s.io/apiserver/pkg/admission"
+	"k8s.io/apiserver/pkg/admission/initializer"
+	utilfeature "k8s.io/apiserver/pkg/util/feature"
 	"k8s.io/client-go/informers"
 	"k8s.io/kubernetes/pkg/apis/core"
 	coreconversion "k8s.io/kubernetes/pkg/apis/core/v1"
 	podregistry "k8s.io/kubernetes/pkg/registry/core/pod"
 	"k8s.io/kubernetes/plugin/pkg/admission/defaulttolerationseconds"
+	"k8s.io/kubernetes/plugin/pkg/admission/extendedresourcetoleration"
 	"k8s.io/kubernetes/plugin/pkg/admission/limitranger"
 	"k8s.io/kubernetes/plugin/pkg/admission/runtimeclass"
 )
@@ -43,7 +48,7 @@ func Admit(pod *corev1.Pod, limitRanges []*corev1.LimitRange, runtimeClass *node
 			return nil, fmt.Errorf("applying LimitRange %s: %w", limitRange.Name, err)
 		}
 	}
-	if err := defaulttolerationseconds.NewDefaultTolerationSeconds().Admit(ctx, creation, nil); err != nil {
+	if err := addTolerations(ctx, creation); err != nil {
 		return nil, fmt.Errorf("adding the default tolerations: %w", err)
 	}
 	if err := applyRuntimeClass(ctx, creation, pod.Spec.RuntimeClassName, runtimeClass); err != nil {
@@ -61,6 +66,32 @@ func Admit(pod *corev1.Pod, limitRanges []*corev1.LimitRange, runtimeClass *node
 		return nil, fmt.Errorf("writing the admitted pod: %w", err)
 	}
 	return admitted, nil
+}
+
+// tolerationPlugins are those of EKS, which turns ExtendedResourceToleration on. They are set up
+// as the API server does it, since a plugin that has missed a step of that admits wrongly.
+var tolerationPlugins = sync.OnceValues(func() ([]apiadmission.MutationInterface, error) {
+	registry := apiadmission.NewPlugins()
+	defaulttolerationseconds.Register(registry)
+	extendedresourcetoleration.Register(registry)
+	setUp := initializer.New(nil, nil, nil, nil, utilfeature.DefaultFeatureGate, nil, nil, nil)
+	var plugins []apiadmission.MutationInterface
+	for _, name := range []string{defaulttolerationseconds.PluginName, extendedresourcetoleration.PluginName} {
+		plugin, err := registry.InitPlugin(name, nil, setUp)
+		if err != nil {
+			return nil, err
+		}
+		plugins = append(plugins, plugin.(apiadmission.MutationInterface))
+	}
+	return plugins, nil
+})
+
+func addTolerations(ctx context.Context, creation apiadmission.Attributes) error {
+	plugins, err := tolerationPlugins()
+	for _, plugin := range plugins {
+		err = errors.Join(err, plugin.Admit(ctx, creation, nil))
+	}
+	return err
 }
 
 // defaultedInOrder sorts by name: the first LimitRange to give a default wins,

@@ -112,3 +112,45 @@ spec:
 		t.Errorf("got selector %q, want %q", got, want)
 	}
 }
+
+func TestAdmitAddsTheTolerationsThatEKSDoes(t *testing.T) {
+	const (
+		notReady    = `{key: node.kubernetes.io/not-ready, operator: Exists, effect: NoExecute, tolerationSeconds: 300}`
+		unreachable = `{key: node.kubernetes.io/unreachable, operator: Exists, effect: NoExecute, tolerationSeconds: 300}`
+		defaults    = notReady + ", " + unreachable
+		gpu         = `{key: nvidia.com/gpu, operator: Exists, effect: NoSchedule}`
+	)
+	tests := map[string]struct{ spec, class, want string }{
+		"a plain pod only outlasts a node that is down": {spec: `{containers: [{name: a}]}`, want: defaults},
+		"a pod's own patience stands": {
+			spec: `{containers: [{name: a}], tolerations: [{key: node.kubernetes.io/not-ready, operator: Exists}]}`,
+			want: `{key: node.kubernetes.io/not-ready, operator: Exists}, ` + unreachable,
+		},
+		"a pod with a GPU tolerates the taint of that name": {
+			spec: `{containers: [{name: a, resources: {limits: {nvidia.com/gpu: 1}}}]}`, want: defaults + ", " + gpu,
+		},
+		"an init container's GPU counts": {
+			spec: `{initContainers: [{name: a, resources: {limits: {nvidia.com/gpu: 1}}}], containers: [{name: b}]}`,
+			want: defaults + ", " + gpu,
+		},
+		"a RuntimeClass adds its own": {
+			spec:  `{runtimeClassName: kata, containers: [{name: a}]}`,
+			class: `{metadata: {name: kata}, handler: kata, scheduling: {tolerations: [{key: kata, operator: Exists}]}}`,
+			want:  defaults + `, {key: kata, operator: Exists}`,
+		},
+	}
+	for name, test := range tests {
+		t.Run(name, func(t *testing.T) {
+			pod := &corev1.Pod{Spec: *parse[corev1.PodSpec](t, test.spec)}
+
+			admitted, err := Admit(pod, nil, parse[nodev1.RuntimeClass](t, test.class))
+
+			if err != nil {
+				t.Fatal(err)
+			}
+			if diff := cmp.Diff(*parse[[]corev1.Toleration](t, "["+test.want+"]"), admitted.Spec.Tolerations); diff != "" {
+				t.Error(diff)
+			}
+		})
+	}
+}
