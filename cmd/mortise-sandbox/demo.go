@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"os"
-	"time"
 
 	"github.com/spf13/cobra"
 
@@ -36,7 +35,9 @@ func demoCommand() *cobra.Command {
 				return err
 			}
 			launch := func(ctx context.Context) (*sandbox.Sandbox, error) {
-				return start(ctx, sandbox.Config{Dir: dir, BootDelay: 2 * time.Second})
+				config := usualConfig()
+				config.Dir = dir
+				return start(ctx, config)
 			}
 			if err := demo.Run(command.Context(), os.Stdout, os.Args[0], cli, launch); err != nil {
 				return fmt.Errorf("%w\nThe logs are in %s/logs", err, dir)

@@ -12,11 +12,18 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/mortise-autoscaler/mortise/test/ec2emu"
 	"github.com/mortise-autoscaler/mortise/test/sandbox"
 )
 
+// usualConfig has the delays of the demo, and of up without flags.
+func usualConfig() sandbox.Config {
+	const delay = 2 * time.Second
+	return sandbox.Config{BootDelay: delay, PodStartDelay: delay, PodStopDelay: delay, Quirks: ec2emu.Quirks{ShutdownDelay: delay}}
+}
+
 func upCommand() *cobra.Command {
-	var config sandbox.Config
+	config := usualConfig()
 	var schedulerConfig string
 	command := &cobra.Command{
 		Use:   "up --dir DIR",
@@ -29,6 +36,9 @@ DIR/kubeconfig and DIR/logs, and then prints "ready".`,
 		RunE: func(command *cobra.Command, _ []string) error {
 			if config.BootDelay < 0 || config.ControllerQPS < 1 {
 				return errors.New("--boot-delay must not be negative, and --controller-qps must be at least 1")
+			}
+			if config.PodStartDelay < 0 || config.PodStopDelay < 0 || config.Quirks.ShutdownDelay <= 0 {
+				return errors.New("--pod-start-delay and --pod-stop-delay must not be negative, and --shutdown-delay must be above 0")
 			}
 			if config.MetricsPort < 0 || config.MetricsPort >= math.MaxUint16 {
 				return fmt.Errorf("--metrics-port: use a port from 1 to %d", math.MaxUint16-1)
@@ -61,7 +71,10 @@ DIR/kubeconfig and DIR/logs, and then prints "ready".`,
 	requireDir(command, &config.Dir, "the folder for the kubeconfig and the logs")
 	flags := command.Flags()
 	flags.StringVar(&config.Catalog, "catalog", "", "a CSV file of instance types (default: the built-in catalog)")
-	flags.DurationVar(&config.BootDelay, "boot-delay", 2*time.Second, "the time from an instance's launch until its node is Ready")
+	flags.DurationVar(&config.BootDelay, "boot-delay", config.BootDelay, "the time from an instance's launch until its node is Ready")
+	flags.DurationVar(&config.PodStartDelay, "pod-start-delay", config.PodStartDelay, "how long a pod runs before it is Ready")
+	flags.DurationVar(&config.PodStopDelay, "pod-stop-delay", config.PodStopDelay, "how long a deleted pod takes to stop")
+	flags.DurationVar(&config.Quirks.ShutdownDelay, "shutdown-delay", config.Quirks.ShutdownDelay, "how long an instance takes to shut down")
 	flags.IntVar(&config.ControllerQPS, "controller-qps", 200, "requests a second for each of Kubernetes' controllers; a default cluster has 20")
 	flags.IntVar(&config.MetricsPort, "metrics-port", 0, "a loopback port for the scheduler's metrics; the launcher has the next (default: none)")
 	flags.StringVar(&config.KubernetesVersion, "kubernetes-version", "", "an older version for the control plane to behave as, such as 1.34")

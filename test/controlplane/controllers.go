@@ -3,6 +3,7 @@ package controlplane
 import (
 	"context"
 	"fmt"
+	"path/filepath"
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -28,6 +29,7 @@ var controllers = []string{
 	names.JobController,
 	names.NamespaceController,
 	names.NodeLifecycleController,
+	names.PersistentVolumeAttachDetachController,
 	names.PersistentVolumeBinderController,
 	names.PersistentVolumeClaimProtectionController,
 	names.PersistentVolumeProtectionController,
@@ -55,7 +57,7 @@ func startControllers(ctx context.Context, config Config, background runner) err
 		fmt.Sprint("--kube-api-qps=", config.ControllerQPS),
 		fmt.Sprint("--kube-api-burst=", config.ControllerQPS*3/2),
 		// By default the volume controller creates this folder under /usr.
-		"--flex-volume-plugin-dir=" + config.Dir,
+		"--flex-volume-plugin-dir=" + filepath.Join(config.Dir, "flexvolume"),
 	}
 	external := config.APIServer != ""
 	if external {

@@ -125,16 +125,16 @@ func (s *Server) start(m *machine) *machine {
 		m.ReservationID = m.reservation.ID
 	}
 	s.machines, s.machineByID[m.ID] = append(s.machines, m), m
-	s.transition(m, StatePending, StateRunning)
+	s.transition(m, StatePending, StateRunning, s.config.Quirks.TransitionDelay)
 	s.notify(s.config.OnLaunch, m)
 	return m
 }
 
 // transition puts an instance in a passing state, and later in the one that it leads to.
-func (s *Server) transition(m *machine, passing, settled string) {
+func (s *Server) transition(m *machine, passing, settled string, delay time.Duration) {
 	m.State = passing
 	s.announceState(m)
-	s.later(s.config.Quirks.TransitionDelay, func() {
+	s.later(delay, func() {
 		if m.State != passing {
 			return
 		}
@@ -152,7 +152,7 @@ func (s *Server) end(m *machine, passing, settled, reason string) {
 		return
 	}
 	m.stateReason = reason
-	s.transition(m, passing, settled)
+	s.transition(m, passing, settled, s.config.Quirks.ShutdownDelay)
 	if !m.isLive() {
 		return
 	}

@@ -21,8 +21,10 @@ type Quirks struct {
 	TemplateDelay time.Duration
 	// ProfileDelay is how long an instance profile that was just given its role is unknown to EC2. Default 1s.
 	ProfileDelay time.Duration
-	// TransitionDelay is how long an instance is pending, shutting down or stopping. Default 200ms.
+	// TransitionDelay is how long an instance is pending. Default 200ms.
 	TransitionDelay time.Duration
+	// ShutdownDelay is how long an instance is shutting down or stopping. Default TransitionDelay.
+	ShutdownDelay time.Duration
 	// TerminatedListed is how long a terminated instance stays listed. Default 1h.
 	TerminatedListed time.Duration
 
@@ -55,6 +57,7 @@ func (q Quirks) withDefaults() Quirks {
 	q.InstanceDelay = cmp.Or(q.InstanceDelay, time.Second)
 	q.ProfileDelay = cmp.Or(q.ProfileDelay, time.Second)
 	q.TransitionDelay = cmp.Or(q.TransitionDelay, 200*time.Millisecond)
+	q.ShutdownDelay = cmp.Or(q.ShutdownDelay, q.TransitionDelay)
 	q.TerminatedListed = cmp.Or(q.TerminatedListed, time.Hour)
 	q.MaxOverrides = cmp.Or(q.MaxOverrides, 360)
 	return q

@@ -35,6 +35,9 @@ func Allocatable(name corev1.ResourceName, amount resource.Quantity) Fault {
 // VolumeLimit makes the node's CSINode report this many EBS attachments.
 func VolumeLimit(count int32) Fault { return func(n *node) { n.volumeLimit = count } }
 
+// LateDriver has the EBS driver register that long after the node is Ready.
+func LateDriver(delay time.Duration) Fault { return func(n *node) { n.driverDelay = delay } }
+
 // Taint has the node register with one more taint, which goes that long after
 // the node is Ready. With a length of 0 it stays.
 func Taint(taint corev1.Taint, length time.Duration) Fault {

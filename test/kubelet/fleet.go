@@ -1,5 +1,5 @@
 // Package kubelet stands in for the kubelets of emulated instances, and for the
-// cloud controller and EBS driver beside them. It runs no container. What it
+// cloud controller and the EBS driver on each node. It runs no container. What it
 // knows of labels, taints and reservations comes from each instance's user data.
 package kubelet
 
@@ -46,7 +46,19 @@ type Cluster struct {
 	Version string
 }
 
+// Delays are how long things take, unless a fault or a pod's annotation says otherwise.
+type Delays struct {
+	// Boot is from an instance's launch until its Node is Ready.
+	Boot time.Duration
+	// PodStart is how long a pod runs before it is Ready, and PodStop how long it runs on once deleted.
+	PodStart, PodStop time.Duration
+}
+
 const (
+	// usualDriverDelay is from a Node's being Ready until the EBS driver registers.
+	usualDriverDelay = 500 * time.Millisecond
+	claimRetryDelay  = time.Second
+
 	workers    = 16
 	byNodeName = "nodeName"
 	retryDelay = 100 * time.Millisecond
@@ -54,10 +66,10 @@ const (
 
 // Fleet runs a kubelet for each machine that has been booted.
 type Fleet struct {
-	client    kubernetes.Interface
-	cluster   Cluster
-	bootDelay time.Duration
-	logger    klog.Logger
+	client  kubernetes.Interface
+	cluster Cluster
+	delays  Delays
+	logger  klog.Logger
 
 	podInformer, nodeInformer cache.SharedIndexInformer
 	// queue holds node names.
@@ -66,6 +78,7 @@ type Fleet struct {
 	mutex      sync.Mutex
 	nodes      map[string]*node
 	rules      []rule
+	breakages  []breakage
 	rejections []string
 	bootErrors []string
 }
@@ -75,12 +88,12 @@ type rule struct {
 	faults []Fault
 }
 
-// NewFleet returns a fleet whose nodes are Ready bootDelay after their launch.
-func NewFleet(client kubernetes.Interface, cluster Cluster, bootDelay time.Duration, logger klog.Logger) *Fleet {
+// NewFleet returns a fleet with no machine.
+func NewFleet(client kubernetes.Interface, cluster Cluster, delays Delays, logger klog.Logger) *Fleet {
 	byNode := cache.Indexers{byNodeName: func(object any) ([]string, error) { return []string{object.(*corev1.Pod).Spec.NodeName}, nil }}
 	onlyBound := func(options *metav1.ListOptions) { options.FieldSelector = "spec.nodeName!=" }
 	return &Fleet{
-		client: client, cluster: cluster, bootDelay: bootDelay, logger: logger,
+		client: client, cluster: cluster, delays: delays, logger: logger,
 		podInformer:  coreinformers.NewFilteredPodInformer(client, metav1.NamespaceAll, 0, byNode, onlyBound),
 		nodeInformer: coreinformers.NewNodeInformer(client, 0, nil),
 		queue:        workqueue.NewTypedDelayingQueue[string](),
@@ -204,11 +217,14 @@ func (f *Fleet) Inject(match string, faults ...Fault) {
 	f.rules = append(f.rules, rule{match, faults})
 }
 
-// Clear makes later instances boot without faults. Those already launched keep theirs.
+// Clear makes later instances boot without faults. Those already launched keep theirs. Broken pods recover.
 func (f *Fleet) Clear() {
 	f.mutex.Lock()
 	defer f.mutex.Unlock()
-	f.rules = nil
+	f.rules, f.breakages = nil, nil
+	for name := range f.nodes {
+		f.queue.Add(name)
+	}
 }
 
 // Rejections describes each pod that a kubelet has refused to admit.

@@ -12,7 +12,6 @@ import (
 
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
-	storagev1 "k8s.io/api/storage/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/resource"
@@ -21,15 +20,12 @@ import (
 	"k8s.io/client-go/util/retry"
 	cloudproviderapi "k8s.io/cloud-provider/api"
 	nodeutil "k8s.io/component-helpers/node/util"
+	volumeutil "k8s.io/kubernetes/pkg/volume/util"
 )
 
-const (
-	ebsDriver    = "ebs.csi.aws.com"
-	ebsZoneLabel = "topology.ebs.csi.aws.com/zone"
-	// leaseInterval is longer than a kubelet's 10 s, to spare the API server, and
-	// well inside the 50 s after which a silent node counts as lost.
-	leaseInterval = 15 * time.Second
-)
+// leaseInterval is longer than a kubelet's 10 s, to spare the API server, and
+// well inside the 50 s after which a silent node counts as lost.
+const leaseInterval = 15 * time.Second
 
 // node is one machine's kubelet.
 type node struct {
@@ -45,6 +41,7 @@ type node struct {
 	volumeLimit           int32
 	bootDelay             time.Duration
 	deviceDelay           time.Duration
+	driverDelay           time.Duration
 	silent                bool
 
 	mutex     sync.Mutex
@@ -52,6 +49,7 @@ type node struct {
 	// uid is the Node's, once it is registered.
 	uid        types.UID
 	hasCSINode bool
+	hasDriver  bool
 	edits      []edit
 	pods       map[types.UID]*podState
 }
@@ -75,8 +73,8 @@ func newNode(fleet *Fleet, machine Machine) (*node, error) {
 		fleet: fleet, machine: machine, launched: time.Now(), halted: make(chan struct{}),
 		name: machine.Hostname, labels: s.labels, taints: s.taints,
 		capacity: capacity, allocatable: allocatable, volumeLimit: volumeLimit(machine),
-		bootDelay: fleet.bootDelay,
-		pods:      map[types.UID]*podState{},
+		bootDelay: fleet.delays.Boot, driverDelay: usualDriverDelay,
+		pods: map[types.UID]*podState{},
 	}
 	n.edits = []edit{{apply: n.initializeFromCloud}}
 	return n, nil
@@ -124,7 +122,9 @@ func (n *node) register(ctx context.Context) error {
 	uninitialized := corev1.Taint{Key: cloudproviderapi.TaintExternalCloudProvider, Value: "true", Effect: corev1.TaintEffectNoSchedule}
 	nodes := n.fleet.client.CoreV1().Nodes()
 	object, err := nodes.Create(ctx, &corev1.Node{
-		ObjectMeta: metav1.ObjectMeta{Name: n.name, Labels: labels},
+		ObjectMeta: metav1.ObjectMeta{
+			Name: n.name, Labels: labels, Annotations: map[string]string{volumeutil.ControllerManagedAttachAnnotation: "true"},
+		},
 		Spec: corev1.NodeSpec{
 			ProviderID: "aws:///" + n.machine.Zone + "/" + n.machine.ID,
 			Taints:     append(slices.Clone(n.taints), uninitialized),
@@ -147,14 +147,14 @@ func (n *node) register(ctx context.Context) error {
 	return nil
 }
 
-// initializeFromCloud does the work of the cloud controller and the EBS driver.
+// initializeFromCloud does the work of the cloud controller.
 func (n *node) initializeFromCloud(object *corev1.Node) {
 	m := n.machine
 	maps.Copy(object.Labels, map[string]string{
 		corev1.LabelInstanceTypeStable: m.Type.Name, corev1.LabelInstanceType: m.Type.Name,
 		corev1.LabelTopologyRegion: m.Region, corev1.LabelFailureDomainBetaRegion: m.Region,
 		corev1.LabelTopologyZone: m.Zone, corev1.LabelFailureDomainBetaZone: m.Zone,
-		"topology.k8s.aws/zone-id": m.ZoneID, ebsZoneLabel: m.Zone,
+		"topology.k8s.aws/zone-id": m.ZoneID,
 	})
 	removeTaint(cloudproviderapi.TaintExternalCloudProvider)(object)
 }
@@ -197,23 +197,6 @@ func (n *node) applyEdits(ctx context.Context) error {
 
 func (n *node) ownedMeta() metav1.ObjectMeta {
 	return metav1.ObjectMeta{Name: n.name, OwnerReferences: []metav1.OwnerReference{{APIVersion: "v1", Kind: "Node", Name: n.name, UID: n.uid}}}
-}
-
-func (n *node) publishCSINode(ctx context.Context) error {
-	if n.hasCSINode {
-		return nil
-	}
-	_, err := n.fleet.client.StorageV1().CSINodes().Create(ctx, &storagev1.CSINode{
-		ObjectMeta: n.ownedMeta(),
-		Spec: storagev1.CSINodeSpec{Drivers: []storagev1.CSINodeDriver{{
-			Name: ebsDriver, NodeID: n.machine.ID, TopologyKeys: []string{ebsZoneLabel},
-			Allocatable: &storagev1.VolumeNodeResources{Count: &n.volumeLimit},
-		}}},
-	}, metav1.CreateOptions{})
-	if n.hasCSINode = err == nil || apierrors.IsAlreadyExists(err); n.hasCSINode {
-		return nil
-	}
-	return err
 }
 
 // keepLease runs beside the node's syncs, so that a crowd of pods cannot make the node look lost.
@@ -259,9 +242,10 @@ func readyCondition(ready bool) corev1.NodeCondition {
 func (n *node) reportStatus(ctx context.Context, object *corev1.Node) error {
 	var patch struct {
 		Status struct {
-			Conditions  []corev1.NodeCondition `json:"conditions,omitempty"`
-			Capacity    corev1.ResourceList    `json:"capacity,omitempty"`
-			Allocatable corev1.ResourceList    `json:"allocatable,omitempty"`
+			Conditions   []corev1.NodeCondition    `json:"conditions,omitempty"`
+			Capacity     corev1.ResourceList       `json:"capacity,omitempty"`
+			Allocatable  corev1.ResourceList       `json:"allocatable,omitempty"`
+			VolumesInUse []corev1.UniqueVolumeName `json:"volumesInUse,omitzero"`
 		} `json:"status"`
 	}
 	want := readyCondition(n.due(n.readyAt()) && !n.unhealthy)
@@ -272,7 +256,10 @@ func (n *node) reportStatus(ctx context.Context, object *corev1.Node) error {
 	if !equality.Semantic.DeepEqual(n.allocatable, object.Status.Allocatable) {
 		patch.Status.Capacity, patch.Status.Allocatable = n.capacity, n.allocatable
 	}
-	if patch.Status.Conditions == nil && patch.Status.Allocatable == nil {
+	if inUse := n.volumesInUse(); !slices.Equal(inUse, object.Status.VolumesInUse) {
+		patch.Status.VolumesInUse = inUse
+	}
+	if patch.Status.Conditions == nil && patch.Status.Allocatable == nil && patch.Status.VolumesInUse == nil {
 		return nil
 	}
 	body, err := json.Marshal(patch)

@@ -20,38 +20,15 @@ import (
 	"k8s.io/kubernetes/pkg/scheduler/framework"
 )
 
-// Annotations with which a pod says how its containers would behave. A length
-// of time is written as 30s, or as never.
-const (
-	// AnnotationReadyAfter is how long the pod runs before it is Ready.
-	AnnotationReadyAfter = "sandbox.mortise.dev/ready-after"
-	// AnnotationCompleteAfter is how long the pod runs before it succeeds.
-	AnnotationCompleteAfter = "sandbox.mortise.dev/complete-after"
-	// AnnotationStopAfter is how long the pod takes to stop. Its grace period cuts that short.
-	AnnotationStopAfter = "sandbox.mortise.dev/stop-after"
-	// AnnotationRemovesTaint is the key of a taint that the pod takes off its node once it is Ready.
-	AnnotationRemovesTaint = "sandbox.mortise.dev/removes-taint"
-)
-
-const forever = 100 * 365 * 24 * time.Hour
-
-func annotatedDuration(pod *corev1.Pod, annotation string, fallback time.Duration) time.Duration {
-	text, ok := pod.Annotations[annotation]
-	if !ok {
-		return fallback
-	}
-	if length, err := time.ParseDuration(text); err == nil {
-		return length
-	}
-	return forever
-}
-
 // podState is what the kubelet has done with a pod, which its cache may not show yet.
 type podState struct {
 	pod               *corev1.Pod
 	started, stopping time.Time
 	phase             corev1.PodPhase
+	ready, crashing   bool
+	exitCode          int32
 	refusal           refusal
+	volumes           []corev1.UniqueVolumeName
 	// reportedPhase is the phase that the API server has been told.
 	reportedPhase corev1.PodPhase
 	removedTaint  bool
@@ -60,11 +37,11 @@ type podState struct {
 
 type refusal struct{ reason, message string }
 
-func (p *podState) holdsRoom() bool { return p.phase == corev1.PodRunning && !p.gone }
+func (p *podState) holdsRoom() bool { return !podutil.IsPodPhaseTerminal(p.phase) }
 
 func (n *node) runsDevicePlugin() bool {
 	for _, state := range n.pods {
-		if state.holdsRoom() && strings.Contains(state.pod.Name, "device-plugin") {
+		if state.phase == corev1.PodRunning && strings.Contains(state.pod.Name, "device-plugin") {
 			return true
 		}
 	}
@@ -92,14 +69,14 @@ func (n *node) syncPods(ctx context.Context, object *corev1.Node) error {
 	slices.SortFunc(arrivals, func(a, b *corev1.Pod) int { return a.CreationTimestamp.Compare(b.CreationTimestamp.Time) })
 	errs := []error{n.admit(ctx, object, arrivals)}
 	for _, state := range n.pods {
-		if err := n.syncPod(ctx, state); err != nil && !apierrors.IsNotFound(err) {
+		if err := n.syncPod(ctx, state, object); err != nil && !apierrors.IsNotFound(err) {
 			errs = append(errs, fmt.Errorf("pod %s: %w", state.pod.Name, err))
 		}
 	}
 	return errors.Join(errs...)
 }
 
-// admit starts the arrivals that fit beside the pods already here, and fails the others.
+// admit accepts the arrivals that fit beside the pods already here, and fails the others.
 func (n *node) admit(ctx context.Context, object *corev1.Node, arrivals []*corev1.Pod) error {
 	if len(arrivals) == 0 {
 		return nil
@@ -127,7 +104,7 @@ func (n *node) admit(ctx context.Context, object *corev1.Node, arrivals []*corev
 			state.refusal = n.refuse(pod, info)
 		}
 		if state.refusal.reason == "" {
-			state.phase = corev1.PodRunning
+			state.phase = corev1.PodPending
 			info.AddPod(pod)
 		} else {
 			state.phase = corev1.PodFailed
@@ -160,28 +137,48 @@ func (n *node) refuse(pod *corev1.Pod, info *framework.NodeInfo) refusal {
 	return refusal{}
 }
 
-func (n *node) syncPod(ctx context.Context, state *podState) error {
+func (n *node) syncPod(ctx context.Context, state *podState, object *corev1.Node) error {
 	pod := state.pod
-	if state.gone {
-		return nil
+	switch {
+	case !state.holdsRoom():
+	case pod.DeletionTimestamp != nil:
+		n.stop(state)
+	case state.phase == corev1.PodPending:
+		mounted, err := n.mount(ctx, state, object)
+		if err != nil {
+			return err
+		}
+		if !mounted {
+			break
+		}
+		state.phase, state.started = corev1.PodRunning, time.Now()
+		fallthrough
+	default:
+		n.run(state)
 	}
-	if pod.DeletionTimestamp != nil {
-		return n.stop(ctx, state)
-	}
-	if state.phase == corev1.PodRunning && n.due(state.started.Add(annotatedDuration(pod, AnnotationCompleteAfter, forever))) {
-		state.phase = corev1.PodSucceeded
-	}
-	ready := state.phase == corev1.PodRunning && !n.unhealthy && n.due(state.started.Add(annotatedDuration(pod, AnnotationReadyAfter, 0)))
-	if key := pod.Annotations[AnnotationRemovesTaint]; key != "" && ready && !state.removedTaint {
+	if key := pod.Annotations[AnnotationRemovesTaint]; key != "" && state.ready && !state.removedTaint {
 		state.removedTaint = true
 		n.edits = append(n.edits, edit{apply: removeTaint(key)})
 		n.fleet.queue.Add(n.name)
 	}
+	if err := n.reportPod(ctx, state); err != nil || pod.DeletionTimestamp == nil || state.holdsRoom() || state.gone {
+		return err
+	}
+	err := n.fleet.client.CoreV1().Pods(pod.Namespace).Delete(ctx, pod.Name, metav1.DeleteOptions{
+		GracePeriodSeconds: new(int64(0)),
+		Preconditions:      metav1.NewUIDPreconditions(string(pod.UID)),
+	})
+	state.gone = err == nil
+	return err
+}
+
+func (n *node) reportPod(ctx context.Context, state *podState) error {
+	pod := state.pod
 	// While the cache is behind our last write, its readiness says nothing.
-	if state.phase == state.reportedPhase && (pod.Status.Phase != state.phase || podutil.IsPodReady(pod) == ready) {
+	if state.phase == state.reportedPhase && (pod.Status.Phase != state.phase || podutil.IsPodReady(pod) == state.ready) {
 		return nil
 	}
-	body, err := json.Marshal(statusPatch(state, ready))
+	body, err := json.Marshal(statusPatch(state))
 	if err != nil {
 		return err
 	}
@@ -192,47 +189,27 @@ func (n *node) syncPod(ctx context.Context, state *podState) error {
 	return err
 }
 
-// stop finishes a pod's deletion once its containers would have ended.
-func (n *node) stop(ctx context.Context, state *podState) error {
-	pod := state.pod
-	if state.stopping.IsZero() {
-		state.stopping = time.Now()
-	}
-	grace := time.Duration(*pod.DeletionGracePeriodSeconds) * time.Second
-	if state.holdsRoom() && !n.due(state.stopping.Add(min(annotatedDuration(pod, AnnotationStopAfter, 0), grace))) {
-		return nil
-	}
-	err := n.fleet.client.CoreV1().Pods(pod.Namespace).Delete(ctx, pod.Name, metav1.DeleteOptions{
-		GracePeriodSeconds: new(int64(0)),
-		Preconditions:      metav1.NewUIDPreconditions(string(pod.UID)),
-	})
-	state.gone = err == nil
-	return err
-}
-
 type podPatch struct {
 	// Metadata keeps the patch from a later pod of the same name.
 	Metadata metav1.ObjectMeta `json:"metadata"`
 	Status   corev1.PodStatus  `json:"status"`
 }
 
-func statusPatch(state *podState, ready bool) podPatch {
-	started, now := metav1.NewTime(state.started), metav1.Now()
+func statusPatch(state *podState) podPatch {
 	readiness := corev1.ConditionFalse
-	if ready {
+	if state.ready {
 		readiness = corev1.ConditionTrue
 	}
 	status := corev1.PodStatus{
-		Phase: state.phase, Reason: state.refusal.reason, Message: state.refusal.message, StartTime: &started,
-		Conditions: []corev1.PodCondition{{Type: corev1.PodReady, Status: readiness, LastTransitionTime: now}},
+		Phase: state.phase, Reason: state.refusal.reason, Message: state.refusal.message,
+		StartTime:  new(metav1.NewTime(state.started)),
+		Conditions: []corev1.PodCondition{{Type: corev1.PodReady, Status: readiness, LastTransitionTime: metav1.Now()}},
 	}
-	if state.phase != corev1.PodFailed {
-		containerState := corev1.ContainerState{Running: &corev1.ContainerStateRunning{StartedAt: started}}
-		if state.phase == corev1.PodSucceeded {
-			containerState = corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{Reason: "Completed", StartedAt: started, FinishedAt: now}}
-		}
+	if state.refusal.reason == "" {
 		for _, container := range state.pod.Spec.Containers {
-			status.ContainerStatuses = append(status.ContainerStatuses, corev1.ContainerStatus{Name: container.Name, Image: container.Image, Ready: ready, State: containerState})
+			status.ContainerStatuses = append(status.ContainerStatuses, corev1.ContainerStatus{
+				Name: container.Name, Image: container.Image, Ready: state.ready, State: state.containerState(),
+			})
 		}
 	}
 	return podPatch{Metadata: metav1.ObjectMeta{UID: state.pod.UID}, Status: status}

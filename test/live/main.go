@@ -27,6 +27,9 @@ func main() {
 	bin := flag.String("bin", "bin", "the folder with Mortise's programs")
 	flag.StringVar(&config.Dir, "dir", "bin/live", "the folder for the kubeconfig and the logs")
 	flag.DurationVar(&config.BootDelay, "boot-delay", 2*time.Second, "the time from an instance's launch until its node is Ready")
+	flag.DurationVar(&config.PodStartDelay, "pod-start-delay", 10*time.Second, "how long a pod runs before it is Ready")
+	flag.DurationVar(&config.PodStopDelay, "pod-stop-delay", 10*time.Second, "how long a deleted pod takes to stop")
+	flag.DurationVar(&config.Quirks.ShutdownDelay, "shutdown-delay", 10*time.Second, "how long an instance takes to shut down")
 	flag.IntVar(&config.ControllerQPS, "controller-qps", 200, "requests a second for each of Kubernetes' controllers")
 	flag.Parse()
 	config.Programs = sandbox.Programs{

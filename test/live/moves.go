@@ -15,7 +15,6 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
-	"github.com/mortise-autoscaler/mortise/test/kubelet"
 	"github.com/mortise-autoscaler/mortise/test/sandbox"
 	"github.com/mortise-autoscaler/mortise/test/scenario"
 )
@@ -160,7 +159,7 @@ func (c *moveCase) roll(ctx context.Context) error {
 	scenario.Require(c.pool, corev1.LabelInstanceTypeStable, "m6i.xlarge")
 	var deployments []*appsv1.Deployment
 	for i := range 10 {
-		deployment := scenario.Deployment(fmt.Sprint("service-", i), 20, []string{"1", "500m"}[i%2], "1Gi", scenario.Annotated(kubelet.AnnotationReadyAfter, "1s"))
+		deployment := scenario.Deployment(fmt.Sprint("service-", i), 20, []string{"1", "500m"}[i%2], "1Gi")
 		deployments = append(deployments, deployment)
 		pdb := &policyv1.PodDisruptionBudget{
 			ObjectMeta: deployment.ObjectMeta,

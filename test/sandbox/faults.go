@@ -12,6 +12,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/kubernetes/pkg/util/taints"
 
 	"github.com/mortise-autoscaler/mortise/test/ec2emu"
@@ -55,11 +56,25 @@ var faults = []fault{
 			delay, err := time.ParseDuration(args[0])
 			return kubelet.LateGPU(delay), err
 		})},
+	{"late-driver", "MATCH DURATION", "the EBS driver registers on new nodes so long after they are Ready",
+		onNewNodes(func(args []string) (kubelet.Fault, error) {
+			delay, err := time.ParseDuration(args[0])
+			return kubelet.LateDriver(delay), err
+		})},
 	{"late-label", "MATCH KEY VALUE DURATION", "new nodes get a label so long after they are Ready",
 		onNewNodes(func(args []string) (kubelet.Fault, error) {
 			delay, err := time.ParseDuration(args[2])
 			return kubelet.LateLabel(args[0], args[1], delay), err
 		})},
+	{"break-new-pods", "NAMESPACE SELECTOR", "matching pods that start from now on are not Ready until clear", breakPodsFault},
+}
+
+func breakPodsFault(s *Sandbox, args []string) error {
+	selector, err := labels.Parse(args[1])
+	if err == nil {
+		s.Kubelets.BreakNewPods(args[0], selector)
+	}
+	return err
 }
 
 func restartFault(s *Sandbox, args []string) error {

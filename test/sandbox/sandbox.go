@@ -21,6 +21,7 @@ import (
 	"k8s.io/klog/v2/textlogger"
 
 	"github.com/mortise-autoscaler/mortise/internal/instance"
+	"github.com/mortise-autoscaler/mortise/test/ebsdriver"
 	"github.com/mortise-autoscaler/mortise/test/ec2emu"
 	"github.com/mortise-autoscaler/mortise/test/kubelet"
 )
@@ -38,7 +39,10 @@ type Config struct {
 	Catalog string
 	// BootDelay is the time from an instance's launch until its Node is Ready.
 	BootDelay time.Duration
-	// Quirks are the emulator's.
+	// PodStartDelay is how long a pod runs before it is Ready, and PodStopDelay how long it runs on once deleted.
+	// Neither holds for a DaemonSet's pods, or for a pod whose annotations say otherwise.
+	PodStartDelay, PodStopDelay time.Duration
+	// Quirks are the emulator's. They include the time that an instance takes to shut down.
 	Quirks ec2emu.Quirks
 
 	// ControllerQPS is how many requests a second each of Kubernetes' controllers
@@ -123,6 +127,9 @@ func (s *Sandbox) start(ctx context.Context) error {
 	if s.Client, err = NewClient(admin); err != nil {
 		return err
 	}
+	if err := ebsdriver.Install(ctx, s.Kube); err != nil {
+		return fmt.Errorf("installing the EBS driver: %w", err)
+	}
 	if err := s.startCloud(catalog); err != nil {
 		return err
 	}
@@ -180,7 +187,7 @@ func (s *Sandbox) claimDir() error {
 	return errors.Join(sweep(), os.Mkdir(stateDir(dir), 0o700))
 }
 
-// startCloud starts the emulator, and a kubelet for each instance that it launches.
+// startCloud starts the emulator, the EBS driver, and a kubelet for each instance that is launched.
 func (s *Sandbox) startCloud(catalog []instance.Type) error {
 	served, err := s.Kube.Discovery().ServerVersion()
 	if err != nil {
@@ -192,9 +199,12 @@ func (s *Sandbox) startCloud(catalog []instance.Type) error {
 		return err
 	}
 	cluster := kubelet.Cluster{Name: ClusterName, Endpoint: s.Config.Host, CA: s.Config.CAData, Version: "v" + version + ".0"}
-	s.Kubelets = kubelet.NewFleet(s.Kube, cluster, s.config.BootDelay, textlogger.NewLogger(textlogger.NewConfig(textlogger.Output(log))))
+	delays := kubelet.Delays{Boot: s.config.BootDelay, PodStart: s.config.PodStartDelay, PodStop: s.config.PodStopDelay}
+	logger := textlogger.NewLogger(textlogger.NewConfig(textlogger.Output(log)))
+	s.Kubelets = kubelet.NewFleet(s.Kube, cluster, delays, logger)
 	ctx, cancel := context.WithCancel(context.Background())
 	var running sync.WaitGroup
+	running.Go(func() { ebsdriver.Run(ctx, s.Kube, logger) })
 	running.Go(func() {
 		if err := s.Kubelets.Run(ctx); err != nil {
 			s.fail(fmt.Errorf("running the kubelets: %w", err))

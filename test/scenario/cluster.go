@@ -20,7 +20,8 @@ import (
 
 // Options say how a test's sandbox differs from the usual one.
 type Options struct {
-	// Config may be left empty: the harness fills in Dir and Programs, and nodes boot in 300 ms.
+	// Config may be left empty: the harness fills in Dir and Programs. Nodes then boot in 300 ms, and it takes
+	// a second for a pod to start, for a pod to stop, and for an instance to shut down. A negative delay is none.
 	sandbox.Config
 	// NoScheduler and NoLauncher leave a program out, for a test that plays its part.
 	NoScheduler, NoLauncher bool
@@ -64,6 +65,9 @@ func Start(t *testing.T, options Options) *Cluster {
 		config.Dir = filepath.Join(keep, t.Name())
 	}
 	config.BootDelay = cmp.Or(config.BootDelay, 300*time.Millisecond)
+	config.PodStartDelay = cmp.Or(config.PodStartDelay, time.Second)
+	config.PodStopDelay = cmp.Or(config.PodStopDelay, time.Second)
+	config.Quirks.ShutdownDelay = cmp.Or(config.Quirks.ShutdownDelay, time.Second)
 	config.KubernetesVersion = cmp.Or(config.KubernetesVersion, os.Getenv("MORTISE_TEST_KUBERNETES"))
 	programs := &config.Programs
 	programs.APIServer = cmp.Or(programs.APIServer, os.Getenv("MORTISE_TEST_APISERVER"))

@@ -74,3 +74,42 @@ func TestTheKubeletStandInBehavesLikeAKubelet(t *testing.T) {
 		t.Errorf("The slow pod went after %s, before its grace period ended", took)
 	}
 }
+
+func TestPodsOfTheStandInStartStopAndBreak(t *testing.T) {
+	c := Start(t, Options{NoScheduler: true, NoLauncher: true})
+	c.bootUnmanaged("node", "m5.large", "us-east-1a")
+	byDefault := ScheduledBy(corev1.DefaultSchedulerName)
+	history := c.WatchPods()
+	work := Pod("work", "10m", "8Mi", byDefault, HostPath("/scratch"), Mounting("disk"))
+	work.Spec.RestartPolicy = corev1.RestartPolicyNever
+	c.Apply(work, LocalStorageClass("local"), LocalVolume("disk", "local", "node"), VolumeClaim("disk", "local"),
+		Deployment("web", 2, "10m", "8Mi", byDefault, Annotated(kubelet.AnnotationImageArch, "amd64")),
+		Deployment("arm", 1, "10m", "8Mi", byDefault, Annotated(kubelet.AnnotationImageArch, "arm64")))
+	c.AwaitReady("web", 2)
+	c.AwaitReady("work", 1)
+	c.AwaitRunning("arm", 1)
+
+	availability := c.WatchAvailability()
+	c.Must(c.Fault("break-new-pods", "default", "app=web"))
+	c.Delete(&c.Pods("web")[0], work)
+	c.Scale("web", 3)
+	c.AwaitRunning("web", 3)
+	c.Consistently("only the old pod is Ready", 2*time.Second, func() error {
+		return errors.Join(c.CheckReady("web", 1), c.CheckReady("arm", 0))
+	})
+	c.Must(c.Fault("clear"))
+	c.AwaitReady("web", 3)
+	c.Eventually("the extremes are on record", func() error {
+		least, most := availability.LeastReady("web"), availability.MostPods("web")
+		return Expect(least == 1 && most == 3, "they are %d Ready and %d pods", least, most)
+	})
+	c.Eventually("the server has ended well, and the work that was cut short has failed", func() error {
+		phases := map[string]corev1.PodPhase{}
+		for _, pod := range history.Pods() {
+			if pod.DeletionTimestamp != nil {
+				phases[pod.Labels["app"]] = pod.Status.Phase
+			}
+		}
+		return Expect(phases["web"] == corev1.PodSucceeded && phases["work"] == corev1.PodFailed, "they are %v", phases)
+	})
+}

@@ -2,6 +2,7 @@ package scenario
 
 import (
 	appsv1 "k8s.io/api/apps/v1"
+	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -87,6 +88,16 @@ func Deployment(name string, replicas int32, cpu, memory string, options ...PodO
 	return &appsv1.Deployment{
 		ObjectMeta: metav1.ObjectMeta{Name: name, Namespace: metav1.NamespaceDefault},
 		Spec:       appsv1.DeploymentSpec{Replicas: &replicas, Selector: selectApp(name), Template: Template(name, cpu, memory, options...)},
+	}
+}
+
+// Job runs so many of Template's pods at once. They end only if they are annotated to complete.
+func Job(name string, pods int32, cpu, memory string, options ...PodOption) *batchv1.Job {
+	template := Template(name, cpu, memory, options...)
+	template.Spec.RestartPolicy = corev1.RestartPolicyNever
+	return &batchv1.Job{
+		ObjectMeta: metav1.ObjectMeta{Name: name, Namespace: metav1.NamespaceDefault},
+		Spec:       batchv1.JobSpec{Parallelism: &pods, Completions: &pods, Template: template},
 	}
 }
 
