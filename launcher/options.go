@@ -10,6 +10,8 @@ import (
 	"regexp"
 	"time"
 
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	serveroptions "k8s.io/apiserver/pkg/server/options"
@@ -24,7 +26,6 @@ import (
 	logsapi "k8s.io/component-base/logs/api/v1"
 
 	"github.com/mortise-autoscaler/mortise/internal/instance"
-	"github.com/mortise-autoscaler/mortise/internal/textfile"
 	"github.com/mortise-autoscaler/mortise/launcher/internal/app"
 	"github.com/mortise-autoscaler/mortise/launcher/internal/cloud"
 )
@@ -174,7 +175,7 @@ func (o *options) givenCluster() (*cloud.Cluster, error) {
 
 // certificatesIn keeps only the certificates of a PEM file, so that a key beside them never reaches user data.
 func certificatesIn(file []byte) ([]byte, error) {
-	text, err := textfile.Decode(file)
+	text, _, err := transform.Bytes(unicode.BOMOverride(unicode.UTF8.NewDecoder()), file)
 	if err != nil {
 		return nil, err
 	}

@@ -9,7 +9,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/mortise-autoscaler/mortise/internal/textfile"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
 
 // The limits of a catalog file. EC2 sells some 1,400 types.
@@ -37,22 +38,23 @@ func ReadCatalogFile(path string) ([]Type, error) {
 
 // ReadCatalog reads a catalog in CSV, also as a spreadsheet saves it, and sorts it by name.
 func ReadCatalog(r io.Reader) ([]Type, error) {
-	data, err := io.ReadAll(io.LimitReader(r, maxCatalogBytes+1))
+	decoder := unicode.BOMOverride(unicode.UTF8.NewDecoder())
+	data, err := io.ReadAll(io.LimitReader(transform.NewReader(r, decoder), maxCatalogBytes+1))
 	if err != nil {
 		return nil, err
 	}
 	if len(data) > maxCatalogBytes {
 		return nil, fmt.Errorf("it is larger than the limit of %d MiB", maxCatalogBytes>>20)
 	}
-	if data, err = textfile.Decode(data); err != nil {
-		return nil, err
-	}
 	return parseCatalog(string(data), Builtin())
 }
 
 // parseCatalog takes the detail columns that the text lacks from known.
 func parseCatalog(text string, known []Type) ([]Type, error) {
-	reader := newCSVReader(text)
+	reader, err := readerFromHeader(text)
+	if err != nil {
+		return nil, err
+	}
 	var (
 		head      *header
 		types     []Type
@@ -95,29 +97,40 @@ func parseCatalog(text string, known []Type) ([]Type, error) {
 	return types, nil
 }
 
-// newCSVReader splits on whichever separator the header uses most.
-func newCSVReader(text string) *csv.Reader {
-	text = strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(text)
-	reader := csv.NewReader(strings.NewReader(text))
-	reader.FieldsPerRecord, reader.Comment = -1, '#'
-	for line := range strings.Lines(text) {
-		if content := strings.Trim(line, "\",;\t \n"); content == "" || isRemark(content) {
+// leastCells is how many cells a type needs. A line that names as many columns is the header.
+const leastCells = 5
+
+// readerFromHeader passes over any title, and splits on whichever separator the header uses most.
+func readerFromHeader(text string) (*csv.Reader, error) {
+	lines := strings.Split(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(text), "\n")
+	for i, line := range lines {
+		cells := trimCells(strings.FieldsFunc(strings.ToLower(line), func(r rune) bool { return strings.ContainsRune(",;\t\"", r) }))
+		if len(cells) < leastCells || isRemark(cells[0]) {
 			continue
 		}
+		// A sheet that was sorted together with its header must not lose the types above it.
+		if slices.ContainsFunc(cells, namePattern.MatchString) && slices.ContainsFunc(cells, isArch) {
+			return nil, fmt.Errorf("line %d: put the header above the types, with the columns %s", i+1, requiredColumns())
+		}
+		if len(slices.DeleteFunc(cells, func(name string) bool { return columnIndex(name) < 0 })) < leastCells {
+			continue
+		}
+		// Empty lines in place of the title keep the reader's line numbers true.
+		clear(lines[:i])
+		reader := csv.NewReader(strings.NewReader(strings.Join(lines, "\n")))
+		reader.FieldsPerRecord, reader.Comment = -1, '#'
 		for _, separator := range ";\t" {
 			if strings.Count(line, string(separator)) > strings.Count(line, string(reader.Comma)) {
 				reader.Comma = separator
 			}
 		}
-		break
+		return reader, nil
 	}
-	return reader
+	return nil, fmt.Errorf("it lists no instance type under a header: save it as CSV in UTF-8, with the columns %s", requiredColumns())
 }
 
-// isRemark recognises comments, also quoted ones, and Excel's line that names the separator.
-func isRemark(firstCell string) bool {
-	return strings.HasPrefix(firstCell, "#") || strings.HasPrefix(firstCell, "sep=")
-}
+// isRemark recognises comments, also quoted ones.
+func isRemark(firstCell string) bool { return strings.HasPrefix(firstCell, "#") }
 
 // trimCells drops the space around cells, and the empty cells that end a row.
 func trimCells(record []string) []string {
@@ -140,7 +153,7 @@ func parseHeader(record []string) (*header, error) {
 	h := &header{index: map[string]int{}, width: len(record)}
 	needed := map[group]bool{required: true}
 	for i, name := range record {
-		at := slices.IndexFunc(columns, func(c column) bool { return strings.EqualFold(c.name, name) })
+		at := columnIndex(name)
 		if at < 0 {
 			continue
 		}

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -70,6 +71,21 @@ var columns = []column{
 	{"no_cluster_group", detail, func(t *Type) cell { return flagCell{&t.NoClusterGroup} }},
 }
 
+// columnIndex returns -1 for a column of the user's own.
+func columnIndex(name string) int {
+	return slices.IndexFunc(columns, func(c column) bool { return strings.EqualFold(c.name, name) })
+}
+
+func requiredColumns() string {
+	var names []string
+	for _, c := range columns {
+		if c.group == required {
+			names = append(names, c.name)
+		}
+	}
+	return strings.Join(names, ", ")
+}
+
 // maxLabelLength bounds the cells that become label values.
 const maxLabelLength = 63
 
@@ -102,6 +118,8 @@ func (c archCell) parse(text string) error {
 	}
 	return nil
 }
+
+func isArch(text string) bool { return archCell{new(string)}.parse(text) == nil }
 
 type wordCell struct{ value *string }
 

@@ -1,6 +1,8 @@
 package manifest
 
 import (
+	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -20,9 +22,19 @@ import (
 
 // Decode fills a pointer to a struct, and returns the paths of the fields that the struct lacks.
 func (d *Document) Decode(into any) (unknownFields []string, err error) {
-	unknownFields, err = decode(d.JSON, into, true)
+	if hasHugeExponent(d.JSON) {
+		if fault := findFault(d.JSON, into); fault != nil {
+			return nil, d.Errorf("%w", fault)
+		}
+	}
+	unknown, err := strictjson.UnmarshalStrict(d.JSON, into, strictjson.DisallowUnknownFields)
 	if err != nil {
-		return nil, d.Errorf("%w", err)
+		return nil, d.Errorf("%w", cmp.Or(findFault(d.JSON, into), err))
+	}
+	for _, err := range unknown {
+		if fieldErr, ok := errors.AsType[strictjson.FieldError](err); ok {
+			unknownFields = append(unknownFields, fieldErr.FieldPath())
+		}
 	}
 	return unknownFields, nil
 }
@@ -55,48 +67,13 @@ func Suggest(object any, path string) string {
 // hugeExponent matches a number that would take the quantity parser minutes.
 var hugeExponent = regexp.MustCompile(`^"?\s*[-+]?[0-9.]*[eE][-+]?0*[1-9][0-9]{2,}\s*"?$`)
 
-func decode(data []byte, into any, strict bool) (unknownFields []string, err error) {
-	if strict && hasLongExponent(data) {
-		if fault := locate(nil, data, reflect.TypeOf(into)); fault != nil {
-			return nil, fault
-		}
-	}
-	var unknown []error
-	if strict {
-		unknown, err = strictjson.UnmarshalStrict(data, into, strictjson.DisallowUnknownFields)
-	} else {
-		err = strictjson.UnmarshalCaseSensitivePreserveInts(data, into)
-	}
-	if err != nil {
-		if fault := locate(nil, data, reflect.TypeOf(into)); fault != nil {
-			return nil, fault
-		}
-		return nil, err
-	}
-	for _, err := range unknown {
-		if fieldErr, ok := errors.AsType[strictjson.FieldError](err); ok {
-			unknownFields = append(unknownFields, fieldErr.FieldPath())
-		}
-	}
-	return unknownFields, nil
-}
-
-// hasLongExponent finds a string that is a number with an exponent of three digits or more.
-// It is a scan because a regular expression would take longer than decoding a large dump.
-func hasLongExponent(data []byte) bool {
-	isPart := func(c byte) bool { return '0' <= c && c <= '9' || strings.IndexByte(".+-eE ", c) >= 0 }
-	for i := 0; i < len(data); i++ {
-		if data[i] != '"' && data[i] != ':' {
-			continue
-		}
-		end := i + 1
-		for end < len(data) && isPart(data[end]) {
-			end++
-		}
-		if end < len(data) && end-i > 4 && strings.IndexByte("\",}\n", data[end]) >= 0 && hugeExponent.Match(data[i+1:end]) {
+// hasHugeExponent looks only at strings: a bare number has been through a float64 by now.
+func hasHugeExponent(data []byte) bool {
+	for text := range bytes.SplitSeq(data, []byte(`"`)) {
+		// The pattern alone would take as long as decoding. No letter ends a number.
+		if len(text) > len("e99") && text[len(text)-1] <= '9' && hugeExponent.Match(text) {
 			return true
 		}
-		i = end - 1
 	}
 	return false
 }
@@ -106,8 +83,10 @@ var (
 	quantityType    = reflect.TypeFor[resource.Quantity]()
 )
 
-// locate finds the first value that its Go type cannot hold. The decoder's own
+// findFault names the first value that its Go type cannot hold. The decoder's own
 // errors leave out list indexes, and for quantities the whole path.
+func findFault(data []byte, into any) error { return locate(nil, data, reflect.TypeOf(into)) }
+
 func locate(path *field.Path, data json.RawMessage, want reflect.Type) error {
 	for want.Kind() == reflect.Pointer {
 		want = want.Elem()
@@ -174,9 +153,11 @@ func complaint(data json.RawMessage, want reflect.Type, err error) string {
 	case kind == reflect.Bool:
 		return "expected true or false, found " + got
 	case kind == reflect.Int32 || kind == reflect.Int64:
-		slip := ", without quotes"
+		slip := ""
 		if data[0] != '"' {
 			slip = ", in digits alone"
+		} else if json.Valid(data[1 : len(data)-1]) {
+			slip = ", without quotes"
 		}
 		return fmt.Sprintf("expected a whole number of at most %d%s, found %s", uint64(1)<<(want.Bits()-1)-1, slip, got)
 	case kind == reflect.Slice:

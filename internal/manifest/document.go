@@ -52,7 +52,8 @@ func (d *Document) Object() string {
 
 // Errorf returns an error that names the file, the document and the object.
 func (d *Document) Errorf(format string, args ...any) error {
-	return fmt.Errorf("%s (%s): %w", d.Source, d.Object(), fmt.Errorf(format, args...))
+	err := fmt.Errorf(format, args...)
+	return fmt.Errorf("%s (%s): %w%s", d.Source, d.Object(), err, variableHint(err.Error()))
 }
 
 // Input is what some files hold.

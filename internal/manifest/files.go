@@ -10,31 +10,15 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 	"k8s.io/apimachinery/pkg/util/sets"
-
-	"github.com/mortise-autoscaler/mortise/internal/printing"
-	"github.com/mortise-autoscaler/mortise/internal/textfile"
-)
-
-// The limits of one input.
-const (
-	maxInputBytes = 1 << 30
-	// A parsed YAML document takes some thirty times its size. A List is parsed item by item.
-	maxDocumentBytes = 32 << 20
-	maxObjects       = 1_000_000
-	maxListDepth     = 5
-	// MaxPods is the most pods that an input may have or, with its workloads, stand for.
-	MaxPods = 500_000
 )
 
 // Stdin is the path that stands for standard input.
 const Stdin = "-"
-
-var (
-	errTooLarge = fmt.Errorf("the input is larger than the limit of %d GiB", maxInputBytes>>30)
-	errTooMany  = fmt.Errorf("the input has more than the limit of %s", printing.Count(maxObjects, "object"))
-)
 
 type file struct {
 	path string
@@ -48,118 +32,107 @@ func Read(paths []string, stdin io.Reader) (*Input, error) {
 	if err != nil {
 		return nil, err
 	}
+	input, used, seen := &Input{}, &usage{}, sets.New[string]()
 	var pieces []piece
-	budget := budget{bytes: maxInputBytes, aliasBytes: maxAliasBytes}
 	for _, f := range files {
-		text, err := f.read(stdin, &budget)
+		// A file named twice, or named and also in a folder, is read once.
+		if seen.Has(filepath.Clean(f.path)) {
+			continue
+		}
+		seen.Insert(filepath.Clean(f.path))
+		text, err := f.read(stdin, used)
 		if err != nil {
-			return nil, fmt.Errorf("%s: %w", f.name(), err)
+			return nil, pathError(f.name(), err)
 		}
-		if err := budget.glance(text); err != nil {
-			return nil, fmt.Errorf("%s: %w", f.name(), err)
+		if at := bytes.IndexRune(text, utf8.RuneError); at >= 0 {
+			const note = "%s:%d: bytes that are not UTF-8 are read as U+FFFD, as kubectl reads them: save the file as UTF-8"
+			input.Notes = append(input.Notes, fmt.Sprintf(note, f.name(), 1+countLines(text[:at])))
 		}
-		found, err := split(f, text, &budget)
+		found, err := split(f, text, used)
 		if err != nil {
 			return nil, err
 		}
 		pieces = append(pieces, found...)
 	}
-	input, err := parseAll(pieces)
-	if err == nil && len(input.Documents) == 0 {
+	if err := parseAll(pieces, input); err != nil {
+		return nil, err
+	}
+	if len(input.Documents) == 0 {
 		return nil, fmt.Errorf("found no Kubernetes object in %s", names(paths))
 	}
-	return input, err
-}
-
-// budget is what is left of the limits.
-type budget struct {
-	bytes, aliasBytes      int64
-	objects, markers, pods int
-}
-
-// glance counts words, which refuses most inputs that are past a limit long before parsing would.
-func (b *budget) glance(text []byte) error {
-	for _, spelling := range []string{"kind: Pod\n", "kind: Pod,", `"kind": "Pod"`, `"kind":"Pod"`} {
-		b.pods += bytes.Count(text, []byte(spelling))
-	}
-	if b.pods > MaxPods {
-		return fmt.Errorf("the input has more than the limit of %s", printing.Count(MaxPods, "pod"))
-	}
-	if b.markers += bytes.Count(text, []byte("\n---")); b.markers > maxObjects {
-		return errTooMany
-	}
-	return nil
+	return input, nil
 }
 
 func list(paths []string) ([]file, error) {
 	var files []file
-	var total int64
-	seen := sets.New[string]()
-	add := func(f file, size int64) {
-		// A file named twice, or named and also in a folder, is read once.
-		if key := filepath.Clean(f.path); !seen.Has(key) {
-			seen.Insert(key)
-			files, total = append(files, f), total+size
-		}
-	}
 	for _, path := range paths {
-		if path == Stdin {
-			add(file{path: path}, 0)
+		if info, err := os.Stat(path); path == Stdin || err != nil || !info.IsDir() {
+			files = append(files, file{path: path})
 			continue
 		}
-		info, err := os.Stat(path)
+		// The trailing separator makes the walk enter a folder that is a link.
+		root := filepath.Clean(path) + string(filepath.Separator)
+		err := filepath.WalkDir(root, func(path string, entry fs.DirEntry, err error) error {
+			if err != nil {
+				return pathError(path, err)
+			}
+			hidden := path != root && strings.HasPrefix(entry.Name(), ".")
+			if hidden && entry.IsDir() {
+				return fs.SkipDir
+			}
+			if !hidden && slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(filepath.Ext(path))) {
+				// Reading it will say why a file cannot be looked at.
+				if info, err := os.Stat(path); err != nil || info.Mode().IsRegular() {
+					files = append(files, file{path: path, inFolder: true})
+				}
+			}
+			return nil
+		})
 		if err != nil {
-			return nil, pathError(path, err)
-		}
-		if !info.IsDir() {
-			add(file{path: path}, info.Size())
-		} else if err := walk(path, add); err != nil {
 			return nil, err
 		}
-	}
-	if total > maxInputBytes {
-		return nil, fmt.Errorf("%s: %w", names(paths), errTooLarge)
 	}
 	return files, nil
 }
 
-func walk(folder string, add func(file, int64)) error {
-	// The trailing separator makes the walk enter a folder that is a link.
-	root := filepath.Clean(folder) + string(filepath.Separator)
-	return filepath.WalkDir(root, func(path string, entry fs.DirEntry, err error) error {
-		switch {
-		case err != nil:
-			return pathError(path, err)
-		case path == root:
-			return nil
-		case strings.HasPrefix(entry.Name(), ".") && entry.IsDir():
-			return fs.SkipDir
-		case strings.HasPrefix(entry.Name(), "."), !slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(filepath.Ext(path))):
-			return nil
-		}
-		info, err := os.Stat(path)
+// read returns the file as UTF-8 with Unix line ends.
+func (f file) read(in io.Reader, used *usage) ([]byte, error) {
+	if f.path != Stdin {
+		opened, err := os.Open(f.path)
 		if err != nil {
-			return pathError(path, err)
+			return nil, err
 		}
-		if info.Mode().IsRegular() {
-			add(file{path: path, inFolder: true}, info.Size())
+		defer func() { _ = opened.Close() }() // Only read.
+		if info, err := opened.Stat(); err == nil && used.bytes+info.Size() > maxInputBytes {
+			return nil, errTooLarge
 		}
-		return nil
-	})
+		in = opened
+	}
+	decoder := unicode.BOMOverride(unicode.UTF8.NewDecoder())
+	text, err := io.ReadAll(io.LimitReader(transform.NewReader(in, decoder), maxInputBytes-used.bytes+1))
+	if err != nil {
+		return nil, err
+	}
+	if err := used.addFile(text); err != nil {
+		return nil, err
+	}
+	// Files joined by cat or Helm keep their byte-order marks.
+	for _, lineEnd := range []string{"\r\r\n", "\r\n", "\r", "\n\ufeff"} {
+		if bytes.Contains(text, []byte(lineEnd)) {
+			text = bytes.ReplaceAll(text, []byte(lineEnd), []byte("\n"))
+		}
+	}
+	return text, nil
 }
 
 func pathError(path string, err error) error {
 	if strings.Contains(path, "://") {
 		return fmt.Errorf("%s: URLs are not read: download the file, or pipe it to -f -", path)
 	}
-	return fmt.Errorf("%s: %w", path, withoutPath(err))
-}
-
-func withoutPath(err error) error {
 	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
-		return pathErr.Err
+		err = pathErr.Err
 	}
-	return err
+	return fmt.Errorf("%s: %w", path, err)
 }
 
 func (f file) name() string {
@@ -175,39 +148,4 @@ func names(paths []string) string {
 		all[i] = file{path: path}.name()
 	}
 	return strings.Join(all, ", ")
-}
-
-// read returns the file as UTF-8 with Unix line ends.
-func (f file) read(stdin io.Reader, budget *budget) ([]byte, error) {
-	in := stdin
-	var data bytes.Buffer
-	if f.path != Stdin {
-		opened, err := os.Open(f.path)
-		if err != nil {
-			return nil, withoutPath(err)
-		}
-		defer func() { _ = opened.Close() }() // Only read.
-		if info, err := opened.Stat(); err == nil {
-			data.Grow(int(info.Size()) + bytes.MinRead)
-		}
-		in = opened
-	}
-	size, err := data.ReadFrom(io.LimitReader(in, budget.bytes+1))
-	if err != nil {
-		return nil, withoutPath(err)
-	}
-	if budget.bytes -= size; budget.bytes < 0 {
-		return nil, errTooLarge
-	}
-	text, err := textfile.Decode(data.Bytes())
-	if err != nil {
-		return nil, err
-	}
-	// Files joined with cat keep their byte-order marks, and DOS tools end a file with Ctrl-Z.
-	for _, pair := range [][2]string{{"\r\r\n", "\n"}, {"\r\n", "\n"}, {"\r", "\n"}, {"\n\ufeff", "\n"}} {
-		if old := []byte(pair[0]); bytes.Contains(text, old) {
-			text = bytes.ReplaceAll(text, old, []byte(pair[1]))
-		}
-	}
-	return bytes.TrimSuffix(text, []byte{0x1a}), nil
 }

@@ -62,11 +62,11 @@ func FuzzList(f *testing.F) {
 		if !utf8.ValidString(text) || strings.Contains(text, "\r") {
 			return
 		}
-		pieces, _ := split(file{path: Stdin}, []byte(text), &budget{aliasBytes: maxAliasBytes}) // An error leaves none.
+		pieces, _ := split(file{path: Stdin}, []byte(text), &usage{}) // An error leaves none.
 		for _, p := range pieces {
 			var cut, whole Input
 			cutErr := p.parse(&cut)
-			if p.list = nil; p.parse(&whole) != nil {
+			if p.isJSON || p.parseYAML(&whole) != nil {
 				continue
 			}
 			if diff := cmp.Diff(contents(&whole), contents(&cut)); cutErr != nil || diff != "" {
