@@ -40,7 +40,8 @@ const (
 
 // NodeClaim conditions that the scheduler writes.
 const (
-	// ConditionUnfit is True when the node can serve none of the pods that it was bought for.
+	// ConditionUnfit is True when the node can serve none of the pods that it was bought for,
+	// and False once it has served some, after which it is never deleted as a failed launch.
 	ConditionUnfit = "Unfit"
 	// ConditionRemovable says whether the node may go, and what keeps it.
 	ConditionRemovable = "Removable"
@@ -64,6 +65,12 @@ const (
 	ReasonTaintStayed     = "TaintStayed"
 	ReasonResourceMissing = "ResourceMissing"
 	ReasonNodeRefusesPods = "NodeRefusesPods"
+)
+
+// Reasons of ConditionUnfit while it is False.
+const (
+	ReasonInService       = "InService"
+	ReasonPartlyInService = "PartlyInService"
 )
 
 // ReasonRebalanceRecommended is the one reason of ConditionInterrupted that is

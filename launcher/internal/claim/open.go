@@ -78,17 +78,21 @@ func register(node *corev1.Node, claim *v1alpha1.NodeClaim, typeLabels map[strin
 		return taint.Key == v1alpha1.TaintUnregistered || taint.Key == karpenterUnregistered
 	})
 
+	for key, value := range claim.Spec.Annotations {
+		if key != v1alpha1.AnnotationOpening {
+			metav1.SetMetaDataAnnotation(&node.ObjectMeta, key, value)
+		}
+	}
+	// A node opens once. Opening again, long past its deadline, it would be taken for a failed launch.
+	if kube.Is(claim, v1alpha1.ConditionOpened) {
+		return
+	}
 	cordon := cordonOurs
 	if node.Spec.Unschedulable {
 		cordon = cordonTheirs
 	}
 	node.Spec.Unschedulable = true
 	metav1.SetMetaDataAnnotation(&node.ObjectMeta, v1alpha1.AnnotationOpening, cordon)
-	for key, value := range claim.Spec.Annotations {
-		if key != v1alpha1.AnnotationOpening {
-			node.Annotations[key] = value
-		}
-	}
 }
 
 func uncordon(node *corev1.Node) {

@@ -52,6 +52,18 @@ func TestRegisteringAndOpening(t *testing.T) {
 	}
 }
 
+func TestANodeThatRegistersAgainDoesNotOpenAgain(t *testing.T) {
+	claim := &v1alpha1.NodeClaim{Spec: v1alpha1.NodeClaimSpec{Taints: taints("pool")}}
+	claim.Status.Conditions = []metav1.Condition{{Type: v1alpha1.ConditionOpened, Status: metav1.ConditionTrue}}
+	node := &corev1.Node{Spec: corev1.NodeSpec{Taints: taints(v1alpha1.TaintUnregistered)}}
+
+	register(node, claim, nil)
+
+	if diff := cmp.Diff(corev1.NodeSpec{Taints: taints("pool")}, node.Spec); diff != "" || isOpening(node) {
+		t.Errorf("the annotations are %v\n%s", node.Annotations, diff)
+	}
+}
+
 func TestOnlyLabelsThatEC2DecidesRuleADaemonOut(t *testing.T) {
 	node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Labels: map[string]string{corev1.LabelArchStable: "amd64"}}}
 	needing := func(keys ...string) *corev1.PodSpec {

@@ -32,8 +32,8 @@ type Try struct {
 	// Open is its node once that is open, with the node's Workloads.
 	Open      *corev1.Node
 	Workloads []*corev1.Pod
-	// Overdue is true once its time to start has run out.
-	Overdue bool
+	// Overdue is true once its time to start has run out, and InService once it has started.
+	Overdue, InService bool
 }
 
 // ImageKind names what decides an instance type's image: its architecture and its accelerator's maker.
@@ -118,7 +118,9 @@ func succeeded(b v1alpha1.Breaker, try Try) bool {
 		offered := try.Open.Status.Allocatable[b.Resource]
 		return !offered.IsZero()
 	case len(b.Owners) > 0 || b.Reason == v1alpha1.ReasonNodeRefusesPods:
-		return slices.ContainsFunc(try.Workloads, func(pod *corev1.Pod) bool { return concerns(b, seats.KeyOf(pod), nil) })
+		// No pod ever comes for headroom, which shows a node to be good by lasting.
+		return (try.Overdue && try.InService && len(try.Claim.Spec.Seats) > 0 && seatsItsPods(b, try.Claim)) ||
+			slices.ContainsFunc(try.Workloads, func(pod *corev1.Pod) bool { return concerns(b, seats.KeyOf(pod), nil) })
 	case b.Reason == v1alpha1.ReasonTaintStayed:
 		return !slices.ContainsFunc(try.Open.Spec.Taints, func(taint corev1.Taint) bool {
 			return taint.Effect != corev1.TaintEffectPreferNoSchedule &&

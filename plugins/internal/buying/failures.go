@@ -10,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/klog/v2"
 
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/breaker"
@@ -22,7 +23,9 @@ import (
 type failure struct {
 	breaker.Failure
 	node *cluster.Node
-	// blocked are the seats to give up when the node stays, for the sake of the pods that it does serve.
+	// stays is true when the node serves other pods, or has done. Only the deschedule loop may then take it away.
+	stays bool
+	// blocked are the seats to give up if it stays.
 	blocked []*cluster.Seating
 }
 
@@ -31,8 +34,8 @@ type failure struct {
 func (r *round) handleFailures(ctx context.Context, lapses []lapse) (bool, error) {
 	unfit, changed, judgeErr := r.judgeLapses(ctx, lapses)
 	var failures []failure
-	for _, found := range append(unfit, r.overdueNodes()...) {
-		if len(found.blocked) > 0 {
+	for _, found := range slices.Concat(unfit, r.overdueNodes(), r.spoiledInARow(lapses)) {
+		if found.stays = found.stays || found.node.Service() != ""; found.stays {
 			failures = append(failures, found)
 		} else {
 			judgeErr = errors.Join(judgeErr, r.markUnfit(ctx, found))
@@ -72,19 +75,15 @@ func (r *round) handleFailures(ctx context.Context, lapses []lapse) (bool, error
 // One that the filters should accept gets its seats back at once, lest it be
 // taken for empty, but not past its deadline. The others are unfit.
 func (r *round) judgeLapses(ctx context.Context, lapses []lapse) (unfit []failure, reseated bool, _ error) {
-	lapses = slices.DeleteFunc(lapses, func(l lapse) bool {
+	lapses = slices.DeleteFunc(slices.Clone(lapses), func(l lapse) bool {
 		return !l.isFailedStart || l.node.Real == nil || l.node.IsAwaited() || len(l.node.Workloads()) > 0
 	})
 	if len(lapses) == 0 {
 		return nil, false, nil
 	}
-	snapshot := r.view.Snapshot()
-	snapshot.Pools = nil
+	snapshot := r.afterDepartures(klog.FromContext(ctx))
 	for _, lost := range lapses {
-		for i := range snapshot.Nodes {
-			snapshot.Nodes[i].Closed = snapshot.Nodes[i].Info.Node().Name != lost.node.Name()
-		}
-		result, err := r.Planner.Plan(ctx, snapshot, lost.pods)
+		result, err := r.planOn(ctx, snapshot, lost.node, lost.pods...)
 		if err != nil {
 			return unfit, reseated, fmt.Errorf("judging node %s: %w", lost.node.Name(), err)
 		}
@@ -100,6 +99,15 @@ func (r *round) judgeLapses(ctx context.Context, lapses []lapse) (unfit []failur
 		reseated = true
 	}
 	return unfit, reseated, nil
+}
+
+// planOn asks which of some pods one node would take.
+func (r *round) planOn(ctx context.Context, snapshot planner.Snapshot, node *cluster.Node, pods ...*corev1.Pod) (planner.Result, error) {
+	snapshot.Pools = nil
+	for i := range snapshot.Nodes {
+		snapshot.Nodes[i].Closed = snapshot.Nodes[i].Info.Node().Name != node.Name()
+	}
+	return r.Planner.Plan(ctx, snapshot, pods)
 }
 
 func (r *round) refusalMessage(lost lapse) string {
@@ -119,19 +127,13 @@ func (r *round) refusalMessage(lost lapse) string {
 // Until a node is open, the deadline is the launcher's to enforce.
 func (r *round) overdueNodes() (overdue []failure) {
 	for _, node := range r.view.Nodes {
-		if !node.IsOpen() || (node.Claim != nil && !node.IsOverdue(r.view.Now)) {
+		if !node.IsOpen() || node.Claim == nil || !node.IsOverdue(r.view.Now) {
 			continue
 		}
 		var blocked []*cluster.Seating
 		for _, seating := range node.Seats {
-			if len(seating.Waiters) == 0 || seating.Obstacle.IsNone() || seating.Obstacle.Unopened {
-				continue
-			}
-			if node.Claim != nil && !node.IsOverdue(seating.Seat.Made) {
+			if len(seating.Waiters) > 0 && seating.Obstacle.Lasting && node.IsOnTrial(seating.Seat) {
 				blocked = append(blocked, seating)
-			} else {
-				// The node had started long before this seat was held: it has changed, not failed to start.
-				r.unseat(seating)
 			}
 		}
 		if len(blocked) > 0 {
@@ -143,7 +145,7 @@ func (r *round) overdueNodes() (overdue []failure) {
 
 func overdueFailure(node *cluster.Node, blocked []*cluster.Seating) failure {
 	obstacle := blocked[0].Obstacle
-	found := failure{node: node, Failure: breaker.Failure{
+	found := failure{node: node, blocked: blocked, Failure: breaker.Failure{
 		Claim: node.Claim, Reason: v1alpha1.ReasonTaintStayed, Resource: obstacle.Resource,
 		Message: fmt.Sprintf("after %s, node %s still %s", node.Claim.Spec.StartupTimeout, node.Name(), obstacle),
 	}}
@@ -151,9 +153,7 @@ func overdueFailure(node *cluster.Node, blocked []*cluster.Seating) failure {
 		found.Reason = v1alpha1.ReasonResourceMissing
 	}
 	servesOthers := slices.ContainsFunc(node.Seats, func(s *cluster.Seating) bool { return len(s.Waiters) > 0 && s.Obstacle.IsNone() })
-	if servesOthers || len(node.Workloads()) > 0 {
-		found.blocked = blocked
-	}
+	found.stays = servesOthers || len(node.Workloads()) > 0
 	return found
 }
 
@@ -227,7 +227,7 @@ func (r *round) giveUp(ctx context.Context, failures []failure) error {
 		for _, seating := range found.blocked {
 			r.unseat(seating)
 		}
-		if len(found.blocked) == 0 {
+		if !found.stays {
 			doomed = append(doomed, found.Claim)
 		}
 	}

@@ -65,6 +65,10 @@ type Buyer struct {
 	stalls map[bar]stall
 	// barred are the hosts that the planner accepts for a key and the scheduling cycle does not, until a time.
 	barred map[bar]time.Time
+	// heldUp are the keys whose seats were last found to wait only for other pods to go.
+	heldUp sets.Set[seats.Key]
+	// spoiled counts, for each key, the young nodes in a row that served it and then ceased to.
+	spoiled map[seats.Key]streak
 	// daemonsStopped is when a node held for its daemons last had one that was still stopping.
 	daemonsStopped map[string]time.Time
 	// noticed is when each pool was first seen in its present form.
@@ -88,7 +92,7 @@ func New(cfg Config) *Buyer {
 		Config: cfg, reporter: newReporter(cfg.Cluster, cfg.Events),
 		stalls: map[bar]stall{}, barred: map[bar]time.Time{}, daemonsStopped: map[string]time.Time{},
 		refusals: map[seats.Key]refusal{}, noticed: map[string]notice{}, statusWritten: map[string]time.Time{},
-		bufferWritten: map[types.UID]time.Time{}, shortfalls: map[string]refusal{},
+		bufferWritten: map[types.UID]time.Time{}, shortfalls: map[string]refusal{}, spoiled: map[seats.Key]streak{},
 	}
 }
 
@@ -139,7 +143,7 @@ func (r *round) lookAgainIn(wait time.Duration) { r.next = min(r.next, max(wait,
 func (r *round) run(ctx context.Context) error {
 	logger, start := klog.FromContext(ctx), time.Now()
 	r.view = r.Cluster.View(logger, r.ledger)
-	lapses := r.tendSeats()
+	lapses := r.tendSeats(ctx)
 	r.tendGangs()
 	r.recheckHeadroom()
 	r.view.Impatient, r.view.Refused = r.impatient(), sets.KeySet(r.refusals)
@@ -161,5 +165,5 @@ func (r *round) run(ctx context.Context) error {
 	if planned {
 		cancelErr = r.cancelUnneeded(ctx)
 	}
-	return errors.Join(holdErr, failureErr, planErr, cancelErr, r.storeSeats(ctx), r.updatePools(ctx), r.updateBuffers(ctx))
+	return errors.Join(holdErr, failureErr, planErr, cancelErr, r.recordService(ctx), r.storeSeats(ctx), r.updatePools(ctx), r.updateBuffers(ctx))
 }

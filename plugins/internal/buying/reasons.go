@@ -38,7 +38,9 @@ func (r *round) report() {
 	for key, held := range places {
 		i := max(0, slices.IndexFunc(held, func(p place) bool { return isNoteworthy(p.node, p.seating) }))
 		message := waitMessage(held[i].node, held[i].seating, len(held) > 1)
-		if stalled, ok := r.stalls[bar{key, held[i].node.Host}]; ok && held[i].seating.Obstacle.IsNone() {
+		if r.heldUp.Has(key) && held[i].seating.Obstacle.IsNone() {
+			message = "Has a seat, and waits for pods that are stopping or being moved to get out of its way"
+		} else if stalled, ok := r.stalls[bar{key, held[i].node.Host}]; ok && held[i].seating.Obstacle.IsNone() {
 			message = fmt.Sprintf("Has a seat on node %s, but is not bound yet: %s", held[i].node.Name(), stalled.refusal)
 		}
 		if patience := r.Cluster.Patience(held[i].seating.Waiters[0].Pod); patience > 0 && gang.Of(held[i].seating.Waiters[0].Pod) == "" {

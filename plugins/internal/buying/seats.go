@@ -40,8 +40,10 @@ type lapse struct {
 	pods []*corev1.Pod
 	// refusal is what the scheduling cycle said of one of them, if anything.
 	refusal string
-	// isFailedStart is true when the seats date from the node's time to start.
+	// isFailedStart is true when the node was on trial for the seats.
 	isFailedStart bool
+	// isSpoiled is true when the cause is a taint, or a resource that has gone.
+	isSpoiled bool
 }
 
 type stall struct {
@@ -55,7 +57,7 @@ type bar struct {
 }
 
 // tendSeats drops the seats that are filled, unwanted or stalled.
-func (r *round) tendSeats() (lapses []lapse) {
+func (r *round) tendSeats(ctx context.Context) (lapses []lapse) {
 	maps.DeleteFunc(r.stalls, func(_ bar, s stall) bool { return r.view.Now.Sub(s.at) > stallMemory })
 	hosts := map[seats.Host]bool{}
 	progress := map[seats.Key]time.Time{}
@@ -72,20 +74,25 @@ func (r *round) tendSeats() (lapses []lapse) {
 		}
 	}
 	maps.DeleteFunc(r.ledger, func(host seats.Host, _ map[seats.Key]*seats.Seat) bool { return !hosts[host] })
+	r.awaitDepartures(ctx, progress)
 
 	for _, node := range r.view.Nodes {
 		lost := lapse{node: node}
 		for _, seating := range node.Seats {
 			pods := podsOf(seating.Squeezed)
-			if refusal := r.refusalOf(seating, progress[seating.Seat.Key]); refusal != "" {
+			if refusal := r.refusalOf(node, seating, progress[seating.Seat.Key]); refusal != "" {
 				lost.refusal, pods = refusal, podsOf(seating.Waiters)
-				r.noteRefusal(node, seating.Seat.Key, refusal)
+				if seating.Obstacle.IsNone() {
+					r.noteRefusal(node, seating.Seat.Key, refusal)
+				} else {
+					lost.isSpoiled = true
+				}
 				r.unseat(seating)
 			} else {
 				r.trim(seating)
 			}
 			lost.pods = append(lost.pods, pods...)
-			lost.isFailedStart = lost.isFailedStart || (len(pods) > 0 && node.Claim != nil && !node.IsOverdue(seating.Seat.Made))
+			lost.isFailedStart = lost.isFailedStart || (len(pods) > 0 && node.IsOnTrial(seating.Seat))
 		}
 		if len(lost.pods) > 0 {
 			lapses = append(lapses, lost)
@@ -103,10 +110,16 @@ func (r *round) hasDeadline(s *cluster.Seating) bool {
 }
 
 // refusalOf says what keeps a seat's pods off it, once that has gone on for too long.
-func (r *round) refusalOf(seating *cluster.Seating, progress time.Time) string {
-	if seating.Obstacle.Lasting && len(seating.Waiters) > 0 && r.view.Now.Sub(seating.Seat.Progress) > foreignStalledAfter {
+func (r *round) refusalOf(node *cluster.Node, seating *cluster.Seating, progress time.Time) string {
+	if seating.Obstacle.Lasting && len(seating.Waiters) > 0 &&
+		(!node.IsOnTrial(seating.Seat) || r.view.Now.Sub(seating.Seat.Progress) > foreignStalledAfter) {
 		return "the node " + seating.Obstacle.String()
 	}
+	return r.stallOf(seating, progress)
+}
+
+// stallOf says why pending pods have not taken a seat that has long been open to them.
+func (r *round) stallOf(seating *cluster.Seating, progress time.Time) string {
 	if !seating.Obstacle.IsNone() {
 		return ""
 	}

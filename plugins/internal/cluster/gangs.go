@@ -117,7 +117,7 @@ func (g *Gang) ready() (count int) {
 func (g *Gang) shutSeats() {
 	for _, seating := range g.Seatings {
 		if seating.Obstacle.IsNone() {
-			seating.Obstacle = Obstacle{Unopened: true}
+			seating.Obstacle = Obstacle{Unopened: true, Gang: true}
 		}
 	}
 }

@@ -75,12 +75,13 @@ func (c *Cluster) Steady(node *corev1.Node) *corev1.Node {
 	}
 	steady := *node
 	steady.Spec.Taints = slices.DeleteFunc(slices.Clone(node.Spec.Taints), func(t corev1.Taint) bool {
-		return t.Key == corev1.TaintNodeNotReady || isStartupTaint(claim, t)
+		return t.Key == corev1.TaintNodeNotReady || IsStartupTaint(claim, t)
 	})
 	return &steady
 }
 
-func isStartupTaint(claim *v1alpha1.NodeClaim, taint corev1.Taint) bool {
+// IsStartupTaint reports whether a claim declares a taint to pass as its node starts.
+func IsStartupTaint(claim *v1alpha1.NodeClaim, taint corev1.Taint) bool {
 	return slices.ContainsFunc(claim.Spec.StartupTaints, func(t corev1.Taint) bool { return t.MatchTaint(&taint) })
 }
 

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 	corehelpers "k8s.io/component-helpers/scheduling/corev1"
@@ -82,12 +83,32 @@ func (n *Node) IsOverdue(now time.Time) bool {
 	return finite && now.After(deadline)
 }
 
+// Service returns the reason for which one of our nodes is not Unfit, or "" while it has served nobody.
+func (n *Node) Service() string {
+	// A node that is older than its claim was adopted at work.
+	if n.IsOpen() && n.Real.CreationTimestamp.Before(&n.Claim.CreationTimestamp) {
+		return v1alpha1.ReasonInService
+	}
+	if conditions := n.Claim.Status.Conditions; meta.IsStatusConditionFalse(conditions, v1alpha1.ConditionUnfit) {
+		return meta.FindStatusCondition(conditions, v1alpha1.ConditionUnfit).Reason
+	}
+	return ""
+}
+
+// IsInService reports whether one of our nodes has finished starting, so that whatever ails it now is a change.
+func (n *Node) IsInService() bool { return n.Service() == v1alpha1.ReasonInService }
+
+// IsOnTrial reports whether the loss of a seat would mean that the node has failed to start.
+func (n *Node) IsOnTrial(seat *seats.Seat) bool {
+	return n.Claim != nil && !n.IsInService() && !n.IsOverdue(seat.Made)
+}
+
 // Obstacle is what keeps a seat's pods off a node that may yet take them.
 type Obstacle struct {
-	// Unopened is also set while the seat waits for the rest of its pods' gang.
-	Unopened bool
-	Taint    *corev1.Taint
-	Resource corev1.ResourceName
+	// Unopened is also set, with Gang, while the seat waits only for the rest of its pods' gang.
+	Unopened, Gang bool
+	Taint          *corev1.Taint
+	Resource       corev1.ResourceName
 	// Lasting is true when the obstacle is no part of starting, so that plans see it too.
 	Lasting bool
 }
@@ -131,7 +152,8 @@ func (n *Node) obstacleTo(logger klog.Logger, seat *seats.Seat, pod *corev1.Pod)
 	for _, name := range slices.Sorted(maps.Keys(seat.Each)) {
 		offered, expected := n.Real.Status.Allocatable[name], n.Claim.Spec.Allocatable[name]
 		if seat.Each[name] > 0 && offered.IsZero() && !expected.IsZero() {
-			return Obstacle{Resource: name}
+			planned := n.Info.Node().Status.Allocatable[name]
+			return Obstacle{Resource: name, Lasting: planned.IsZero()}
 		}
 	}
 	return Obstacle{}
@@ -169,12 +191,15 @@ func (n *Node) started(awaited bool) *corev1.Node {
 	node.Labels = maps.Clone(node.Labels)
 	nodepool.AddOldSpellings(node.Labels)
 
-	node.Spec.Taints = slices.DeleteFunc(slices.Clone(node.Spec.Taints), func(t corev1.Taint) bool { return isStartupTaint(n.Claim, t) })
+	isInService := n.IsInService()
+	node.Spec.Taints = slices.DeleteFunc(slices.Clone(node.Spec.Taints), func(t corev1.Taint) bool {
+		return IsStartupTaint(n.Claim, t) || isStale(&node, t)
+	})
 	switch {
 	case !n.IsOpen():
 		node.Spec.Taints, node.Spec.Unschedulable = n.Claim.Spec.Taints, false
-	case awaited:
-		node.Spec.Taints = slices.DeleteFunc(node.Spec.Taints, func(t corev1.Taint) bool { return !isAilment(&node, t) })
+	case awaited && !isInService:
+		node.Spec.Taints = slices.DeleteFunc(node.Spec.Taints, func(t corev1.Taint) bool { return !slices.Contains(ailments, t.Key) })
 		node.Spec.Taints = append(node.Spec.Taints, n.Claim.Spec.Taints...)
 	}
 
@@ -185,26 +210,25 @@ func (n *Node) started(awaited bool) *corev1.Node {
 	node.Status.Allocatable = corev1.ResourceList{}
 	maps.Copy(node.Status.Allocatable, predicted)
 	for name, reported := range n.Real.Status.Allocatable {
-		if !reported.IsZero() {
+		// A device that the kubelet lists at zero has been there, and has lost its plugin.
+		if !reported.IsZero() || isInService {
 			node.Status.Allocatable[name] = reported
 		}
 	}
 	return &node
 }
 
-// isAilment reports whether a taint on an open node says that it has broken or
-// been cordoned, as opposed to not having finished starting.
-func isAilment(node *corev1.Node, taint corev1.Taint) bool {
-	switch taint.Key {
-	// These two linger for a moment after a node has opened.
-	case corev1.TaintNodeNotReady:
-		return !nodeutil.IsNodeReady(node)
-	case corev1.TaintNodeUnschedulable:
-		return node.Spec.Unschedulable
-	default:
-		return taint.Key == corev1.TaintNodeUnreachable || taint.Key == corev1.TaintNodeOutOfService || taint.Key == corev1.TaintNodeDiskPressure ||
-			taint.Key == corev1.TaintNodeMemoryPressure || taint.Key == corev1.TaintNodePIDPressure
-	}
+// ailments are the taints that say that an open node has broken or been cordoned, as opposed to not having finished starting.
+var ailments = []string{
+	corev1.TaintNodeNotReady, corev1.TaintNodeUnschedulable, corev1.TaintNodeUnreachable, corev1.TaintNodeOutOfService,
+	corev1.TaintNodeDiskPressure, corev1.TaintNodeMemoryPressure, corev1.TaintNodePIDPressure,
+}
+
+// isStale reports whether a taint mirrors a state that the node has left. The node
+// controller lags, and may even add one of these after the node has opened.
+func isStale(node *corev1.Node, taint corev1.Taint) bool {
+	return (taint.Key == corev1.TaintNodeNotReady && nodeutil.IsNodeReady(node)) ||
+		(taint.Key == corev1.TaintNodeUnschedulable && !node.Spec.Unschedulable)
 }
 
 func uncordoned(node *corev1.Node) *corev1.Node {

@@ -240,7 +240,7 @@ func (v *View) Launches(pool *Pool) breaker.Pool {
 		if node.Leaving {
 			continue
 		}
-		try := breaker.Try{Claim: node.Claim, Overdue: node.IsOverdue(v.Now)}
+		try := breaker.Try{Claim: node.Claim, Overdue: node.IsOverdue(v.Now), InService: node.IsInService()}
 		if node.IsOpen() {
 			try.Open, try.Workloads = node.Real, node.Workloads()
 		}

@@ -45,7 +45,7 @@ type Seat struct {
 	// wait for their seats, since taking other room could undo the plan.
 	Tied bool
 
-	// Made is when the seat was first held, or zero if that was before a restart.
+	// Made is when the seat was first held by this leader.
 	Made time.Time
 	// Filled is how many were there at the last look, and Progress when that
 	// last changed or the pods last could not come.
@@ -112,7 +112,7 @@ func (l Ledger) Restore(claim *v1alpha1.NodeClaim, now time.Time) {
 			Key: Key{Owner: stored.Owner, Shape: stored.Shape}, Host: Host{Claim: claim.Name},
 			Each: room.OfPod(stored.Requests), Count: int(stored.Count), Priority: stored.Priority,
 			// Waiting is the safe side of not knowing.
-			Tied: true, Progress: now,
+			Tied: true, Made: now, Progress: now,
 		})
 	}
 }
