@@ -16,7 +16,6 @@ import (
 	frameworkruntime "k8s.io/kubernetes/pkg/scheduler/framework/runtime"
 )
 
-// spreadName differs from upstream's because a built-in plugin's name cannot be registered again.
 const spreadName = "MortisePodTopologySpread"
 
 // spread is upstream's PodTopologySpread, blind to nodes that are leaving. Such
@@ -92,17 +91,7 @@ func DefaultSpread(profile config.KubeSchedulerProfile) []corev1.TopologySpreadC
 // SpreadWithoutLeavingNodes returns a copy of a profile that uses our
 // PodTopologySpread in place of upstream's, and registers that.
 func SpreadWithoutLeavingNodes(original config.KubeSchedulerProfile, registry frameworkruntime.Registry, facts *Facts) (config.KubeSchedulerProfile, error) {
-	profile := *original.DeepCopy()
-	p := profile.Plugins
-	for _, set := range []config.PluginSet{p.MultiPoint, p.PreFilter, p.Filter, p.PreScore, p.Score} {
-		for _, list := range [][]config.Plugin{set.Enabled, set.Disabled} {
-			for i := range list {
-				if list[i].Name == podtopologyspread.Name {
-					list[i].Name = spreadName
-				}
-			}
-		}
-	}
+	profile := renamed(original, podtopologyspread.Name, spreadName)
 	var args runtime.Object
 	for _, entry := range profile.PluginConfig {
 		if entry.Name == podtopologyspread.Name {
@@ -117,4 +106,20 @@ func SpreadWithoutLeavingNodes(original config.KubeSchedulerProfile, registry fr
 		}
 		return &spread{PodTopologySpread: upstream, facts: facts, hasDefaults: len(DefaultSpread(original)) > 0}, nil
 	})
+}
+
+// renamed returns a copy of a profile that runs another plugin wherever it ran a built-in one, whose name cannot be registered again.
+func renamed(original config.KubeSchedulerProfile, builtIn, name string) config.KubeSchedulerProfile {
+	profile := *original.DeepCopy()
+	p := profile.Plugins
+	for _, set := range []config.PluginSet{p.MultiPoint, p.PreFilter, p.Filter, p.PreScore, p.Score} {
+		for _, list := range [][]config.Plugin{set.Enabled, set.Disabled} {
+			for i := range list {
+				if list[i].Name == builtIn {
+					list[i].Name = name
+				}
+			}
+		}
+	}
+	return profile
 }

@@ -157,7 +157,7 @@ func (v *View) forPlanner(node *Node) planner.Node {
 	if node.Leaving {
 		// Left in place, a pod would count against its own successor.
 		for _, pod := range node.Workloads() {
-			if node.Claim != nil && seats.HasSuccessor(pod) && v.cluster.Serves(pod) {
+			if node.Claim != nil && (pod.DeletionTimestamp != nil || (seats.HasSuccessor(pod) && v.cluster.Serves(pod))) {
 				// The pod was just read from this node, so it is there to remove.
 				_ = info.RemovePod(v.logger, pod)
 			}
@@ -180,18 +180,17 @@ func (v *View) forPlanner(node *Node) planner.Node {
 	}
 	_, reserve := v.cluster.owed(v.Daemons, node.Info)
 	planned := planner.Node{Info: info, Reserve: reserve.List(), Headroom: node.Headroom()}
-	// Past the deadline, a driver that has not registered is not going to.
-	if node.Claim != nil && (!node.IsOpen() || !node.IsOverdue(v.Now)) {
-		planned.VolumeLimits = v.volumeLimits(node)
+	if node.Claim != nil {
+		planned.VolumeLimits, planned.Overdue = v.cluster.VolumeLimits(node.Claim), node.IsOpen() && node.IsOverdue(v.Now)
 	}
 	return planned
 }
 
-// volumeLimits returns the least attach limits of what a claim has launched or may launch.
-func (v *View) volumeLimits(node *Node) map[string]int32 {
-	if node.Type != nil {
-		return node.Type.VolumeLimits
+// VolumeLimits predicts the least attach limits of what a claim has launched or may launch.
+func (c *Cluster) VolumeLimits(claim *v1alpha1.NodeClaim) map[string]int32 {
+	class := planner.Pool{InstanceTypes: c.catalog.of(claim.Spec.NodeClass).types}
+	if launched := findType(class.InstanceTypes, claim.Status.InstanceType); launched != nil {
+		return launched.VolumeLimits
 	}
-	class := planner.Pool{InstanceTypes: v.cluster.catalog.of(node.Claim.Spec.NodeClass).types}
-	return class.LeastVolumeLimits(node.Claim.Spec.Offerings)
+	return class.LeastVolumeLimits(claim.Spec.Offerings)
 }

@@ -79,7 +79,7 @@ type Runner struct {
 // New builds the plugins. Call it before the informers start.
 func New(ctx context.Context, cfg config.KubeSchedulerProfile, users frameworkruntime.Registry, factory informers.SharedInformerFactory, options ...frameworkruntime.Option) (*Runner, error) {
 	metrics.Register()
-	r := &Runner{lister: newLister(factory)}
+	r := &Runner{lister: newLister()}
 	inTree := plugins.NewInTreeRegistry()
 	built := map[string]plugin{}
 	registry := frameworkruntime.Registry{}
@@ -109,7 +109,7 @@ func New(ctx context.Context, cfg config.KubeSchedulerProfile, users frameworkru
 		frameworkruntime.WithLogger(klog.FromContext(ctx).V(4)),
 		frameworkruntime.WithInformerFactory(factory),
 		frameworkruntime.WithSnapshotSharedLister(r.lister),
-		frameworkruntime.WithSharedCSIManager(r.lister),
+		frameworkruntime.WithSharedCSIManager(PredictedCSINodes(factory, r.lister.volumeLimits)),
 		frameworkruntime.WithWaitingPods(frameworkruntime.NewWaitingPodsMap()),
 		// A recorder without a channel drops events, which would be about nodes that do not exist.
 		frameworkruntime.WithEventRecorder(&events.FakeRecorder{}),

@@ -60,8 +60,10 @@ type Node struct {
 	Reserve corev1.ResourceList
 	// Headroom are the buffers' stand-ins that hold room here. They are not in Info.
 	Headroom []*corev1.Pod
-	// VolumeLimits stands in for a CSINode that does not exist yet.
+	// VolumeLimits hold for the CSI drivers that have not registered on the node.
+	// With them it is also taken to get every driver of the cluster, unless it is Overdue.
 	VolumeLimits map[string]int32
+	Overdue      bool
 	// Closed nodes count for spread and affinity rules, but take no pod.
 	Closed bool
 	// Leaving nodes take no pod, and are no spread domain for pods of Mortise's profile.

@@ -39,6 +39,9 @@ func TestVolumes(t *testing.T) {
 	}
 	booting := node("booting", "m5.large", "a")
 	booting.VolumeLimits = map[string]int32{ebs: 2}
+	overdue := booting
+	overdue.Overdue = true
+	mustBeInstalled := &storagev1.CSIDriver{ObjectMeta: metav1.ObjectMeta{Name: ebs}, Spec: storagev1.CSIDriverSpec{PreventPodSchedulingIfMissing: new(true)}}
 
 	runCases(t, map[string]planCase{
 		"a volume's terms are alternatives": {
@@ -78,12 +81,17 @@ func TestVolumes(t *testing.T) {
 			pools: small, nodes: []planner.Node{booting}, objects: append(claimsFor(stateful, "gp3"), storageClass("gp3", ebs)),
 			pods: stateful, placed: counts{"booting": 2}, bought: counts{"m5.large": 1},
 		},
+		"an old node keeps that limit while its driver is not there": {
+			pools: small, nodes: []planner.Node{overdue}, objects: append(claimsFor(stateful, "gp3"), storageClass("gp3", ebs)),
+			pods: stateful, placed: counts{"booting": 2}, bought: counts{"m5.large": 1},
+		},
+		"an old node is not taken to get a driver that must be installed first": {
+			pools: small, nodes: []planner.Node{overdue}, pods: db, bought: counts{"m5.large": 1},
+			objects: []runtime.Object{storageClass("gp3", ebs), unboundClaim("data", "gp3"), mustBeInstalled},
+		},
 		"a driver that must be installed first is taken to come with the node": {
 			pools: small, pods: db, bought: counts{"m5.large": 1},
-			objects: []runtime.Object{
-				storageClass("gp3", ebs), unboundClaim("data", "gp3"),
-				&storagev1.CSIDriver{ObjectMeta: metav1.ObjectMeta{Name: ebs}, Spec: storagev1.CSIDriverSpec{PreventPodSchedulingIfMissing: new(true)}},
-			},
+			objects: []runtime.Object{storageClass("gp3", ebs), unboundClaim("data", "gp3"), mustBeInstalled},
 		},
 		"a missing StorageClass stops only its own pod": {
 			pools: small, objects: []runtime.Object{unboundClaim("data", "gone")}, pods: all(db, replicas("web", 3, "1500m")),

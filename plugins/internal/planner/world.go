@@ -253,7 +253,7 @@ func (r *run) VolumeLimits(name string) (map[string]int32, bool) {
 	case n == nil:
 		return nil, true
 	case n.given != nil:
-		return n.given.VolumeLimits, n.given.VolumeLimits != nil
+		return n.given.VolumeLimits, n.given.VolumeLimits != nil && !n.given.Overdue
 	}
 	limits, room := map[string]int32{}, r.room(n.option)[len(r.space.resources):]
 	for i, driver := range r.space.drivers {

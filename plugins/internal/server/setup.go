@@ -138,6 +138,9 @@ func newScheduler(ctx context.Context, cc *appconfig.CompletedConfig, c *cluster
 	if err != nil {
 		return nil, err
 	}
+	if live, err = binding.WithPredictedVolumeLimits(live, registry, c); err != nil {
+		return nil, err
+	}
 	return scheduler.New(ctx, cc.Client, cc.InformerFactory, cc.DynInformerFactory,
 		func(name string) events.EventRecorderLogger { return cc.EventBroadcaster.NewRecorder(name) },
 		scheduler.WithProfiles(live),
