@@ -7,6 +7,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/klog/v2"
 	fwk "k8s.io/kube-scheduler/framework"
@@ -63,6 +64,28 @@ func (r *round) awaitDepartures(ctx context.Context, progress map[seats.Key]time
 		}
 	}
 	r.heldUp = heldUp
+}
+
+// keepForStoppingJobs goes on keeping a Job's seats while its evicted pods stop, since it may replace a pod only once that has ended.
+func (r *round) keepForStoppingJobs() {
+	stopping := sets.Set[string]{}
+	for _, node := range r.view.Nodes {
+		if !node.Leaving {
+			continue
+		}
+		for _, pod := range node.Workloads() {
+			if owner := metav1.GetControllerOfNoCopy(pod); pod.DeletionTimestamp != nil && owner != nil && owner.Kind == "Job" {
+				stopping.Insert(seats.Owner(pod))
+			}
+		}
+	}
+	for _, node := range r.view.Nodes {
+		for _, seating := range node.Seats {
+			if seating.Kept && stopping.Has(seating.Seat.Key.Owner) {
+				seating.Seat.KeptUntil = r.view.Now.Add(successorGrace)
+			}
+		}
+	}
 }
 
 // beforeDepartures is the cluster with the pods of leaving nodes where they

@@ -75,6 +75,7 @@ func (r *round) tendSeats(ctx context.Context) (lapses []lapse) {
 	}
 	maps.DeleteFunc(r.ledger, func(host seats.Host, _ map[seats.Key]*seats.Seat) bool { return !hosts[host] })
 	r.awaitDepartures(ctx, progress)
+	r.keepForStoppingJobs()
 
 	for _, node := range r.view.Nodes {
 		lost := lapse{node: node}
