@@ -10,8 +10,9 @@ const (
 	DisruptionDryRun = "dry-run"
 )
 
-// AnnotationSuccessorFirst on a Deployment's pod has its successor be Ready before it is
-// evicted. Its value is "true", or how long the successor may take, such as "30m".
+// AnnotationSuccessorFirst on a Deployment's pod says whether its successor must be Ready before it is evicted.
+// Its value is "false", "true", or how long the successor may take, such as "30m". Without it, a successor
+// starts first wherever the Deployment's strategy allows a surge.
 const AnnotationSuccessorFirst = "mortise.dev/successor-first"
 
 // Mortise puts these on a pod that it has released from its ReplicaSet, so that this makes a successor.
@@ -20,9 +21,28 @@ const (
 	LabelReleased = "mortise.dev/released"
 	// AnnotationReleaseTime is when that was, in RFC 3339.
 	AnnotationReleaseTime = "mortise.dev/release-time"
-	// AnnotationAwaitedReplicas is how many of the ReplicaSet's pods were Ready then, this one included.
+	// AnnotationAwaitedReplicas is how many of the Deployment's pods were Ready then, this one included.
 	AnnotationAwaitedReplicas = "mortise.dev/awaited-replicas"
 )
+
+// Mortise puts these on one pod of a workload whose move has failed, and then moves none of its pods.
+const (
+	// AnnotationLeftAloneUntil is when the workload is tried again, in RFC 3339. Remove it to try sooner.
+	AnnotationLeftAloneUntil = "mortise.dev/left-alone-until"
+	// AnnotationLeftAloneReason says what failed.
+	AnnotationLeftAloneReason = "mortise.dev/left-alone-reason"
+)
+
+// Mortise puts these on a node that is due to go, and waits for its Jobs and bare pods to end.
+const (
+	// AnnotationAwaitsJobsSince is when the wait began, in RFC 3339.
+	AnnotationAwaitsJobsSince = "mortise.dev/awaits-jobs-since"
+	// AnnotationCordonedForJobs marks the node's cordon as Mortise's own.
+	AnnotationCordonedForJobs = "mortise.dev/cordoned-for-jobs"
+)
+
+// ReasonEvictedBeforeSuccessor is of the event on a pod whose eviction leaves a gap in its service.
+const ReasonEvictedBeforeSuccessor = "EvictedBeforeSuccessor"
 
 // Disruption says when a pool's nodes may be taken away.
 type Disruption struct {

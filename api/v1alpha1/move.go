@@ -2,8 +2,8 @@ package v1alpha1
 
 import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-// Move is a decision to take some nodes away together. Their claims are deleted
-// once every pod on them has a seat on an open node. Until then it can be dropped.
+// Move is a decision to take some nodes away together. Once every pod on them has a seat on an open node, the
+// pods leave at the pace of their own rollouts, and then the claims are deleted. Until then it can be dropped.
 type Move struct {
 	// reason is why the nodes go.
 	Reason MoveReason `json:"reason"`
@@ -21,8 +21,16 @@ type Move struct {
 	// evictions counts the pods on those nodes. The move is dropped if more come.
 	// +optional
 	Evictions int32 `json:"evictions,omitempty"`
+	// evictedFirst are the Deployments, each as namespace/name, whose successors
+	// could not run beside the pods that they replace.
+	// +listType=atomic
+	// +optional
+	EvictedFirst []string `json:"evictedFirst,omitempty"`
 	// startTime is when the move was decided.
 	StartTime metav1.Time `json:"startTime"`
+	// departureTime is when its pods began to leave.
+	// +optional
+	DepartureTime *metav1.Time `json:"departureTime,omitempty"`
 }
 
 // Roll is how far the replacing of a pool's drifted, expired or retired nodes has come.
@@ -104,6 +112,10 @@ const (
 	ReasonDoNotDisrupt        = "DoNotDisrupt"
 	ReasonPodDisruptionBudget = "PodDisruptionBudget"
 	ReasonUnmovablePod        = "UnmovablePod"
+	ReasonOnlyReplica         = "OnlyReplica"
+	ReasonWorkloadNotReady    = "WorkloadNotReady"
+	ReasonLocalData           = "LocalData"
+	ReasonWaitingForJobs      = "WaitingForJobs"
 	ReasonNotReady            = "NotReady"
 	ReasonNoRoom              = "NoRoom"
 	ReasonNotWorthMoving      = "NotWorthMoving"

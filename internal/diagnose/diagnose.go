@@ -16,6 +16,7 @@ import (
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
 	"github.com/mortise-autoscaler/mortise/internal/inventory"
 	"github.com/mortise-autoscaler/mortise/internal/printing"
+	"github.com/mortise-autoscaler/mortise/internal/workloads"
 )
 
 // The reasons of findings.
@@ -81,7 +82,7 @@ func (c Cluster) workloadsWhere(holds func(*corev1.Pod) bool) []string {
 	found := map[string]bool{}
 	for _, pod := range c.Pods {
 		if !inventory.IsPerNode(pod) && holds(pod) {
-			found[inventory.WorkloadOf(pod).String()] = true
+			found[workloads.NameOf(pod).String()] = true
 		}
 	}
 	return slices.Sorted(maps.Keys(found))

@@ -1,9 +1,9 @@
-// Package handover lets a Deployment's pod serve until its successor is Ready.
+// Package handover takes a workload's pods off leaving nodes at the pace of its own rollout.
 //
-// The pod is released: it loses the label by which its ReplicaSet counts it, and
-// keeps those by which Services and PodDisruptionBudgets select it. The ReplicaSet
-// then makes a successor. All that is known of a handover is on the released pod,
-// so any process can finish or undo it.
+// Where a successor can start first, the pod is released: it loses the label by which its
+// ReplicaSet counts it, and keeps those by which Services and PodDisruptionBudgets select it.
+// The ReplicaSet then makes a successor. All that is known of a handover is on the released
+// pod, so any process can finish or undo it. Other pods are evicted a few at a time.
 package handover
 
 import (
@@ -11,83 +11,85 @@ import (
 	"slices"
 	"time"
 
-	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/utils/ptr"
+	corelisters "k8s.io/client-go/listers/core/v1"
+	"k8s.io/klog/v2"
 
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
+	"github.com/mortise-autoscaler/mortise/internal/workloads"
 )
 
-// defaultPatience is a Deployment's default progressDeadlineSeconds.
-const defaultPatience = 10 * time.Minute
-
-// IsAsked reports whether a pod asks for a handover, even in a way that cannot be met.
+// IsAsked reports whether a pod insists on a handover, even in a way that cannot be met.
 func IsAsked(pod *corev1.Pod) bool {
 	value, isSet := pod.Annotations[v1alpha1.AnnotationSuccessorFirst]
 	return isSet && value != "false"
 }
 
-// IsDue reports whether a pod asks for a handover and has something to hand over.
-func IsDue(pod *corev1.Pod) bool { return IsAsked(pod) && isServing(pod, time.Time{}) }
-
 // IsReleased reports whether a pod's handover has begun.
 func IsReleased(pod *corev1.Pod) bool { return pod.Labels[v1alpha1.LabelReleased] != "" }
 
-// patience returns how long a pod's successor may take, and false if the annotation cannot be read.
-func patience(pod *corev1.Pod) (time.Duration, bool) {
-	value := pod.Annotations[v1alpha1.AnnotationSuccessorFirst]
-	if length, err := time.ParseDuration(value); err == nil && length > 0 {
-		return length, true
-	}
-	return defaultPatience, value == "true"
+// ReleaseTime returns when a pod was released, or the zero time.
+func ReleaseTime(pod *corev1.Pod) time.Time {
+	released, _ := time.Parse(time.RFC3339, pod.Annotations[v1alpha1.AnnotationReleaseTime])
+	return released
 }
 
-// Obstacle says why a pod that asks for a handover can have none, or returns "".
-// volumeClaim returns the PersistentVolumeClaim of a name in the pod's namespace, or nil.
-func Obstacle(pod *corev1.Pod, volumeClaim func(name string) *corev1.PersistentVolumeClaim) string {
-	if _, isReadable := patience(pod); !isReadable {
-		return fmt.Sprintf(`its value %.32q is neither "true" nor a duration such as "30m"`, pod.Annotations[v1alpha1.AnnotationSuccessorFirst])
-	}
-	if IsReleased(pod) {
+// askedPatience returns how long a pod gives its successor, or zero if it does not say.
+func askedPatience(pod *corev1.Pod) time.Duration {
+	length, _ := time.ParseDuration(pod.Annotations[v1alpha1.AnnotationSuccessorFirst])
+	return max(length, 0)
+}
+
+// Obstacle says why a pod's successor cannot start before the pod is evicted, or returns "".
+func Obstacle(pod *corev1.Pod, workload workloads.Workload, claims corelisters.PersistentVolumeClaimLister) string {
+	switch value := pod.Annotations[v1alpha1.AnnotationSuccessorFirst]; {
+	case IsReleased(pod):
 		return ""
-	}
-	if set := ReplicaSetOf(pod); set == nil || !ptr.Deref(set.Controller, false) || pod.Labels[appsv1.DefaultDeploymentUniqueLabelKey] == "" {
+	case value == "false":
+		return fmt.Sprintf(`it is annotated %s="false"`, v1alpha1.AnnotationSuccessorFirst)
+	case IsAsked(pod) && value != "true" && askedPatience(pod) == 0:
+		return fmt.Sprintf(`its value %.32q is neither "true" nor a duration such as "30m"`, value)
+	case !workload.IsDeployment:
 		return "it is not a Deployment's pod"
+	case workload.MaxSurge == 0 && !IsAsked(pod):
+		return "its Deployment's strategy allows no surge"
 	}
 	for _, volume := range pod.Spec.Volumes {
 		if volume.PersistentVolumeClaim == nil {
 			continue
 		}
-		claim := volumeClaim(volume.PersistentVolumeClaim.ClaimName)
-		if claim != nil && !slices.Contains(claim.Spec.AccessModes, corev1.ReadWriteMany) && !slices.Contains(claim.Spec.AccessModes, corev1.ReadOnlyMany) {
-			return fmt.Sprintf("only one node at a time can mount its PersistentVolumeClaim %s", claim.Name)
+		claim, err := claims.PersistentVolumeClaims(pod.Namespace).Get(volume.PersistentVolumeClaim.ClaimName)
+		if err != nil || !slices.ContainsFunc(claim.Spec.AccessModes, isShared) {
+			return "only one node at a time can mount its PersistentVolumeClaim " + volume.PersistentVolumeClaim.ClaimName
 		}
 	}
 	return ""
 }
 
-// ReplicaSetOf returns the ReplicaSet that controls a pod or that it was released from, or nil.
-func ReplicaSetOf(pod *corev1.Pod) *metav1.OwnerReference {
-	for i := range pod.OwnerReferences {
-		if owner := &pod.OwnerReferences[i]; owner.Kind == "ReplicaSet" && owner.APIVersion == "apps/v1" {
-			return owner
-		}
-	}
-	return nil
+func isShared(mode corev1.PersistentVolumeAccessMode) bool {
+	return mode == corev1.ReadWriteMany || mode == corev1.ReadOnlyMany
 }
 
-// isServing reports whether a pod is Ready and not stopping. Unless since is zero, it must have been Ready since then.
-func isServing(pod *corev1.Pod, since time.Time) bool {
-	return pod.DeletionTimestamp == nil && slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
-		return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue && (since.IsZero() || !c.LastTransitionTime.After(since))
+// LeavingTaint is on a node whose pods are leaving it.
+var LeavingTaint = corev1.Taint{Key: v1alpha1.TaintLeaving, Effect: corev1.TaintEffectNoSchedule}
+
+// ToleratesLeaving reports whether that taint would let a pod be bound.
+func ToleratesLeaving(pod *corev1.Pod) bool {
+	return slices.ContainsFunc(pod.Spec.Tolerations, func(toleration corev1.Toleration) bool {
+		return toleration.ToleratesTaint(klog.Background(), &LeavingTaint, false)
 	})
 }
 
-// ControllerOf returns a pod's controller, which for a released pod is the one that it had, or nil.
-func ControllerOf(pod *corev1.Pod) *metav1.OwnerReference {
-	if IsReleased(pod) {
-		return ReplicaSetOf(pod)
+// LeftAlone says why a pod's workload is not moved, and until when, if the pod carries the mark of a failed move.
+func LeftAlone(pod *corev1.Pod, now time.Time) (why string, until time.Time) {
+	written, isMarked := pod.Annotations[v1alpha1.AnnotationLeftAloneUntil]
+	if !isMarked {
+		return "", time.Time{}
 	}
-	return metav1.GetControllerOfNoCopy(pod)
+	// A time that cannot be read is long ago.
+	if until, _ = time.Parse(time.RFC3339, written); !until.After(now) {
+		return "", time.Time{}
+	}
+	return fmt.Sprintf("%s is left alone until %s, since a move of it failed: %s", workloads.NameOf(pod),
+		until.UTC().Format(time.RFC3339), pod.Annotations[v1alpha1.AnnotationLeftAloneReason]), until
 }

@@ -45,6 +45,7 @@ func (c *Client) listers(o *Objects, namespace string) map[string]lister {
 		headroom.Kind:           listOptional(&o.Buffers, headroom.Resource, c.Config, namespace),
 		"PodGroup":              listOptional(&o.PodGroups, gang.Resource, c.Config, namespace),
 		"LimitRange":            list(&o.LimitRanges, core.LimitRanges(namespace).List),
+		"ResourceQuota":         list(&o.ResourceQuotas, core.ResourceQuotas(namespace).List),
 		"PriorityClass":         list(&o.PriorityClasses, c.Kube.SchedulingV1().PriorityClasses().List),
 		"RuntimeClass":          list(&o.RuntimeClasses, c.Kube.NodeV1().RuntimeClasses().List),
 		"PersistentVolume":      list(&o.Volumes, core.PersistentVolumes().List),

@@ -18,6 +18,7 @@ import (
 	"github.com/mortise-autoscaler/mortise/internal/printing"
 	"github.com/mortise-autoscaler/mortise/internal/schema"
 	"github.com/mortise-autoscaler/mortise/internal/spelling"
+	"github.com/mortise-autoscaler/mortise/internal/workloads"
 )
 
 // kind says how to read one kind from a document.
@@ -54,6 +55,7 @@ func (o *Objects) kinds() map[string]kind {
 		headroom.Kind:           builtIn(&o.Buffers, headroom.GroupVersion.String(), namespaced),
 		"PodGroup":              builtIn(&o.PodGroups, gang.Resource.GroupVersion().String(), namespaced),
 		"LimitRange":            builtIn(&o.LimitRanges, "v1", namespaced),
+		"ResourceQuota":         builtIn(&o.ResourceQuotas, "v1", namespaced),
 		"PriorityClass":         builtIn(&o.PriorityClasses, "scheduling.k8s.io/v1", clusterScoped),
 		"RuntimeClass":          builtIn(&o.RuntimeClasses, "node.k8s.io/v1", clusterScoped),
 		"PersistentVolume":      builtIn(&o.Volumes, "v1", clusterScoped),
@@ -235,10 +237,10 @@ func (o *Objects) noteUnknownFields(entries []entry) {
 
 // lastOfEachName sorts the entries. Of two with one name the later counts, as with kubectl apply.
 func (o *Objects) lastOfEachName(entries []entry) []entry {
-	latest := make(map[Workload]entry, len(entries))
+	latest := make(map[workloads.Name]entry, len(entries))
 	var repeated []string
 	for _, e := range entries {
-		key := Workload{Kind: e.doc.Kind, Namespace: e.object.GetNamespace(), Name: e.object.GetName()}
+		key := workloads.Name{Kind: e.doc.Kind, Namespace: e.object.GetNamespace(), Name: e.object.GetName()}
 		if earlier, taken := latest[key]; taken && e.object.GetGenerateName() == "" {
 			repeated = append(repeated, fmt.Sprintf("%s (%s and %s)", e.doc.Object(), earlier.doc.Source, e.doc.Source))
 		} else if taken {

@@ -48,6 +48,7 @@ type Objects struct {
 	PodGroups    []*coscheduling.PodGroup
 
 	LimitRanges     []*corev1.LimitRange
+	ResourceQuotas  []*corev1.ResourceQuota
 	PriorityClasses []*schedulingv1.PriorityClass
 	RuntimeClasses  []*nodev1.RuntimeClass
 

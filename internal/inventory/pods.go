@@ -2,39 +2,15 @@ package inventory
 
 import (
 	"cmp"
-	"strings"
 
-	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	quota "k8s.io/apiserver/pkg/quota/v1"
 	resourcehelper "k8s.io/component-helpers/resource"
 
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
 	"github.com/mortise-autoscaler/mortise/internal/convert"
-	"github.com/mortise-autoscaler/mortise/internal/handover"
+	"github.com/mortise-autoscaler/mortise/internal/workloads"
 )
-
-// Workload names what a user deployed.
-type Workload struct {
-	Kind, Namespace, Name string
-}
-
-// String returns a name such as "Deployment shop/web".
-func (w Workload) String() string { return w.Kind + " " + w.Namespace + "/" + w.Name }
-
-// WorkloadOf returns a pod's controller, the Deployment behind that, or the pod itself if it is bare.
-func WorkloadOf(pod *corev1.Pod) Workload {
-	owner := handover.ControllerOf(pod)
-	if owner == nil {
-		return Workload{Kind: "Pod", Namespace: pod.Namespace, Name: pod.Name}
-	}
-	if hash := cmp.Or(pod.Labels[appsv1.DefaultDeploymentUniqueLabelKey], pod.Labels[v1alpha1.LabelReleased]); owner.Kind == "ReplicaSet" && hash != "" {
-		if name, ok := strings.CutSuffix(owner.Name, "-"+hash); ok {
-			return Workload{Kind: "Deployment", Namespace: pod.Namespace, Name: name}
-		}
-	}
-	return Workload{Kind: owner.Kind, Namespace: pod.Namespace, Name: owner.Name}
-}
 
 // IsFinished reports whether a pod has ended, and so takes no room.
 func IsFinished(pod *corev1.Pod) bool {
@@ -48,7 +24,7 @@ func IsPending(pod *corev1.Pod) bool {
 
 // IsPerNode reports whether a pod comes with its node: a daemon pod or a static one.
 func IsPerNode(pod *corev1.Pod) bool {
-	kind := WorkloadOf(pod).Kind
+	kind := workloads.NameOf(pod).Kind
 	return kind == "DaemonSet" || kind == "Node"
 }
 

@@ -26,7 +26,7 @@ var (
 			"SpotInterruption", "ReservationInterruption", "ScheduledMaintenance", v1alpha1.ReasonRebalanceRecommended, v1alpha1.ReasonInstanceDied))
 
 	DrainedPods = Launcher.counter("drained_pods_total",
-		"Pods that drains evicted, or deleted at a deadline.", nodePool, oneOf("method", "evicted", "deleted"))
+		"Pods that drains evicted, or deleted at a deadline. The scheduler counts those that moves evicted before.", nodePool, oneOf("method", "evicted", "deleted"))
 	OldestDrain = Launcher.gauge("oldest_drain_age_seconds",
 		"How long the oldest drain under way has lasted, by what it waits for: the reason of the NodeClaim's Drained condition.", nodePool, reason)
 	OldestTermination = Launcher.gauge("oldest_termination_age_seconds",

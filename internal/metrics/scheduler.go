@@ -63,6 +63,8 @@ var (
 
 	MovingNodes = Scheduler.gauge("moving_nodes",
 		"Nodes that a move is taking away.", nodePool, moveReason)
+	MovedPods = Scheduler.counter("evicted_pods_total",
+		"Pods that moves evicted before their nodes' drains began.", nodePool)
 	NodeMoves = Scheduler.counter("node_moves_total",
 		"Nodes whose move has ended. The result is completed if the node is gone, and dropped if it stays.",
 		nodePool, moveReason, oneOf("result", MoveCompleted, MoveDropped))

@@ -1,4 +1,4 @@
-// Package protection reads the annotations by which users shield a pod or a node from disruption.
+// Package protection reads what shields a pod or a node from disruption: annotations, PodDisruptionBudgets and local data.
 package protection
 
 import (
@@ -14,6 +14,14 @@ var (
 	podAnnotations  = []string{v1alpha1.AnnotationDoNotDisrupt, "karpenter.sh/do-not-disrupt", "karpenter.sh/do-not-evict"}
 	nodeAnnotations = []string{v1alpha1.AnnotationDoNotDisrupt, "karpenter.sh/do-not-disrupt", "karpenter.sh/do-not-consolidate"}
 )
+
+// AnnotationSafeToEvict is Cluster Autoscaler's.
+const AnnotationSafeToEvict = "cluster-autoscaler.kubernetes.io/safe-to-evict"
+
+// OptsIn reports whether a pod gives up the protections that it would have unasked.
+func OptsIn(pod *corev1.Pod) bool {
+	return pod.Annotations[v1alpha1.AnnotationDoNotDisrupt] == "false" || pod.Annotations[AnnotationSafeToEvict] == "true"
+}
 
 // DoNotDisrupt reports whether a pod is protected now, and until when if the
 // protection has a known end. An annotation's value is "true", or a duration

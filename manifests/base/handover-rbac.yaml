@@ -1,6 +1,6 @@
-# For pods annotated mortise.dev/successor-first, which both programs release
-# from their ReplicaSets, and for the deletion cost that keeps a share on demand.
-# Without this file there is neither, and all else works.
+# For releasing a pod from its ReplicaSet so that its successor starts first, for marking a
+# workload whose move has failed, and for the deletion cost that keeps a share on demand.
+# Without this file pods are evicted a few at a time, and all else works.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -9,9 +9,6 @@ rules:
 - apiGroups: [""]
   resources: [pods]
   verbs: [patch]
-- apiGroups: [apps]
-  resources: [replicasets]
-  verbs: [get]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -39,22 +36,29 @@ spec:
   - name: by-mortise
     expression: request.userInfo.username.matches('^system:serviceaccount:.*:mortise-(scheduler|launcher)$')
   variables:
-  - name: isHandedOver
-    expression: oldObject.metadata.?annotations['mortise.dev/successor-first'].hasValue() || oldObject.metadata.?labels['mortise.dev/released'].hasValue()
-  - name: before
-    expression: oldObject.metadata.?annotations.orValue({})
-  - name: after
-    expression: object.metadata.?annotations.orValue({})
-  - name: setsDeletionCostOnly
+  - name: ownLabels
+    expression: "['pod-template-hash', 'mortise.dev/released']"
+  - name: ownAnnotations
     expression: >-
-      object.metadata.?labels == oldObject.metadata.?labels && object.metadata.?ownerReferences == oldObject.metadata.?ownerReferences &&
-      object.metadata.?finalizers == oldObject.metadata.?finalizers &&
-      variables.before.all(key, key in variables.after && variables.after[key] == variables.before[key]) &&
-      variables.after.all(key, key in variables.before || key == 'controller.kubernetes.io/pod-deletion-cost')
+      ['mortise.dev/release-time', 'mortise.dev/awaited-replicas', 'mortise.dev/left-alone-until', 'mortise.dev/left-alone-reason'] +
+      (oldObject.metadata.?annotations['controller.kubernetes.io/pod-deletion-cost'].hasValue() ? [] : ['controller.kubernetes.io/pod-deletion-cost'])
+  - name: keepsLabels
+    expression: >-
+      [object, oldObject].all(pod, pod.metadata.?labels.orValue({}).all(key,
+      key in variables.ownLabels || object.metadata.?labels[key] == oldObject.metadata.?labels[key]))
+  - name: keepsAnnotations
+    expression: >-
+      [object, oldObject].all(pod, pod.metadata.?annotations.orValue({}).all(key,
+      key in variables.ownAnnotations || object.metadata.?annotations[key] == oldObject.metadata.?annotations[key]))
+  - name: keepsOwners
+    expression: >-
+      object.metadata.?ownerReferences.orValue([]).map(owner, owner.uid) == oldObject.metadata.?ownerReferences.orValue([]).map(owner, owner.uid)
   validations:
-  - expression: object.spec == oldObject.spec && (variables.isHandedOver || variables.setsDeletionCostOnly)
+  - expression: >-
+      object.spec == oldObject.spec && object.metadata.?finalizers == oldObject.metadata.?finalizers &&
+      variables.keepsLabels && variables.keepsAnnotations && variables.keepsOwners
     reason: Forbidden
-    message: Mortise may change only the metadata of pods that are annotated mortise.dev/successor-first, and add a deletion cost to others
+    message: Mortise may change only the metadata that a handover needs, and add a deletion cost
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding

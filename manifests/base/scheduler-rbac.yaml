@@ -99,6 +99,9 @@ rules:
 - apiGroups: [""]
   resources: [nodes]
   verbs: [get, patch]
+- apiGroups: [""]
+  resources: [pods/eviction]
+  verbs: [create]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

@@ -31,8 +31,10 @@ type podState struct {
 	volumes           []corev1.UniqueVolumeName
 	// reportedPhase is the phase that the API server has been told.
 	reportedPhase corev1.PodPhase
-	removedTaint  bool
-	gone          bool
+	// reportedGeneration lags the pod's until a resize in place has been reported.
+	reportedGeneration int64
+	removedTaint       bool
+	gone               bool
 }
 
 type refusal struct{ reason, message string }
@@ -175,7 +177,8 @@ func (n *node) syncPod(ctx context.Context, state *podState, object *corev1.Node
 func (n *node) reportPod(ctx context.Context, state *podState) error {
 	pod := state.pod
 	// While the cache is behind our last write, its readiness says nothing.
-	if state.phase == state.reportedPhase && (pod.Status.Phase != state.phase || podutil.IsPodReady(pod) == state.ready) {
+	isResized := state.phase == corev1.PodRunning && pod.Generation != state.reportedGeneration && pod.DeletionTimestamp == nil
+	if state.phase == state.reportedPhase && !isResized && (pod.Status.Phase != state.phase || podutil.IsPodReady(pod) == state.ready) {
 		return nil
 	}
 	body, err := json.Marshal(statusPatch(state))
@@ -184,7 +187,7 @@ func (n *node) reportPod(ctx context.Context, state *podState) error {
 	}
 	_, err = n.fleet.client.CoreV1().Pods(pod.Namespace).Patch(ctx, pod.Name, types.StrategicMergePatchType, body, metav1.PatchOptions{}, "status")
 	if err == nil {
-		state.reportedPhase = state.phase
+		state.reportedPhase, state.reportedGeneration = state.phase, pod.Generation
 	}
 	return err
 }
@@ -209,6 +212,7 @@ func statusPatch(state *podState) podPatch {
 		for _, container := range state.pod.Spec.Containers {
 			status.ContainerStatuses = append(status.ContainerStatuses, corev1.ContainerStatus{
 				Name: container.Name, Image: container.Image, Ready: state.ready, State: state.containerState(),
+				Resources: &container.Resources, AllocatedResources: container.Resources.Requests,
 			})
 		}
 	}

@@ -38,7 +38,7 @@ func TestInterruptions(t *testing.T) {
 	pool := Require(Pool("default", "m5.large", "m6i.large"), v1alpha1.LabelCapacityType, "spot")
 	pool.Spec.Disruption.ConsolidateAfter = v1alpha1.Never
 	budget := evictionBudget("web", "web", 0)
-	c.Apply(Class("default"), pool, Deployment("web", 1, "1500m", "1Gi", withGrace(3)), budget)
+	c.Apply(Class("default"), pool, Deployment("web", 1, "1500m", "1Gi", withGrace(3), Annotated(v1alpha1.AnnotationSuccessorFirst, "false")), budget)
 	c.EC2.SendMessage("not an event")
 	c.EC2.SendMessage(`{"source":"aws.ec2","detail-type":"EC2 Spot Instance Interruption Warning","detail":{"instance-id":"i-0elsewhere"}}`)
 

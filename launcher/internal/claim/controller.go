@@ -62,9 +62,8 @@ const (
 // New returns a controller that follows the cluster.
 func New(config Config) (*Controller, error) {
 	c := &Controller{Config: config, starting: kube.NewQueue("starting"), leaving: kube.NewQueue("leaving"), waits: map[string]map[wait]time.Time{}}
-	var err error
-	c.drainer, err = drain.New(c.Cluster, c.LoadBalancerDelay, c.Enqueue)
-	return c, errors.Join(err,
+	c.drainer = drain.New(c.Cluster, c.LoadBalancerDelay)
+	return c, errors.Join(
 		kube.Watch(c.Cluster.Claims, c.claimChanged),
 		kube.Watch(c.Cluster.Nodes, c.nodeChanged),
 		kube.Watch(c.Cluster.Pods, c.podChanged),

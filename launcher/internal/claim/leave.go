@@ -119,6 +119,9 @@ func (c *Controller) drain(ctx context.Context, claim *v1alpha1.NodeClaim, node 
 	if kube.Is(claim, v1alpha1.ConditionDrained) {
 		return true, nil
 	}
+	if node != nil && kube.Condition(claim, v1alpha1.ConditionDrained).Type == "" {
+		c.drainer.WarnOfLocalData(ctx, claim, node)
+	}
 	progress := drain.Progress{Done: true, Reason: "NothingToDrain", Message: "the instance is not running as a node"}
 	instance := c.Instances.Status(claim.Status.InstanceID)
 	if node != nil && !instance.State.IsEnding() && !hasVanished(instance, node) && !kube.Is(claim, v1alpha1.ConditionLaunchFailed) {

@@ -11,10 +11,11 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	policyv1 "k8s.io/api/policy/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/klog/v2"
 
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
+	"github.com/mortise-autoscaler/mortise/internal/handover"
 	"github.com/mortise-autoscaler/mortise/launcher/internal/kube"
 )
 
@@ -60,28 +61,12 @@ type drain struct {
 	removed     map[types.UID]bool
 	detachSince time.Time
 	warnedTime  time.Time
-	// refusals is guarded by the Drainer's lock.
-	refusals map[types.UID]*refusal
+	refusals    map[types.UID]refusal
 }
 
-// New returns a drainer that calls wake with a claim's name when a budget that blocked its drain has changed.
-func New(cluster *kube.Cluster, balancerDelay time.Duration, wake func(claim string)) (*Drainer, error) {
-	d := &Drainer{cluster: cluster, balancerDelay: balancerDelay, drains: map[string]*drain{}}
-	return d, kube.Watch(cluster.Budgets, func(before, after *policyv1.PodDisruptionBudget) {
-		if before != nil && after != nil && after.Status.DisruptionsAllowed == 0 && before.Status.ObservedGeneration == after.Status.ObservedGeneration {
-			return
-		}
-		d.mu.Lock()
-		defer d.mu.Unlock()
-		for claim, state := range d.drains {
-			for _, refused := range state.refusals {
-				if refused.namespace == cmp.Or(after, before).Namespace {
-					refused.retryTime = time.Time{}
-					wake(claim)
-				}
-			}
-		}
-	})
+// New returns a drainer.
+func New(cluster *kube.Cluster, balancerDelay time.Duration) *Drainer {
+	return &Drainer{cluster: cluster, balancerDelay: balancerDelay, drains: map[string]*drain{}}
 }
 
 // Forget drops what is remembered of a claim's drain.
@@ -93,7 +78,7 @@ func (d *Drainer) Forget(claim string) {
 
 // MarkLeaving keeps new pods and load balancers away from a node, for PatchNode.
 func MarkLeaving(node *corev1.Node) {
-	kube.AddTaint(node, leavingTaint)
+	kube.AddTaint(node, handover.LeavingTaint)
 	if node.Labels == nil {
 		node.Labels = map[string]string{}
 	}
@@ -135,10 +120,7 @@ func (d *Drainer) Step(ctx context.Context, claim *v1alpha1.NodeClaim, node *cor
 	var attached []string
 	// The storage driver is a daemon, so it must stay until it has unmounted. A node that is down never will.
 	if turn >= daemons && kube.IsReady(node) {
-		var err error
-		if attached, err = d.awaitedVolumes(ctx, state, node.Name, pods, now); err != nil {
-			return Progress{}, err
-		}
+		attached = d.awaitedVolumes(state, node.Name, pods, now)
 	}
 	// Load balancers need time to stop sending to the node, and kube-proxy is a daemon too.
 	settling := d.balancerDelay - now.Sub(state.startTime)
@@ -146,7 +128,11 @@ func (d *Drainer) Step(ctx context.Context, claim *v1alpha1.NodeClaim, node *cor
 	if len(attached) > 0 || balanced {
 		turn = noWave
 	}
-	progress := d.remove(ctx, state, claim, remaining, turn, deadline)
+	progress, err := d.remove(ctx, state, claim, remaining, turn, deadline)
+	if err != nil {
+		// One workload's trouble must not put off another pod's last call.
+		klog.FromContext(ctx).Error(err, "Part of a drain's step failed and will be tried again")
+	}
 	switch {
 	case len(attached) > 0:
 		progress.Reason, progress.Message = ReasonWaitingForVolumes, fmt.Sprintf("waiting for volume %s to be detached", attached[0])
@@ -167,7 +153,7 @@ func (d *Drainer) Step(ctx context.Context, claim *v1alpha1.NodeClaim, node *cor
 }
 
 func (d *Drainer) begin(claim string, pods []*corev1.Pod) *drain {
-	state := &drain{startTime: time.Now(), present: map[types.UID]bool{}, removed: map[types.UID]bool{}, refusals: map[types.UID]*refusal{}}
+	state := &drain{startTime: time.Now(), present: map[types.UID]bool{}, removed: map[types.UID]bool{}, refusals: map[types.UID]refusal{}}
 	for _, pod := range pods {
 		state.present[pod.UID] = true
 	}
@@ -182,7 +168,7 @@ func (s *drain) remaining(pods []*corev1.Pod, claim *v1alpha1.NodeClaim, node *c
 	// Daemons have nothing to hand over on a node that never served, and cannot on one that is down.
 	withDaemons := kube.Is(claim, v1alpha1.ConditionOpened) && kube.IsReady(node)
 	remaining := slices.DeleteFunc(slices.Clone(pods), func(pod *corev1.Pod) bool {
-		return !needsDraining(pod, now) || (!s.present[pod.UID] && toleratesLeaving(pod)) || (!withDaemons && waveOf(pod) >= daemons)
+		return !needsDraining(pod, now) || (!s.present[pod.UID] && handover.ToleratesLeaving(pod)) || (!withDaemons && waveOf(pod) >= daemons)
 	})
 	slices.SortFunc(remaining, func(a, b *corev1.Pod) int {
 		return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name))

@@ -1,11 +1,9 @@
 package drain
 
 import (
-	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/klog/v2"
 
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
 	"github.com/mortise-autoscaler/mortise/launcher/internal/kube"
@@ -19,7 +17,7 @@ const stuckAfter = time.Minute
 type wave int
 
 const (
-	workloads wave = iota
+	ordinaryWorkloads wave = iota
 	criticalWorkloads
 	daemons
 	criticalDaemons
@@ -27,7 +25,7 @@ const (
 )
 
 func waveOf(pod *corev1.Pod) wave {
-	turn := workloads
+	turn := ordinaryWorkloads
 	if kube.DaemonSetOf(pod) != "" {
 		turn = daemons
 	}
@@ -54,14 +52,6 @@ func needsDraining(pod *corev1.Pod, now time.Time) bool {
 
 func isFinished(pod *corev1.Pod) bool {
 	return pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
-}
-
-var leavingTaint = corev1.Taint{Key: v1alpha1.TaintLeaving, Effect: corev1.TaintEffectNoSchedule}
-
-func toleratesLeaving(pod *corev1.Pod) bool {
-	return slices.ContainsFunc(pod.Spec.Tolerations, func(toleration corev1.Toleration) bool {
-		return toleration.ToleratesTaint(klog.Background(), &leavingTaint, false)
-	})
 }
 
 func gracePeriod(pod *corev1.Pod) time.Duration {

@@ -1,14 +1,10 @@
 package drain
 
 import (
-	"context"
-	"fmt"
 	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/component-helpers/storage/ephemeral"
 )
 
@@ -16,7 +12,7 @@ import (
 const detachLimit = 2 * time.Minute
 
 // awaitedVolumes returns the volumes that are still attached though their pods have gone.
-func (d *Drainer) awaitedVolumes(ctx context.Context, state *drain, node string, pods []*corev1.Pod, now time.Time) ([]string, error) {
+func (d *Drainer) awaitedVolumes(state *drain, node string, pods []*corev1.Pod, now time.Time) []string {
 	var attached []string
 	for _, disk := range d.cluster.DisksOn(node) {
 		if volume := disk.Spec.Source.PersistentVolumeName; volume != nil {
@@ -24,28 +20,23 @@ func (d *Drainer) awaitedVolumes(ctx context.Context, state *drain, node string,
 		}
 	}
 	if len(attached) == 0 {
-		return nil, nil
+		return nil
 	}
 	if state.detachSince.IsZero() {
 		state.detachSince = now
 	}
 	if now.Sub(state.detachSince) > detachLimit {
-		return nil, nil
+		return nil
 	}
 	for _, pod := range pods {
 		for _, name := range volumeClaimsOf(pod) {
-			claim, err := d.cluster.Kube.CoreV1().PersistentVolumeClaims(pod.Namespace).Get(ctx, name, metav1.GetOptions{})
-			if apierrors.IsNotFound(err) {
-				continue
+			if claim, err := d.cluster.VolumeClaims.PersistentVolumeClaims(pod.Namespace).Get(name); err == nil {
+				attached = slices.DeleteFunc(attached, func(volume string) bool { return volume == claim.Spec.VolumeName })
 			}
-			if err != nil {
-				return nil, fmt.Errorf("reading PersistentVolumeClaim %s/%s: %w", pod.Namespace, name, err)
-			}
-			attached = slices.DeleteFunc(attached, func(volume string) bool { return volume == claim.Spec.VolumeName })
 		}
 	}
 	slices.Sort(attached)
-	return attached, nil
+	return attached
 }
 
 func volumeClaimsOf(pod *corev1.Pod) []string {

@@ -16,6 +16,7 @@ import (
 	"k8s.io/client-go/informers"
 	"k8s.io/client-go/kubernetes"
 	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
+	corelisters "k8s.io/client-go/listers/core/v1"
 	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/cache"
@@ -25,6 +26,8 @@ import (
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1/client/clientset"
 	mortiseinformers "github.com/mortise-autoscaler/mortise/api/v1alpha1/client/informers"
+	"github.com/mortise-autoscaler/mortise/internal/handover"
+	"github.com/mortise-autoscaler/mortise/internal/workloads"
 )
 
 const (
@@ -47,6 +50,11 @@ type Cluster struct {
 
 	Claims, Classes, Pools, Slices                    cache.SharedIndexInformer
 	Nodes, Pods, DaemonSets, Budgets, CSINodes, Disks cache.SharedIndexInformer
+
+	Controllers  workloads.Controllers
+	Pacer        *handover.Pacer
+	Volumes      corelisters.PersistentVolumeLister
+	VolumeClaims corelisters.PersistentVolumeClaimLister
 
 	services         cache.SharedIndexInformer
 	metadata         metadata.Interface
@@ -86,8 +94,13 @@ func New(ctx context.Context, config *rest.Config) (*Cluster, error) {
 	c.CSINodes = c.kubeInformers.Storage().V1().CSINodes().Informer()
 	c.Disks = c.kubeInformers.Storage().V1().VolumeAttachments().Informer()
 
+	c.Volumes, c.VolumeClaims = c.kubeInformers.Core().V1().PersistentVolumes().Lister(), c.kubeInformers.Core().V1().PersistentVolumeClaims().Lister()
+	c.Controllers = workloads.NewControllers(c.kubeInformers)
+
 	c.claims, c.nodes = newMutationCache(ctx, c.Claims), newMutationCache(ctx, c.Nodes)
-	return c, errors.Join(
+	var err error
+	c.Pacer, err = handover.NewPacer(c.Kube, c.kubeInformers)
+	return c, errors.Join(err,
 		index(c.Claims, byInstance, func(claim *v1alpha1.NodeClaim) string { return claim.Status.InstanceID }),
 		index(c.Claims, byClass, func(claim *v1alpha1.NodeClaim) string { return claim.Spec.NodeClass }),
 		index(c.Slices, byClass, func(slice *v1alpha1.CatalogSlice) string { return slice.Spec.NodeClass }),

@@ -117,6 +117,18 @@ spec:
                 description: move is set while the node is about to be taken away,
                   and says why.
                 properties:
+                  departureTime:
+                    description: departureTime is when its pods began to leave.
+                    format: date-time
+                    type: string
+                  evictedFirst:
+                    description: |-
+                      evictedFirst are the Deployments, each as namespace/name, whose successors
+                      could not run beside the pods that they replace.
+                    items:
+                      type: string
+                    type: array
+                    x-kubernetes-list-type: atomic
                   evictions:
                     description: evictions counts the pods on those nodes. The move
                       is dropped if more come.

@@ -3,6 +3,7 @@ package binding
 import (
 	"context"
 	"maps"
+	"slices"
 	"sync"
 
 	corev1 "k8s.io/api/core/v1"
@@ -12,6 +13,7 @@ import (
 	fwk "k8s.io/kube-scheduler/framework"
 	"k8s.io/kubernetes/pkg/scheduler/framework"
 
+	"github.com/mortise-autoscaler/mortise/internal/protection"
 	"github.com/mortise-autoscaler/mortise/internal/share"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/daemons"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/profile"
@@ -33,6 +35,8 @@ type cycle struct {
 	// nodes on which such a seat can be taken now.
 	isSeated bool
 	open     sets.Set[string]
+	// architectures, if there are any, are those that the pod keeps to.
+	architectures []string
 	// avoided is the zone that holds all the other replicas.
 	avoided string
 	// replicas counts the pod's workload, which few cycles need.
@@ -59,6 +63,7 @@ func (p *Plugin) PreFilter(ctx context.Context, state fwk.CycleState, pod *corev
 	state.Write(stateKey, c)
 
 	key, tied := p.cluster.Keys.Of(pod), false
+	c.architectures = c.board.Architectures[key]
 	for _, place := range c.board.ByKey[key] {
 		if node, err := p.handle.SnapshotSharedLister().NodeInfos().Get(place.Node); err == nil {
 			if p.facts.of(node, c.daemons).present()[key] >= place.Count {
@@ -106,12 +111,19 @@ func (p *Plugin) Filter(_ context.Context, state fwk.CycleState, pod *corev1.Pod
 	if status := closed(facts.isOpen, p.facts.isLeaving(facts)); status != nil {
 		return status
 	}
+	// Its cordon would not stop a pod that tolerates everything.
+	if protection.AwaitsJobs(facts.node) {
+		return fwk.NewStatus(fwk.UnschedulableAndUnresolvable, "node(s) are due to go once their Jobs have ended")
+	}
 	// A nominated node is tried before PreFilter's choice applies.
 	isOwnSeat := c.open.Has(node.Node().Name)
 	if len(c.open) > 0 && !isOwnSeat {
 		return fwk.NewStatus(fwk.UnschedulableAndUnresolvable, "the pod has a seat on another node")
 	}
 
+	if !isOwnSeat && len(c.architectures) > 0 && !slices.Contains(c.architectures, node.Node().Labels[corev1.LabelArchStable]) {
+		return fwk.NewStatus(fwk.UnschedulableAndUnresolvable, "node(s) have another CPU architecture than the pod that this one replaces")
+	}
 	if c.avoided != "" && c.avoided == domainOf(node.Node()) {
 		return fwk.NewStatus(fwk.UnschedulableAndUnresolvable, "node(s) are in the zone that has all the other replicas")
 	}

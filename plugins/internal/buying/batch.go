@@ -61,7 +61,7 @@ func (r *round) waitForBatch(expectsOtherPods bool) time.Duration {
 			size += len(twins)
 		}
 		// The node of an evicted pod may have two minutes to live.
-		isUrgent = isUrgent || (waiter.Demands && waiter.Evicted)
+		isUrgent = isUrgent || (waiter.Demands && r.view.Replaces(waiter.Key))
 		if controller := metav1.GetControllerOfNoCopy(waiter.Pod); waiter.Demands && controller != nil && controller.Kind == "ReplicaSet" {
 			waiting.Insert(controller.UID)
 		}

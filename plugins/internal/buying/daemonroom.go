@@ -2,15 +2,13 @@ package buying
 
 import (
 	"context"
-	"encoding/json"
-	"fmt"
 	"maps"
 	"slices"
 	"strings"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
@@ -76,29 +74,12 @@ func (r *round) awaitedDaemons(node *cluster.Node, held string) string {
 	return strings.Join(names, " ")
 }
 
-// cordon sets our cordon, or lifts it when no daemon is awaited. The
-// resourceVersion keeps it from taking over a cordon that someone has just set.
+// cordon sets our cordon, or lifts it when no daemon is awaited.
 func (r *round) cordon(ctx context.Context, node *cluster.Node, awaited string) error {
-	var patch struct {
-		Metadata struct {
-			ResourceVersion string             `json:"resourceVersion"`
-			Annotations     map[string]*string `json:"annotations"`
-		} `json:"metadata"`
-		Spec struct {
-			Unschedulable bool `json:"unschedulable"`
-		} `json:"spec"`
-	}
-	patch.Metadata.ResourceVersion = node.Real.ResourceVersion
-	patch.Metadata.Annotations = map[string]*string{v1alpha1.AnnotationAwaitedDaemons: nil}
-	if awaited != "" {
-		patch.Metadata.Annotations[v1alpha1.AnnotationAwaitedDaemons], patch.Spec.Unschedulable = &awaited, true
-	}
-	data, err := json.Marshal(patch)
-	if err == nil {
-		_, err = r.Cluster.Kube.CoreV1().Nodes().Patch(ctx, node.Name(), types.MergePatchType, data, metav1.PatchOptions{})
-	}
-	if err != nil {
-		return fmt.Errorf("holding node %s for its daemons: %w", node.Name(), err)
-	}
-	return nil
+	return r.Cluster.PatchNode(ctx, node.Real, func(node *corev1.Node) {
+		delete(node.Annotations, v1alpha1.AnnotationAwaitedDaemons)
+		if node.Spec.Unschedulable = awaited != ""; awaited != "" {
+			metav1.SetMetaDataAnnotation(&node.ObjectMeta, v1alpha1.AnnotationAwaitedDaemons, awaited)
+		}
+	})
 }

@@ -19,6 +19,7 @@ import (
 	"github.com/mortise-autoscaler/mortise/plugins/internal/cluster"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/planner"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/seats"
+	"github.com/mortise-autoscaler/mortise/plugins/internal/successors"
 )
 
 const (
@@ -51,10 +52,10 @@ func (r *round) plan(ctx context.Context) (bool, error) {
 	}
 
 	start := time.Now()
-	result, err := r.Planner.Plan(ctx, r.snapshotFor(demand), demand)
+	result, err := r.planConfined(ctx, demand)
 	if err == nil && twins.haveHope(result.Unplaced) {
 		demand = append(demand, twins.rest...)
-		result, err = r.Planner.Plan(ctx, r.snapshotFor(demand), demand)
+		result, err = r.planConfined(ctx, demand)
 	}
 	if err != nil {
 		return false, fmt.Errorf("planning %d pods: %w", len(demand), err)
@@ -85,6 +86,20 @@ func (r *round) plan(ctx context.Context) (bool, error) {
 	// The next view publishes the new seats and tells the pods.
 	r.lookAgainIn(0)
 	return true, err
+}
+
+// planConfined keeps the successors of leaving pods to the CPU architectures that they are known to run on.
+func (r *round) planConfined(ctx context.Context, demand []*corev1.Pod) (planner.Result, error) {
+	if len(r.view.Architectures) == 0 {
+		return r.Planner.Plan(ctx, r.snapshotFor(demand), demand)
+	}
+	confined, originals := make([]*corev1.Pod, len(demand)), map[*corev1.Pod]*corev1.Pod{}
+	for i, pod := range demand {
+		confined[i] = successors.Confined(pod, r.view.Architectures[r.Cluster.Keys.Of(pod)])
+		originals[confined[i]] = pod
+	}
+	result, err := r.Planner.Plan(ctx, r.snapshotFor(demand), confined)
+	return result.WithPods(originals), err
 }
 
 // noteRefusals replaces the refusals of the pods that were planned, and those of the static pools.
@@ -148,7 +163,7 @@ func (r *round) snapshotFor(demand []*corev1.Pod) planner.Snapshot {
 	}
 	for i, planned := range snapshot.Nodes {
 		node := r.view.Node(planned.Info.Node().Name)
-		snapshot.Nodes[i].Closed = closed.Has(node.Host) || r.view.IsUndecided(node, avoided)
+		snapshot.Nodes[i].Closed = planned.Closed || closed.Has(node.Host) || r.view.IsUndecided(node, avoided)
 	}
 	return snapshot
 }

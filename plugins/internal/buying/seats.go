@@ -8,7 +8,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
 	"github.com/mortise-autoscaler/mortise/internal/nodepool"
@@ -23,8 +22,7 @@ const (
 	stalledAfter = 3 * time.Second
 	// foreignStalledAfter outlasts another scheduler's longest back-off. We never hear its refusals.
 	foreignStalledAfter = 15 * time.Second
-	// successorGrace keeps a seat for a controller that is slow to replace an evicted
-	// pod: a Job backs off first, and an ordered StatefulSet takes one pod at a time.
+	// successorGrace keeps a seat for a controller that is slow to replace an evicted pod.
 	successorGrace = time.Minute
 	// stallMemory spans two lapses in a row.
 	stallMemory = 3 * foreignStalledAfter
@@ -160,7 +158,7 @@ func (r *round) unseat(seating *cluster.Seating) {
 
 func (r *round) trim(seating *cluster.Seating) {
 	seat := seating.Seat
-	if slices.ContainsFunc(seating.Waiters, isReplacedSlowly) {
+	if slices.ContainsFunc(seating.Waiters, func(waiter cluster.Waiter) bool { return waiter.KeepsSeat }) {
 		seat.KeptUntil = r.view.Now.Add(successorGrace)
 	}
 	switch {
@@ -173,11 +171,6 @@ func (r *round) trim(seating *cluster.Seating) {
 	case r.view.Now.Sub(seat.UnwantedSince) > unwantedGrace:
 		r.ledger.Shrink(seat, seating.Wanted())
 	}
-}
-
-func isReplacedSlowly(waiter cluster.Waiter) bool {
-	controller := metav1.GetControllerOfNoCopy(waiter.Pod)
-	return waiter.Evicted && (controller.Kind == "Job" || controller.Kind == "StatefulSet")
 }
 
 func podsOf(waiters []cluster.Waiter) []*corev1.Pod {

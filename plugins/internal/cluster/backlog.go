@@ -82,7 +82,7 @@ func (b *backlog) read(pod *corev1.Pod) *unboundPod {
 		isDaemon: daemons.Of(pod) != "", isOurs: pod.Spec.SchedulerName == b.cluster.SchedulerName,
 		isServed: b.cluster.Serves(pod), isNominated: pod.Status.NominatedNodeName != "",
 	}
-	if entry.isServed && !entry.isDaemon {
+	if b.cluster.Seats(pod) && !entry.isDaemon {
 		entry.key = b.cluster.Keys.Of(pod)
 	}
 	return entry

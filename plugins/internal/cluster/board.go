@@ -41,6 +41,7 @@ func (v *View) board() *seats.Board {
 	board := &seats.Board{
 		Time: v.Now, ByKey: map[seats.Key][]seats.Place{}, ByHost: map[seats.Host][]seats.Seat{},
 		Parked: make(sets.Set[types.UID], len(v.cluster.Board().Parked)), Waiting: v.failed.Difference(v.Refused), Impatient: v.Impatient,
+		Architectures: v.Architectures,
 	}
 	scouted := sets.Set[seats.Key]{}
 	for _, node := range v.Nodes {

@@ -29,6 +29,7 @@ import (
 	"github.com/mortise-autoscaler/mortise/internal/optional"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/lookahead"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/seats"
+	"github.com/mortise-autoscaler/mortise/plugins/internal/successors"
 )
 
 // Config is what a Cluster is built from.
@@ -58,6 +59,8 @@ type Cluster struct {
 	Classes *Store[*v1alpha1.EC2NodeClass]
 	Keys    seats.Keys
 	Pending *Pending
+	// Successors foresees what controllers make of the pods that are evicted.
+	Successors *successors.Predictor
 
 	own     mortiseinformers.SharedInformerFactory
 	pods    cache.Indexer
@@ -118,14 +121,14 @@ func New(cfg Config) (*Cluster, error) {
 		groups:     groups.NewInformer(),
 		priorities: cfg.Informers.Scheduling().V1().PriorityClasses().Lister(),
 	}
-	c.Pending = newPending(c.Wake, c.stir)
+	c.Pending, c.Successors = newPending(c.Wake, c.stir), successors.New(cfg.Informers)
 	c.daemons, c.backlog = &daemonTracker{cluster: c}, &backlog{cluster: c}
 	if cfg.LookAhead {
 		c.owners = lookahead.New(cfg.Informers)
 	}
 	c.board.Store(&seats.Board{})
 	c.Shunned.Store(&sets.Set[string]{})
-	if err := errors.Join(c.watch(), c.watchBuffers()); err != nil {
+	if err := errors.Join(c.watch(), c.watchBuffers(), c.watchSuccessors()); err != nil {
 		return nil, fmt.Errorf("watching the cluster: %w", err)
 	}
 	return c, nil

@@ -21,6 +21,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/mortise-autoscaler/mortise/internal/nodepool"
+	"github.com/mortise-autoscaler/mortise/plugins/internal/admission"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/daemons"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/seats"
 )
@@ -111,7 +112,7 @@ func (t *daemonTracker) build(logger klog.Logger) *daemons.Set {
 
 func (t *daemonTracker) admit(logger klog.Logger, set *appsv1.DaemonSet) *corev1.Pod {
 	template := daemons.Template(set)
-	admitted, err := t.cluster.admit(template)
+	admitted, err := admission.AdmitIn(t.cluster.Informers, template)
 	if err != nil {
 		logger.V(2).Info("Sizing a DaemonSet from its bare template", "daemonSet", klog.KObj(set), "err", err)
 	}

@@ -11,7 +11,6 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
-	nodev1 "k8s.io/api/node/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -144,19 +143,9 @@ func (c *Cluster) namespace(namespace string) headroom.Namespace {
 			if rules, _ := admission.Validate(pod, nil); len(rules) > 0 {
 				return nil, rules[0]
 			}
-			return c.admit(pod)
+			return admission.AdmitIn(c.Informers, pod)
 		},
 	}
-}
-
-// admit does to a pod what its namespace's LimitRanges and its RuntimeClass would.
-func (c *Cluster) admit(pod *corev1.Pod) (*corev1.Pod, error) {
-	limitRanges, _ := c.Informers.Core().V1().LimitRanges().Lister().LimitRanges(pod.Namespace).List(labels.Everything())
-	var runtimeClass *nodev1.RuntimeClass
-	if name := pod.Spec.RuntimeClassName; name != nil {
-		runtimeClass, _ = c.Informers.Node().V1().RuntimeClasses().Lister().Get(*name)
-	}
-	return admission.Admit(pod, limitRanges, runtimeClass)
 }
 
 // UpdateBufferStatus writes a buffer's status.

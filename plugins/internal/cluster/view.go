@@ -16,6 +16,7 @@ import (
 	"k8s.io/kubernetes/pkg/scheduler/framework"
 
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
+	"github.com/mortise-autoscaler/mortise/internal/protection"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/daemons"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/planner"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/seats"
@@ -42,6 +43,8 @@ type View struct {
 	// Buffers are sorted by namespace and name, and Gangs are by namespace/name.
 	Buffers []Buffer
 	Gangs   map[string]*Gang
+	// Architectures are as on the seats.Board.
+	Architectures map[seats.Key][]string
 	// Impatient is for the buying loop to fill before it publishes the view; see seats.Board.
 	Impatient sets.Set[types.UID]
 	// Refused is for it to fill too: the keys for whose pods the last plan found no node.
@@ -60,7 +63,8 @@ type View struct {
 func (c *Cluster) View(logger klog.Logger, ledger seats.Ledger) *View {
 	v := &View{
 		Now: time.Now(), Supply: Supply{c.nodeChanges.Load(), c.setupChanges.Load()}, Daemons: c.Daemons(logger), Gangs: map[string]*Gang{},
-		cluster: c, logger: logger, byName: map[string]*Node{}, failed: sets.Set[seats.Key]{},
+		Architectures: map[seats.Key][]string{},
+		cluster:       c, logger: logger, byName: map[string]*Node{}, failed: sets.Set[seats.Key]{},
 	}
 	// In this order a pod that binds meanwhile is in the dump, or still among the unbound, or both.
 	captured := c.Pending.copy()
@@ -70,7 +74,7 @@ func (c *Cluster) View(logger klog.Logger, ledger seats.Ledger) *View {
 	v.readNodes(dump, ledger)
 	v.readPools()
 	c.Pending.keepOnly(c.backlog.uids, v.Now)
-	pending := v.pendingPods(captured, dump.AssumedPods)
+	pending := v.pendingPods(ledger, captured, dump.AssumedPods)
 	v.seat(ledger, append(pending, slices.Concat(v.displacedPods(), v.foreseenPods(pending, ledger), v.readBuffers())...))
 	v.readGangs()
 	return v
@@ -157,7 +161,7 @@ func (v *View) forPlanner(node *Node) planner.Node {
 	if node.Leaving {
 		// Left in place, a pod would count against its own successor.
 		for _, pod := range node.Workloads() {
-			if node.Claim != nil && (pod.DeletionTimestamp != nil || (seats.HasSuccessor(pod) && v.cluster.Serves(pod))) {
+			if node.Claim != nil && (pod.DeletionTimestamp != nil || (seats.HasSuccessor(pod) && v.cluster.Seats(pod))) {
 				// The pod was just read from this node, so it is there to remove.
 				_ = info.RemovePod(v.logger, pod)
 			}
@@ -179,7 +183,7 @@ func (v *View) forPlanner(node *Node) planner.Node {
 		}
 	}
 	_, reserve := v.cluster.owed(v.Daemons, node.Info)
-	planned := planner.Node{Info: info, Reserve: reserve.List(), Headroom: node.Headroom()}
+	planned := planner.Node{Info: info, Reserve: reserve.List(), Headroom: node.Headroom(), Closed: protection.AwaitsJobs(info.Node())}
 	if node.Claim != nil {
 		planned.VolumeLimits, planned.Overdue = v.cluster.VolumeLimits(node.Claim), node.IsOpen() && node.IsOverdue(v.Now)
 	}

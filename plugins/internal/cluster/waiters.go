@@ -3,6 +3,7 @@ package cluster
 import (
 	"iter"
 	"slices"
+	"sync"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -12,8 +13,8 @@ import (
 	"github.com/mortise-autoscaler/mortise/plugins/internal/seats"
 )
 
-// Waiter is a pod that needs room: a pending one, or one on a leaving node that
-// stands for its successor.
+// Waiter is a pod that needs room: a pending one, or the successor
+// of one on a leaving node, which has that pod's name and node.
 type Waiter struct {
 	Pod *corev1.Pod
 	Key seats.Key
@@ -21,8 +22,8 @@ type Waiter struct {
 	Capture Capture
 	// Demands is true when a node may be bought for the pod. The others only keep their seats.
 	Demands bool
-	// Evicted is true for a pod whose node is being drained.
-	Evicted bool
+	// KeepsSeat is true for a successor that may come a while after its pod has gone.
+	KeepsSeat bool
 	// Foreseen is true for a stand-in of a pod that its controller has not created yet, or that a buffer keeps room for.
 	Foreseen bool
 }
@@ -48,7 +49,7 @@ func Twins(waiters []Waiter) iter.Seq[[]Waiter] {
 }
 
 func (w Waiter) isLike(other *Waiter) bool {
-	return w.Key == other.Key && w.Demands == other.Demands && w.Evicted == other.Evicted && w.Foreseen == other.Foreseen
+	return w.Key == other.Key && w.Demands == other.Demands && w.KeepsSeat == other.KeepsSeat && w.Foreseen == other.Foreseen
 }
 
 // Serves reports whether Mortise buys nodes for a pod's scheduler.
@@ -56,9 +57,10 @@ func (c *Cluster) Serves(pod *corev1.Pod) bool {
 	return pod.Spec.SchedulerName == c.SchedulerName || slices.Contains(c.OtherSchedulers, pod.Spec.SchedulerName)
 }
 
-func (v *View) pendingPods(captured map[types.UID]Capture, assumed sets.Set[string]) []Waiter {
+func (v *View) pendingPods(ledger seats.Ledger, captured map[types.UID]Capture, assumed sets.Set[string]) []Waiter {
 	c := v.cluster
 	waiters, demanding := make([]Waiter, 0, len(c.backlog.inOrder)), sets.Set[seats.Key]{}
+	seated := sync.OnceValue(ledger.Keys)
 	for _, entry := range c.backlog.inOrder {
 		pod := entry.pod
 		// Asking the scheduler's cache for a pod that it lacks is slow.
@@ -74,6 +76,10 @@ func (v *View) pendingPods(captured map[types.UID]Capture, assumed sets.Set[stri
 		}
 		v.HasRivals = v.HasRivals || (isCaptured && !entry.isOurs)
 		if !entry.isServed {
+			// No node is bought for such a pod, but a successor keeps the seat that was held for it.
+			if c.Seats(pod) && seated().Has(entry.key) {
+				waiters = append(waiters, Waiter{Pod: pod, Key: entry.key})
+			}
 			continue
 		}
 		waiters = append(waiters, Waiter{Pod: pod, Key: entry.key, Capture: capture})
@@ -113,31 +119,4 @@ func (v *View) countOnItsNode(pod *corev1.Pod) bool {
 		node.Info.AddPod(OnNode(pod, name))
 	}
 	return true
-}
-
-func (v *View) displacedPods() (waiters []Waiter) {
-	pods := v.cluster.Informers.Core().V1().Pods().Lister()
-	for _, node := range v.Nodes {
-		if !node.Leaving || node.Claim == nil {
-			continue
-		}
-		for _, pod := range node.Workloads() {
-			if !seats.HasSuccessor(pod) {
-				continue
-			}
-			// The scheduler's cache may lag the list that already has the pod's successor, and both would want a seat.
-			if latest, err := pods.Pods(pod.Namespace).Get(pod.Name); err != nil || latest.UID != pod.UID {
-				continue
-			} else if latest.DeletionTimestamp != nil {
-				pod = latest
-			}
-			if seats.HasSuccessor(pod) && v.cluster.Serves(pod) {
-				// A move that is not under way yet is dropped, not bought for, when
-				// it loses a seat. A terminating pod may have no successor after all.
-				demands := v.cluster.IsDeleted(node.Claim) && pod.DeletionTimestamp == nil
-				waiters = append(waiters, Waiter{Pod: pod, Key: v.cluster.Keys.Of(pod), Demands: demands, Evicted: v.cluster.IsDeleted(node.Claim)})
-			}
-		}
-	}
-	return waiters
 }

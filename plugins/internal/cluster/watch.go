@@ -118,6 +118,7 @@ func (c *Cluster) podChanged(before, after *corev1.Pod) {
 		c.podChanged(before, nil)
 		before = nil
 	}
+	c.Successors.PodChanged(before, after)
 	pod := cmp.Or(after, before)
 	if after == nil {
 		c.Keys.Forget(before.UID)
@@ -175,7 +176,8 @@ func (c *Cluster) nodeChanged(before, after *corev1.Node) {
 
 func (c *Cluster) daemonsChanged() {
 	c.daemons.definitionsChanged()
-	// LimitRanges and RuntimeClasses size headroom too.
+	// LimitRanges and RuntimeClasses size headroom and successors too.
 	c.buffers.forget(func(Buffer) bool { return true })
+	c.Successors.AdmissionChanged()
 	c.setupChanged()
 }

@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	jsonpatch "gopkg.in/evanphx/json-patch.v4"
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -40,6 +41,19 @@ func (c *Cluster) PatchClaim(ctx context.Context, claim *v1alpha1.NodeClaim, cha
 		c.Claims.Updated(changed)
 	}
 	return unlessGone(err, "patching NodeClaim "+claim.Name)
+}
+
+// PatchNode changes a node's spec or metadata, unless it has changed since it was read.
+func (c *Cluster) PatchNode(ctx context.Context, node *corev1.Node, change func(*corev1.Node)) error {
+	before, after := *node, node.DeepCopy()
+	// With this the patch carries the resourceVersion, which guards a cordon that someone has just set.
+	before.ResourceVersion = ""
+	change(after)
+	patch, err := mergePatch(&before, after)
+	if err == nil {
+		_, err = c.Kube.CoreV1().Nodes().Patch(ctx, node.Name, types.MergePatchType, patch, metav1.PatchOptions{})
+	}
+	return unlessGone(err, "patching node "+node.Name)
 }
 
 // SetClaimCondition writes one of the scheduler's conditions, and keeps the launcher's.

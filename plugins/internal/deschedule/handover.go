@@ -1,93 +1,141 @@
 package deschedule
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
+	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/klog/v2"
 
+	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
 	"github.com/mortise-autoscaler/mortise/internal/handover"
+	"github.com/mortise-autoscaler/mortise/internal/metrics"
+	"github.com/mortise-autoscaler/mortise/internal/protection"
+	"github.com/mortise-autoscaler/mortise/internal/workloads"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/buying"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/deschedule/moves"
 )
 
-// handoverRest is how long a node is left alone after a failed handover. The
-// cause is seldom quick to mend, and each try may launch a replacement.
-const handoverRest = time.Hour
+// workloadRest is how long a workload is left alone after its move has failed.
+// The cause is seldom quick to mend, and each try may launch a replacement.
+const workloadRest = time.Hour
 
-// handovers is where those of some nodes' pods stand.
-type handovers struct {
-	// unreleased have yet to begin.
-	unreleased []*corev1.Pod
-	// waiting names a pod that waits for its successor, and failure one that has done so in vain.
-	waiting, failure string
+// departing is a move whose pods may leave now.
+type departing struct {
+	nodes   []*moves.Node
+	leaving []handover.Departure
+	// hasCanary is true while one of its successors that start first is on its way.
+	hasCanary bool
+	failure   string
+	// isMarked is true once the workload that failed says so itself.
+	isMarked bool
 }
 
-func (p *pass) handoversOn(nodes []*moves.Node) (found handovers) {
-	for _, node := range nodes {
+// seeOff takes the pods of some moves one step further, each workload's across all of them, and drops the moves that fail.
+//
+// Successors that start first go before the others, since they show at no
+// risk whether pods run on the new nodes, and a dropped move has then cost no downtime.
+func (p *pass) seeOff(ctx context.Context, all []*departing) error {
+	byNode, isDraining := map[string]*departing{}, map[workloads.Name]bool{}
+	for _, move := range all {
+		for _, node := range move.nodes {
+			byNode[node.Name()] = move
+		}
+	}
+	for _, node := range p.state.Nodes {
 		for _, pod := range node.Pods {
-			if !handover.IsReleased(pod) {
-				if p.state.IsHandedOver(pod) {
-					found.unreleased = append(found.unreleased, pod)
-				}
-				continue
-			}
-			name := pod.Namespace + "/" + pod.Name
-			switch progress := p.check(pod); {
-			case progress.Failure != "":
-				found.failure = fmt.Sprintf("pod %s is kept, since %s", name, progress.Failure)
-			case progress.Waits && (found.waiting == "" || name < found.waiting):
-				found.waiting = name
+			if node.Draining && protection.IsReady(pod) {
+				isDraining[workloads.NameOf(pod)] = true
 			}
 		}
 	}
-	return found
-}
-
-func (p *pass) check(pod *corev1.Pod) handover.Progress {
-	owner := handover.ReplicaSetOf(pod)
-	if owner == nil {
-		return handover.Progress{}
-	}
-	// The only error is that it has gone.
-	set, _ := p.Cluster.Informers.Apps().V1().ReplicaSets().Lister().ReplicaSets(pod.Namespace).Get(owner.Name)
-	return handover.Check(pod, set, p.siblingsOf(pod), p.view.Now)
-}
-
-// siblingsOf returns the bound pods of a pod's ReplicaSet.
-func (p *pass) siblingsOf(pod *corev1.Pod) []*corev1.Pod {
-	if p.byReplicaSet == nil {
-		p.byReplicaSet = map[types.UID][]*corev1.Pod{}
-		for _, node := range p.state.Nodes {
-			for _, each := range node.Pods {
-				if owner := handover.ReplicaSetOf(each); owner != nil {
-					p.byReplicaSet[owner.UID] = append(p.byReplicaSet[owner.UID], each)
-				}
+	var mu sync.Mutex
+	advance := func(ctx context.Context, leaving []handover.Departure) error {
+		// The launcher is pacing this workload, and two programs must not both take its last spare pod.
+		if isDraining[workloads.NameOf(leaving[0].Pod)] {
+			leaving = held(leaving)
+		}
+		outcome, err := p.pacer.Advance(ctx, leaving, p.view.Now)
+		isMarked := outcome.Failure != "" &&
+			handover.LeaveAlone(ctx, p.Cluster.Kube, leaving[0].Pod, outcome.Failure, p.view.Now.Add(workloadRest)) == nil
+		mu.Lock()
+		defer mu.Unlock()
+		for _, departure := range leaving {
+			move := byNode[departure.Pod.Spec.NodeName]
+			move.hasCanary = move.hasCanary || departure.Obstacle == "" && !outcome.IsRefused
+			if outcome.Failure != "" {
+				move.failure, move.isMarked = fmt.Sprintf("pod %s is kept, since %s", klog.KObj(departure.Pod), outcome.Failure), isMarked
 			}
 		}
-	}
-	return p.byReplicaSet[handover.ReplicaSetOf(pod).UID]
-}
-
-// release begins some pods' handovers. A write that the API server refuses outright is noted in the move's state.
-func (p *pass) release(pods []*corev1.Pod, state *progress) step {
-	siblings := map[*corev1.Pod][]*corev1.Pod{}
-	for _, pod := range pods {
-		siblings[pod] = p.siblingsOf(pod)
-	}
-	return func(ctx context.Context) error {
-		err := buying.Each(ctx, pods, func(ctx context.Context, pod *corev1.Pod) error {
-			return handover.Release(ctx, p.Cluster.Kube, pod, siblings[pod], time.Now())
-		})
-		if handover.IsRefused(err) {
-			state.refusal = err.Error()
-		}
+		p.noteOutcome(ctx, outcome)
 		return err
 	}
+
+	var first, rest [][]handover.Departure
+	for _, leaving := range handover.ByWorkload(departuresOf(all)) {
+		if slices.ContainsFunc(leaving, func(d handover.Departure) bool { return d.Obstacle == "" || handover.IsReleased(d.Pod) }) {
+			first = append(first, leaving)
+		} else {
+			rest = append(rest, leaving)
+		}
+	}
+	errs := []error{buying.Each(ctx, first, advance)}
+	for i := range rest {
+		rest[i] = slices.DeleteFunc(rest[i], func(d handover.Departure) bool {
+			return byNode[d.Pod.Spec.NodeName].hasCanary || byNode[d.Pod.Spec.NodeName].failure != ""
+		})
+	}
+	errs = append(errs, buying.Each(ctx, slices.DeleteFunc(rest, func(leaving []handover.Departure) bool { return len(leaving) == 0 }), advance))
+	for _, move := range all {
+		if move.failure != "" {
+			errs = append(errs, p.dropFailed(ctx, move))
+		}
+	}
+	return errors.Join(errs...)
+}
+
+func departuresOf(all []*departing) (leaving []handover.Departure) {
+	for _, move := range all {
+		leaving = append(leaving, move.leaving...)
+	}
+	return leaving
+}
+
+func held(leaving []handover.Departure) []handover.Departure {
+	for i := range leaving {
+		leaving[i].IsHeld, leaving[i].Obstacle = true, "its workload has pods on a node that is being drained"
+	}
+	return leaving
+}
+
+func (p *pass) noteOutcome(ctx context.Context, outcome handover.Outcome) {
+	for _, eviction := range outcome.Evict {
+		pod := eviction.Pod
+		metrics.MovedPods.Inc(p.view.Node(pod.Spec.NodeName).Claim.Spec.NodePool)
+		klog.FromContext(ctx).Info("Evicted a pod", "pod", klog.KObj(pod), "node", pod.Spec.NodeName)
+		if eviction.Gap != "" {
+			p.Events.Eventf(pod, nil, corev1.EventTypeWarning, v1alpha1.ReasonEvictedBeforeSuccessor, action, "%s", buying.EventNote(eviction.Gap))
+		}
+	}
+	for _, waiting := range outcome.Waiting {
+		node, name := waiting.Pod.Spec.NodeName, klog.KObj(waiting.Pod).String()
+		p.serving[node] = min(cmp.Or(p.serving[node], name), name)
+	}
+}
+
+func (p *pass) dropFailed(ctx context.Context, move *departing) error {
+	for _, node := range move.nodes {
+		if p.leaveAlone(node, move.failure); !move.isMarked {
+			p.dropped[node.Claim.Name] = drop{move.failure, workloadRest, p.view.Now.Add(workloadRest)}
+		}
+	}
+	return forEach(move.nodes, func(ctx context.Context, node *moves.Node) error { return p.drop(ctx, node, move.failure) })(ctx)
 }
 
 // giveBack returns the step that undoes the handovers on a node that is not leaving, or nil if it has none.

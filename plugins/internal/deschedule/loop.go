@@ -8,13 +8,12 @@ import (
 	"fmt"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/tools/events"
 	"k8s.io/klog/v2"
 
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
+	"github.com/mortise-autoscaler/mortise/internal/handover"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/buying"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/cluster"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/deschedule/moves"
@@ -53,6 +52,7 @@ type Loop struct {
 	Config
 	activity *activity
 	decider  moves.Decider
+	pacer    *handover.Pacer
 	// underway is by move, dropped and filled by claim, and terms by pool. None is needed for safety.
 	underway map[string]*progress
 	dropped  map[string]drop
@@ -71,8 +71,12 @@ func New(cfg Config) (*Loop, error) {
 	if err != nil {
 		return nil, fmt.Errorf("watching for nodes to take away: %w", err)
 	}
+	pacer, err := handover.NewPacer(cfg.Cluster.Kube, cfg.Cluster.Informers)
+	if err != nil {
+		return nil, fmt.Errorf("indexing pods by workload: %w", err)
+	}
 	return &Loop{
-		Config: cfg, activity: activity, decider: moves.Decider{Planner: cfg.Planner, IgnorePreferences: cfg.Args.IgnorePreferences},
+		Config: cfg, activity: activity, pacer: pacer, decider: moves.Decider{Planner: cfg.Planner, IgnorePreferences: cfg.Args.IgnorePreferences},
 		dropped: map[string]drop{}, filled: map[string]filling{},
 	}, nil
 }
@@ -81,7 +85,7 @@ func New(cfg Config) (*Loop, error) {
 func (l *Loop) Run(ctx context.Context) {
 	for woken := false; ctx.Err() == nil; {
 		start := time.Now()
-		p := &pass{Loop: l, next: start.Add(idleTick), handingOver: map[string]string{}}
+		p := &pass{Loop: l, next: start.Add(idleTick), serving: map[string]string{}}
 		if woken {
 			// The scheduler's cache hears of a change on a goroutine of its own, so this view may not have it yet.
 			p.lookAgainAt(start.Add(busyTick))
@@ -119,9 +123,10 @@ type pass struct {
 	*Loop
 	view  *cluster.View
 	state *moves.Cluster
-	// byReplicaSet is filled when first needed. handingOver names, by claim, a pod that its move waits to hand over.
-	byReplicaSet map[types.UID][]*corev1.Pod
-	handingOver  map[string]string
+	// serving names, by node, a pod that stays there until another is Ready.
+	serving map[string]string
+	// departing are the moves whose pods may leave in this pass.
+	departing []*departing
 
 	thinkTime  time.Duration
 	hasDecided bool

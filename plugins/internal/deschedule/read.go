@@ -26,10 +26,13 @@ func (p *pass) read(ctx context.Context) {
 	p.exclusively(func(ledger seats.Ledger) { p.view = p.Cluster.View(klog.FromContext(ctx), ledger) })
 	version, used, lastUsed := p.activity.read(p.view)
 	snapshot := p.view.Snapshot()
-	p.state = &moves.Cluster{Now: p.view.Now, Version: version, Daemons: snapshot.Daemons, Scheduler: p.Cluster.SchedulerName, Serves: p.Cluster.Serves, Pause: p.pause()}
+	p.state = &moves.Cluster{Now: p.view.Now, Version: version, Daemons: snapshot.Daemons, Scheduler: p.Cluster.SchedulerName, Pause: p.pause()}
+	p.state.Seats, p.state.Successors = p.Cluster.Seats, p.Cluster.Successors
 	// A lister only fails on a bad selector.
 	p.state.PDBs, _ = p.Cluster.Informers.Policy().V1().PodDisruptionBudgets().Lister().List(labels.Everything())
-	p.state.VolumeClaim = p.volumeClaim
+	core := p.Cluster.Informers.Core().V1()
+	p.state.Volumes, _ = core.PersistentVolumes().Lister().List(labels.Everything())
+	p.state.VolumeClaims = core.PersistentVolumeClaims().Lister()
 	p.state.Busy = p.isBusy(lastUsed)
 	p.readPools()
 	p.readWaiters()
@@ -79,12 +82,6 @@ func (p *pass) readWaiters() {
 			}
 		}
 	}
-}
-
-func (p *pass) volumeClaim(namespace, name string) *corev1.PersistentVolumeClaim {
-	// The only error is that there is none.
-	claim, _ := p.Cluster.Informers.Core().V1().PersistentVolumeClaims().Lister().PersistentVolumeClaims(namespace).Get(name)
-	return claim
 }
 
 func (p *pass) isBusy(lastUsed time.Time) bool {

@@ -50,7 +50,7 @@ func (p *pass) reportNodes(ctx context.Context, stays map[string]moves.Verdict) 
 		wanted := metav1.Condition{Type: v1alpha1.ConditionRemovable, Status: metav1.ConditionFalse, Reason: verdict.Reason, Message: verdict.Message}
 		if move := claim.Spec.Move; move != nil {
 			wanted.Status, wanted.Reason, wanted.Message = metav1.ConditionTrue, string(move.Reason), move.Message
-			if pod := p.handingOver[claim.Name]; pod != "" {
+			if pod := p.serving[node.Name()]; pod != "" {
 				wanted.Message += "; pod " + pod + " serves until its successor is Ready"
 			}
 		}

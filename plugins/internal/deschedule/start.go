@@ -132,7 +132,7 @@ func hasGainedSeats(node *moves.Node, held map[seats.Key]*seats.Seat) bool {
 }
 
 func (p *pass) record(ctx context.Context, move started) error {
-	stored := &v1alpha1.Move{Reason: move.Reason, Message: move.Message, Evictions: int32(move.Evictions), StartTime: metav1.Now()}
+	stored := &v1alpha1.Move{Reason: move.Reason, Message: move.Message, Evictions: int32(move.Evictions), EvictedFirst: move.EvictedFirst, StartTime: metav1.Now()}
 	for _, node := range move.Nodes {
 		stored.NodeClaims = append(stored.NodeClaims, node.Claim.Name)
 	}

@@ -10,7 +10,6 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
@@ -20,6 +19,7 @@ import (
 	"k8s.io/kubernetes/pkg/util/taints"
 
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
+	"github.com/mortise-autoscaler/mortise/internal/handover"
 	"github.com/mortise-autoscaler/mortise/internal/nodepool"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/buying"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/cluster"
@@ -33,6 +33,8 @@ const (
 	taintSettles = time.Second
 	// unseatedFor outlasts the moment in which the caches show both a pod and its successor.
 	unseatedFor = 2 * time.Second
+	// reseatedWithin is how long buying gets to find other room, once a move's pods have begun to leave.
+	reseatedWithin = 30 * time.Second
 	// pdbWait is how long a move waits for a PodDisruptionBudget that has closed since it began.
 	pdbWait = time.Minute
 	// After a move is dropped its nodes are left alone for firstRest, doubled each time up to longestRest.
@@ -40,15 +42,10 @@ const (
 	longestRest = 10 * time.Minute
 )
 
-var leavingTaint = corev1.Taint{Key: v1alpha1.TaintLeaving, Effect: corev1.TaintEffectNoSchedule}
-
 // progress is what is remembered of a move whose drain has not begun.
 type progress struct {
 	// tainted is when all its nodes were first seen tainted, and doubted since when something has spoken against it.
 	tainted, doubted time.Time
-	isCounted        bool
-	// refusal is the API server's of a pod's release.
-	refusal string
 }
 
 // drop is the latest move of a claim that was given up.
@@ -85,13 +82,15 @@ func (p *pass) tend(ctx context.Context, decision moves.Decision) error {
 		switch {
 		case node.Real == nil || node.Draining:
 		case node.Claim != nil && node.Claim.Spec.Move != nil:
-			id := fmt.Sprint(node.Claim.Spec.Move.NodeClaims, node.Claim.Spec.Move.StartTime.Unix())
+			id := idOf(node.Claim.Spec.Move)
 			underway[id] = append(underway[id], node)
 		case node.Claim != nil && isTainted(node) && node.Real.DeletionTimestamp == nil && cluster.Failure(node.Claim) == nil:
 			steps = append(steps, func(ctx context.Context) error { return p.liftStray(ctx, node) })
 		default:
 			if undo := p.giveBack(node); undo != nil {
 				steps = append(steps, undo)
+			} else if cordon := p.awaitJobs(node, decision.AwaitingJobs.Has(node.Name())); cordon != nil {
+				steps = append(steps, cordon)
 			} else if follow := p.followDeadline(node); follow != nil {
 				steps = append(steps, follow)
 			}
@@ -106,23 +105,25 @@ func (p *pass) tend(ctx context.Context, decision moves.Decision) error {
 			steps = append(steps, next)
 		}
 	}
-	return buying.Each(ctx, steps, func(ctx context.Context, next step) error { return next(ctx) })
+	err := buying.Each(ctx, steps, func(ctx context.Context, next step) error { return next(ctx) })
+	return errors.Join(err, p.seeOff(ctx, p.departing))
+}
+
+// idOf is the same for all the claims of a move, and "" for none.
+func idOf(move *v1alpha1.Move) string {
+	if move == nil {
+		return ""
+	}
+	return fmt.Sprint(move.NodeClaims, move.StartTime.Unix())
 }
 
 func isTainted(node *moves.Node) bool {
-	return taints.TaintExists(node.Real.Spec.Taints, &leavingTaint)
+	return taints.TaintExists(node.Real.Spec.Taints, &handover.LeavingTaint)
 }
 
 // nextStep returns what to do about one move, or nil if it waits.
 func (p *pass) nextStep(nodes []*moves.Node, state *progress, decision moves.Decision) step {
 	now := p.view.Now
-	handovers := p.handoversOn(nodes)
-	if failure := cmp.Or(handovers.failure, state.refusal); failure != "" {
-		for _, node := range nodes {
-			p.dropped[node.Claim.Name] = drop{failure, handoverRest, now.Add(handoverRest)}
-		}
-		return forEach(nodes, func(ctx context.Context, node *moves.Node) error { return p.drop(ctx, node, failure) })
-	}
 	doubt, patience := p.doubt(nodes, decision)
 	if doubt == "" {
 		state.doubted = time.Time{}
@@ -138,7 +139,7 @@ func (p *pass) nextStep(nodes []*moves.Node, state *progress, decision moves.Dec
 	if untainted := slices.DeleteFunc(slices.Clone(nodes), isTainted); len(untainted) > 0 {
 		state.tainted = time.Time{}
 		return forEach(untainted, func(ctx context.Context, node *moves.Node) error {
-			return controller.AddOrUpdateTaintOnNode(ctx, p.Cluster.Kube, node.Name(), &leavingTaint)
+			return controller.AddOrUpdateTaintOnNode(ctx, p.Cluster.Kube, node.Name(), &handover.LeavingTaint)
 		})
 	}
 	if state.tainted.IsZero() {
@@ -148,32 +149,47 @@ func (p *pass) nextStep(nodes []*moves.Node, state *progress, decision moves.Dec
 		p.lookAgainAt(settled)
 		return nil
 	}
-	if handovers.waiting != "" {
-		for _, node := range nodes {
-			p.handingOver[node.Claim.Name] = handovers.waiting
-		}
-	}
 	if doubt != "" || !p.seatsAreOpen(nodes) || p.awaitsReplacement(nodes[0].Claim.Spec.Move) {
 		return nil
 	}
-	if !state.isCounted {
-		state.isCounted = true
+	return p.depart(nodes, decision)
+}
+
+// depart lets the pods of a move whose seats are open leave, and hands each node to the launcher once they have.
+func (p *pass) depart(nodes []*moves.Node, decision moves.Decision) step {
+	move := &departing{nodes: nodes}
+	var emptied []*moves.Node
+	for _, node := range nodes {
+		leaving := decision.Departures[node.Claim.Name]
+		if move.leaving = append(move.leaving, leaving...); len(leaving) == 0 {
+			emptied = append(emptied, node)
+		}
+	}
+	unbegun := slices.DeleteFunc(slices.Clone(nodes), func(node *moves.Node) bool { return node.Claim.Spec.Move.DepartureTime != nil })
+	if len(unbegun) == len(nodes) {
 		p.countMoved(nodes)
 	}
-	if len(handovers.unreleased) > 0 {
-		return p.release(handovers.unreleased, state)
+	if len(unbegun) > 0 && len(move.leaving) > 0 {
+		p.lookAgainAt(p.view.Now)
+		return p.ifPodsAreKnown(unbegun, func(ctx context.Context, node *moves.Node) error {
+			return p.Cluster.PatchClaim(ctx, node.Claim, func(claim *v1alpha1.NodeClaim) { claim.Spec.Move.DepartureTime = &metav1.Time{Time: p.view.Now} })
+		})
 	}
-	if handovers.waiting != "" {
-		return nil
+	if move.nodes = slices.DeleteFunc(slices.Clone(nodes), func(node *moves.Node) bool { return slices.Contains(emptied, node) }); len(move.nodes) > 0 {
+		p.departing = append(p.departing, move)
 	}
+	return p.ifPodsAreKnown(emptied, p.drain)
+}
+
+// ifPodsAreKnown does nothing while a node has a pod that the cache does not show yet. That is judged when it does.
+func (p *pass) ifPodsAreKnown(nodes []*moves.Node, do func(context.Context, *moves.Node) error) step {
 	return func(ctx context.Context) error {
-		// A pod that the cache does not show yet is judged when it does.
 		if err := forEach(nodes, p.checkPods)(ctx); errors.Is(err, errLatePod) {
 			return nil
 		} else if err != nil {
 			return err
 		}
-		return forEach(nodes, p.drain)(ctx)
+		return forEach(nodes, do)(ctx)
 	}
 }
 
@@ -185,7 +201,7 @@ func forEach(nodes []*moves.Node, do func(context.Context, *moves.Node) error) s
 func (p *pass) doubt(nodes []*moves.Node, decision moves.Decision) (why string, patience time.Duration) {
 	move := nodes[0].Claim.Spec.Move
 	for _, name := range move.NodeClaims {
-		if claim, exists := p.Cluster.Claims.Get(name); exists && !p.Cluster.IsDeleted(claim) && !equality.Semantic.DeepEqual(claim.Spec.Move, move) {
+		if claim, exists := p.Cluster.Claims.Get(name); exists && !p.Cluster.IsDeleted(claim) && idOf(claim.Spec.Move) != idOf(move) {
 			return fmt.Sprintf("NodeClaim %s is no longer part of it", name), 0
 		}
 	}
@@ -212,7 +228,10 @@ func (p *pass) doubt(nodes []*moves.Node, decision moves.Decision) (why string, 
 	}
 	for _, waiter := range p.view.Unseated {
 		if pod := waiter.Pod; isMoved(waiter) {
-			return cmp.Or(p.lostReplacement(move), fmt.Sprintf("pod %s/%s has lost its seat", pod.Namespace, pod.Name)), unseatedFor
+			if patience = unseatedFor; waiter.Demands {
+				patience = reseatedWithin
+			}
+			return cmp.Or(p.lostReplacement(move), fmt.Sprintf("pod %s/%s has lost its seat", pod.Namespace, pod.Name)), patience
 		}
 	}
 	return why, patience
@@ -239,7 +258,9 @@ func (p *pass) seatsAreOpen(nodes []*moves.Node) bool {
 	keys := sets.Set[seats.Key]{}
 	for _, node := range nodes {
 		for _, pod := range node.Pods {
-			keys.Insert(p.Cluster.Keys.Of(pod))
+			// A successor that would be refused has its seat all the same.
+			successor, _ := p.Cluster.Successors.Of(pod)
+			keys.Insert(seats.KeyOf(successor))
 		}
 	}
 	return !slices.ContainsFunc(p.view.Nodes, func(node *cluster.Node) bool {
@@ -341,7 +362,7 @@ func (p *pass) isStaying(ctx context.Context, node *moves.Node) (bool, error) {
 }
 
 func (p *pass) lift(ctx context.Context, node *moves.Node) error {
-	if err := controller.RemoveTaintOffNode(ctx, p.Cluster.Kube, node.Name(), nil, &leavingTaint); err != nil && !apierrors.IsNotFound(err) {
+	if err := controller.RemoveTaintOffNode(ctx, p.Cluster.Kube, node.Name(), nil, &handover.LeavingTaint); err != nil && !apierrors.IsNotFound(err) {
 		return fmt.Errorf("lifting the taint of node %s: %w", node.Name(), err)
 	}
 	return nil

@@ -50,6 +50,13 @@ func watch(cfg Config) (*activity, error) {
 			}
 		}),
 		cluster.OnChange(c.Informers.Policy().V1().PodDisruptionBudgets().Informer(), func(_, _ *policyv1.PodDisruptionBudget) { a.note() }),
+		cluster.OnChange(core.PersistentVolumes().Informer(), func(_, _ *corev1.PersistentVolume) { a.note() }),
+		cluster.OnChange(core.ResourceQuotas().Informer(), func(_, _ *corev1.ResourceQuota) { a.note() }),
+		cluster.OnChange(c.Informers.Apps().V1().Deployments().Informer(), func(before, after *appsv1.Deployment) {
+			if before != nil && after != nil && before.Generation != after.Generation {
+				a.note()
+			}
+		}),
 		cluster.OnChange(c.Informers.Apps().V1().DaemonSets().Informer(), func(before, after *appsv1.DaemonSet) {
 			if before == nil || after == nil || before.Generation != after.Generation {
 				a.note()

@@ -13,6 +13,7 @@ import (
 	"github.com/mortise-autoscaler/mortise/internal/instance"
 	"github.com/mortise-autoscaler/mortise/internal/inventory"
 	"github.com/mortise-autoscaler/mortise/internal/manifest"
+	"github.com/mortise-autoscaler/mortise/internal/workloads"
 )
 
 // object writes one document. meta and body are YAML in flow style, without their braces.
@@ -192,7 +193,7 @@ func TestWhatTheClusterWouldAdd(t *testing.T) {
 		"new pods join a dump's revision": {
 			node("n1", "") + app("Deployment", "web", "replicas: 2") + dumpedPod("x", "n1", "labels: {pod-template-hash: abc}, "+ownedBy("ReplicaSet", "web-abc"), ""),
 			func(c *Cluster) any {
-				return c.Demand[0].Labels["pod-template-hash"] + " " + inventory.WorkloadOf(c.Demand[0]).String()
+				return c.Demand[0].Labels["pod-template-hash"] + " " + workloads.NameOf(c.Demand[0]).String()
 			}, "abc Deployment default/web",
 		},
 		"claims from templates, in the default class": {

@@ -18,12 +18,24 @@ import (
 	"github.com/mortise-autoscaler/mortise/plugins/internal/deschedule/moves"
 )
 
-// Movable returns the cluster as the deschedule loop would see it if Mortise
-// had launched every node that is in a pool, and scheduled every pod.
-func (c *Cluster) Movable(now time.Time) *moves.Cluster {
-	movable := &moves.Cluster{Now: now, Daemons: c.Snapshot.Daemons, Serves: func(*corev1.Pod) bool { return true }, SavingsOnly: true}
-	volumeClaims := inventory.ByKey(c.objects.VolumeClaims)
-	movable.VolumeClaim = func(namespace, name string) *corev1.PersistentVolumeClaim { return volumeClaims[namespace+"/"+name] }
+// Movable returns the cluster as the deschedule loop would see it if Mortise had launched every node that is in a
+// pool. Where Mortise schedules no pod yet, it is taken to get those of the default scheduler.
+func (c *Cluster) Movable(now time.Time, scheduler string, others []string) (*moves.Cluster, error) {
+	seated := append([]string{scheduler, corev1.DefaultSchedulerName}, others...)
+	movable := &moves.Cluster{
+		Now: now, Daemons: c.Snapshot.Daemons, Volumes: c.objects.Volumes, SavingsOnly: true,
+		Scheduler: scheduler, Seats: func(pod *corev1.Pod) bool { return slices.Contains(seated, pod.Spec.SchedulerName) },
+	}
+	if !slices.ContainsFunc(c.existing, func(pod *corev1.Pod) bool { return pod.Spec.SchedulerName == scheduler }) {
+		for _, pod := range c.existing {
+			if pod.Spec.SchedulerName == corev1.DefaultSchedulerName {
+				pod.Spec.SchedulerName = scheduler
+			}
+		}
+	}
+	if err := c.loadSuccessors(movable); err != nil {
+		return nil, fmt.Errorf("loading the workloads: %w", err)
+	}
 	for _, pdb := range c.objects.PodDisruptionBudgets {
 		movable.PDBs = append(movable.PDBs, c.withStatus(pdb))
 	}
@@ -41,7 +53,8 @@ func (c *Cluster) Movable(now time.Time) *moves.Cluster {
 
 	var unpooled, unpriced, strays []string
 	for _, existing := range c.Snapshot.Nodes {
-		node := &moves.Node{Node: existing, Real: existing.Info.Node()}
+		// The live loop too takes a node whose past it does not know for one that was just bought.
+		node := &moves.Node{Node: existing, Real: existing.Info.Node(), Intact: true}
 		movable.Nodes = append(movable.Nodes, node)
 		for _, info := range existing.Info.GetPods() {
 			if pod := info.GetPod(); daemons.Of(pod) == "" && !metav1.HasAnnotation(pod.ObjectMeta, corev1.MirrorPodAnnotationKey) {
@@ -64,7 +77,7 @@ func (c *Cluster) Movable(now time.Time) *moves.Cluster {
 	if len(c.Demand) > 0 {
 		c.Notes = append(c.Notes, "The pods that have no node are left out: "+printing.Number(len(c.Demand))+". A plan without --repack shows what they need.")
 	}
-	return movable
+	return movable, nil
 }
 
 // HasLivePrices reports whether the objects hold the catalog that a running launcher has published.
@@ -123,6 +136,7 @@ func (c *Cluster) withStatus(pdb *policyv1.PodDisruptionBudget) *policyv1.PodDis
 		allowed = pods - kept
 	}
 	counted := pdb.DeepCopy()
-	counted.Status.DisruptionsAllowed = int32(max(allowed, 0))
+	counted.Status.ExpectedPods, counted.Status.CurrentHealthy = int32(pods), int32(pods)
+	counted.Status.DisruptionsAllowed, counted.Status.DesiredHealthy = int32(max(allowed, 0)), int32(pods-allowed)
 	return counted
 }

@@ -16,6 +16,7 @@ import (
 
 	"github.com/mortise-autoscaler/mortise/internal/inventory"
 	"github.com/mortise-autoscaler/mortise/internal/printing"
+	"github.com/mortise-autoscaler/mortise/internal/workloads"
 )
 
 // workload is a controller of any kind, as the pods that it wants.
@@ -36,8 +37,8 @@ var (
 	replicasPath = field.NewPath("spec", "replicas")
 )
 
-func (w *workload) name() inventory.Workload {
-	return inventory.Workload{Kind: w.kind.Kind, Namespace: w.object.GetNamespace(), Name: w.object.GetName()}
+func (w *workload) name() workloads.Name {
+	return workloads.Name{Kind: w.kind.Kind, Namespace: w.object.GetNamespace(), Name: w.object.GetName()}
 }
 
 func (w *workload) lacks() int { return max(0, int(w.wanted)-len(w.pods)) }
@@ -86,7 +87,7 @@ func (c *Cluster) workloads() []*workload {
 	all = append(all, c.jobs()...)
 	all = slices.DeleteFunc(all, func(w *workload) bool { return w.object.GetDeletionTimestamp() != nil })
 
-	byName := map[inventory.Workload]*workload{}
+	byName := map[workloads.Name]*workload{}
 	for _, w := range all {
 		byName[w.name()] = w
 	}
@@ -167,12 +168,12 @@ func (o owners) deploymentOf(set *appsv1.ReplicaSet) *appsv1.Deployment {
 	return nil
 }
 
-func (o owners) of(pod *corev1.Pod) inventory.Workload {
+func (o owners) of(pod *corev1.Pod) workloads.Name {
 	if len(pod.OwnerReferences) == 0 {
-		return inventory.Workload{}
+		return workloads.Name{}
 	}
 	owner := cmp.Or(metav1.GetControllerOfNoCopy(pod), &pod.OwnerReferences[0])
-	direct := inventory.Workload{Kind: owner.Kind, Namespace: pod.Namespace, Name: owner.Name}
+	direct := workloads.Name{Kind: owner.Kind, Namespace: pod.Namespace, Name: owner.Name}
 	if owner.Kind != "ReplicaSet" {
 		return direct
 	}
@@ -186,5 +187,5 @@ func (o owners) of(pod *corev1.Pod) inventory.Workload {
 	if deployment == nil {
 		return direct
 	}
-	return inventory.Workload{Kind: "Deployment", Namespace: pod.Namespace, Name: deployment.Name}
+	return workloads.Name{Kind: "Deployment", Namespace: pod.Namespace, Name: deployment.Name}
 }

@@ -120,7 +120,7 @@ func (o *options) plan(command *cobra.Command, plugins frameworkruntime.Registry
 		return nil, fmt.Errorf("setting up the planner: %w", err)
 	}
 	if o.repack.isSet {
-		return o.planMoves(ctx, &moves.Decider{Planner: p, IgnorePreferences: args.IgnorePreferences}, cluster, progress)
+		return o.planMoves(ctx, &moves.Decider{Planner: p, IgnorePreferences: args.IgnorePreferences}, cluster, schedulerProfile.SchedulerName, args.OtherSchedulers, progress)
 	}
 	start := time.Now()
 	result, err := p.Plan(ctx, cluster.Snapshot, slices.Concat(cluster.Demand, cluster.Headroom))

@@ -12,6 +12,7 @@ import (
 	"github.com/mortise-autoscaler/mortise/internal/diagnose"
 	"github.com/mortise-autoscaler/mortise/internal/inventory"
 	"github.com/mortise-autoscaler/mortise/internal/printing"
+	"github.com/mortise-autoscaler/mortise/internal/workloads"
 )
 
 // Print writes the cost, the nodes by shape, the workloads without a node, and the warnings.
@@ -89,7 +90,7 @@ func shapeRow(nodes []newNode) []string {
 // printUnplaced tells each workload's reason once. Messages that differ only by pod, as for its own volumes, get one example.
 func (r *report) printUnplaced(page *printing.Page) {
 	type cause struct {
-		workload inventory.Workload
+		workload workloads.Name
 		reason   string
 	}
 	var order []cause

@@ -74,11 +74,16 @@ func (o *options) readCluster(command *cobra.Command) (*inventory.Objects, error
 	return objects, nil
 }
 
-func (o *options) planMoves(ctx context.Context, decider *moves.Decider, cluster *offline.Cluster, progress *printing.Progress) (printing.Report, error) {
+func (o *options) planMoves(ctx context.Context, decider *moves.Decider, cluster *offline.Cluster,
+	scheduler string, others []string, progress *printing.Progress,
+) (printing.Report, error) {
 	if err := cluster.HoldHeadroom(ctx, decider.Planner); err != nil {
 		return nil, fmt.Errorf("placing the headroom: %w", err)
 	}
-	movable := cluster.Movable(time.Now())
+	movable, err := cluster.Movable(time.Now(), scheduler, others)
+	if err != nil {
+		return nil, err
+	}
 	if len(movable.Nodes) == 0 && o.repack.fromCluster {
 		return nil, errors.New("the cluster has no node to repack: check --context")
 	}

@@ -13,6 +13,7 @@ import (
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
 	"github.com/mortise-autoscaler/mortise/internal/headroom"
 	"github.com/mortise-autoscaler/mortise/internal/inventory"
+	"github.com/mortise-autoscaler/mortise/internal/workloads"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/offline"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/planner"
 )
@@ -61,7 +62,7 @@ type unplacedPod struct {
 	Reason  string `json:"reason"`
 	Message string `json:"message"`
 
-	workload inventory.Workload
+	workload workloads.Name
 }
 
 func newReport(cluster *offline.Cluster, result planner.Result, took time.Duration) *report {
@@ -85,7 +86,7 @@ func newReport(cluster *offline.Cluster, result planner.Result, took time.Durati
 		if headroom.Of(u.Pod) != "" {
 			continue
 		}
-		r.Unplaced = append(r.Unplaced, unplacedPod{Pod: inventory.Key(u.Pod), Reason: u.Reason, Message: u.Message, workload: inventory.WorkloadOf(u.Pod)})
+		r.Unplaced = append(r.Unplaced, unplacedPod{Pod: inventory.Key(u.Pod), Reason: u.Reason, Message: u.Message, workload: workloads.NameOf(u.Pod)})
 	}
 	slices.SortFunc(r.Unplaced, func(a, b unplacedPod) int { return byNumberedName(a.Pod, b.Pod) })
 	return r

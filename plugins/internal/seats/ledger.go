@@ -105,6 +105,15 @@ func (l Ledger) On(host Host) []*Seat {
 	})
 }
 
+// Keys returns those that have a seat anywhere.
+func (l Ledger) Keys() sets.Set[Key] {
+	keys := sets.Set[Key]{}
+	for _, held := range l {
+		keys.Insert(slices.Collect(maps.Keys(held))...)
+	}
+	return keys
+}
+
 // Restore takes over the seats that an earlier leader wrote on a claim.
 func (l Ledger) Restore(claim *v1alpha1.NodeClaim, now time.Time) {
 	for _, stored := range claim.Spec.Seats {
@@ -140,6 +149,8 @@ type Board struct {
 	Parked sets.Set[types.UID]
 	// Waiting are the keys of which a pod has found no room, and which have neither an open seat nor a refusal yet.
 	Waiting sets.Set[Key]
+	// Architectures are those that the pods of a key keep to, while one of them is on a leaving node.
+	Architectures map[Key][]string
 	// Impatient pods have waited for a new node as long as they need to, and may now preempt.
 	Impatient sets.Set[types.UID]
 }

@@ -18,6 +18,7 @@ import (
 	"github.com/mortise-autoscaler/mortise/internal/diagnose"
 	"github.com/mortise-autoscaler/mortise/internal/inventory"
 	"github.com/mortise-autoscaler/mortise/internal/printing"
+	"github.com/mortise-autoscaler/mortise/internal/workloads"
 )
 
 // The reasons of a node that has no Removable condition.
@@ -108,7 +109,7 @@ func (e Explainer) addNode(ctx context.Context, report *nodeReport, name string)
 	for i := range list.Items {
 		if pod := &list.Items[i]; !inventory.IsFinished(pod) {
 			pods = append(pods, pod)
-			report.Workloads[inventory.WorkloadOf(pod).String()]++
+			report.Workloads[workloads.NameOf(pod).String()]++
 		}
 	}
 	report.Name, report.Requested, report.Allocatable = name, inventory.Requests(pods...), node.Status.Allocatable

@@ -17,7 +17,7 @@ import (
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/restmapper"
 
-	"github.com/mortise-autoscaler/mortise/internal/handover"
+	"github.com/mortise-autoscaler/mortise/internal/workloads"
 )
 
 var errNoWorkload = errors.New("name a pod, a workload such as a deployment, a node or a nodepool")
@@ -94,7 +94,7 @@ func inNamespace(err error, namespace string) error {
 func (o *owners) controls(ctx context.Context, target types.UID, pod *corev1.Pod) (bool, error) {
 	// The bound also ends a cycle of references.
 	const deepest = 5
-	reference := handover.ControllerOf(pod)
+	reference := workloads.ControllerOf(pod)
 	for depth := 0; reference != nil && depth < deepest; depth++ {
 		if reference.UID == target {
 			return true, nil

@@ -16,6 +16,7 @@ import (
 	"github.com/mortise-autoscaler/mortise/internal/handover"
 	"github.com/mortise-autoscaler/mortise/internal/inventory"
 	"github.com/mortise-autoscaler/mortise/internal/printing"
+	"github.com/mortise-autoscaler/mortise/internal/workloads"
 )
 
 // The reasons of pods on which the scheduler has written no condition of Mortise's.
@@ -74,7 +75,7 @@ func stateOf(pod *corev1.Pod, served sets.Set[string]) Statement {
 		return Statement{Reason: ReasonTerminating, Message: "It is being deleted."}
 	case handover.IsReleased(pod):
 		return Statement{Reason: ReasonHandingOver, Since: metav1.NewTime(handover.ReleaseTime(pod)),
-			Message: "Its node is leaving. It serves until its successor is Ready, as " + v1alpha1.AnnotationSuccessorFirst + " asks."}
+			Message: "Its node is leaving. It serves until its successor is Ready."}
 	case pod.Spec.NodeName != "":
 		return Statement{Reason: ReasonBound, Message: boundMessage(pod), Since: scheduled.LastTransitionTime}
 	case planned != nil:
@@ -108,7 +109,7 @@ func groupPods(pods []*corev1.Pod, served sets.Set[string]) []podGroup {
 	type key struct{ workload, reason, message string }
 	groups, index := []podGroup{}, map[key]int{}
 	for _, pod := range pods {
-		state, workload := stateOf(pod, served), inventory.WorkloadOf(pod).String()
+		state, workload := stateOf(pod, served), workloads.NameOf(pod).String()
 		k := key{workload, state.Reason, state.Message}
 		i, known := index[k]
 		if !known {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
 	"github.com/mortise-autoscaler/mortise/internal/diagnose"
+	"github.com/mortise-autoscaler/mortise/internal/handover"
 	"github.com/mortise-autoscaler/mortise/internal/inventory"
 	"github.com/mortise-autoscaler/mortise/internal/printing"
 )
@@ -24,7 +25,9 @@ type workloadReport struct {
 	Pending   int    `json:"pending"`
 	// CannotCreate is the controller's own account of pods that the API server refuses it.
 	CannotCreate *Statement `json:"cannotCreate,omitempty"`
-	Groups       []podGroup `json:"groups"`
+	// LeftAlone says why none of its pods is moved for now.
+	LeftAlone string     `json:"leftAlone,omitempty"`
+	Groups    []podGroup `json:"groups"`
 	// NodeClaims hold seats for the pending pods.
 	NodeClaims []Claim            `json:"nodeClaims"`
 	Findings   []diagnose.Finding `json:"findings"`
@@ -77,6 +80,10 @@ func (e Explainer) explainPods(ctx context.Context, report *workloadReport, pods
 	report.now, report.Pods = e.Now, len(pods)
 	report.Groups, report.NodeClaims = groupPods(pods, servedSchedulers(pods)), []Claim{}
 	report.Findings = append([]diagnose.Finding{}, diagnose.Cluster{Pods: pods}.WithoutRequests()...)
+	for _, pod := range pods {
+		why, _ := handover.LeftAlone(pod, e.Now)
+		report.LeftAlone = max(report.LeftAlone, why)
+	}
 	pending := slices.DeleteFunc(slices.Clone(pods), func(pod *corev1.Pod) bool { return !inventory.IsPending(pod) })
 	if report.Pending = len(pending); len(pending) == 0 {
 		return nil
@@ -125,6 +132,9 @@ func (r *workloadReport) Print(page *printing.Page) {
 			page.Paragraph("  ", "It has no pod, so there is nothing to buy. If it should have, its events say why not: kubectl describe shows them.")
 		}
 		printGroups(page, r.Groups, r.now)
+	}
+	if r.LeftAlone != "" {
+		page.Paragraph("  ", r.LeftAlone+".")
 	}
 	PrintClaims(page, "Seats are held on", r.NodeClaims, r.now)
 	PrintFindings(page, r.Findings)

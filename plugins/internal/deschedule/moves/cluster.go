@@ -9,11 +9,14 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
+	corelisters "k8s.io/client-go/listers/core/v1"
 	"k8s.io/klog/v2"
 
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
+	"github.com/mortise-autoscaler/mortise/internal/handover"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/daemons"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/planner"
+	"github.com/mortise-autoscaler/mortise/plugins/internal/successors"
 )
 
 // Cluster is what a decision is made from. Deciding changes nothing in it.
@@ -32,10 +35,11 @@ type Cluster struct {
 	Foreseen sets.Set[klog.ObjectRef]
 	// Scheduler is Mortise's own name. No other keeps a share on demand.
 	Scheduler string
-	// Serves reports whether nodes are bought for a pod's scheduler.
-	Serves func(*corev1.Pod) bool
-	// VolumeClaim returns a PersistentVolumeClaim, or nil if there is none of that name.
-	VolumeClaim func(namespace, name string) *corev1.PersistentVolumeClaim
+	// Seats reports whether room can be planned for a pod of its scheduler.
+	Seats        func(*corev1.Pod) bool
+	Successors   *successors.Predictor
+	Volumes      []*corev1.PersistentVolume
+	VolumeClaims corelisters.PersistentVolumeClaimLister
 	// Pause is set while the cluster-wide switch is off.
 	Pause Verdict
 	// Busy puts off the search for savings, while pods come and go.
@@ -101,6 +105,8 @@ type Move struct {
 	Forced bool
 	// HandedOver are the pods that are evicted only once their successors are Ready.
 	HandedOver []*corev1.Pod
+	// EvictedFirst is as in the API's Move.
+	EvictedFirst []string
 	// Saving is judged at the dearest offering of each new node.
 	Saving    v1alpha1.Price
 	Evictions int
@@ -122,6 +128,10 @@ type Decision struct {
 	Stays map[string]Verdict
 	// Doubts says, by claim, what now speaks against a move that has started.
 	Doubts map[string]Verdict
+	// Departures has, by claim, the pods that a move which has started is still to see off.
+	Departures map[string][]handover.Departure
+	// AwaitingJobs names the nodes that are to take no new pods, so that their Jobs can come to an end.
+	AwaitingJobs sets.Set[string]
 	// Pools are by name.
 	Pools map[string]PoolStatus
 	// Due names the nodes that should go for a reason other than money.

@@ -54,9 +54,9 @@ func (d *decision) consolidate(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		refusal := d.startIfWorthIt(t)
-		if refusal.IsNone() {
-			break
+		refusal, err := d.startIfWorthIt(ctx, t, nil)
+		if err != nil || refusal.IsNone() {
+			return err
 		}
 		d.refuse(node, refusal)
 	}
@@ -81,8 +81,8 @@ func (d *decision) consolidateMany(ctx context.Context, ranked []*candidate) (bo
 				return false, err
 			}
 		}
-		if d.startIfWorthIt(t).IsNone() {
-			return true, nil
+		if refusal, err := d.startIfWorthIt(ctx, t, ahead.nodes); err != nil || refusal.IsNone() {
+			return err == nil, err
 		}
 		if d.work >= maxWork {
 			break
@@ -127,27 +127,13 @@ func (d *decision) lookAhead(ctx context.Context, ranked []*candidate) (best *tr
 	}
 	for thinned := (*trial)(nil); best != thinned && d.work < maxWork*3/4; {
 		thinned = best
-		if fewer := best.withoutLikeForLike(); len(fewer) > 0 && len(fewer) < len(best.nodes) {
+		if fewer := best.withoutBoughtBack(false); len(fewer) > 0 && len(fewer) < len(best.nodes) {
 			if _, err := consider(fewer); err != nil {
 				return nil, err
 			}
 		}
 	}
 	return best, nil
-}
-
-// withoutLikeForLike leaves out, for each new node, the least wasteful node of the same type: it could as well stay.
-func (t *trial) withoutLikeForLike() []*candidate {
-	nodes := slices.Clone(t.nodes)
-	for _, bought := range t.plan.NewNodes {
-		for i, node := range slices.Backward(nodes) {
-			if status := node.Claim.Status; status.InstanceType == bought.Offerings[0].InstanceType && status.CapacityType == bought.Offerings[0].CapacityType {
-				nodes = slices.Delete(nodes, i, i+1)
-				break
-			}
-		}
-	}
-	return nodes
 }
 
 // window returns as many nodes as one trial takes. When not all fit, those that have been refused alone give way.
@@ -170,11 +156,25 @@ func (d *decision) window(ranked []*candidate) []*candidate {
 }
 
 // startIfWorthIt starts a trial's move, or says why not.
-func (d *decision) startIfWorthIt(t *trial) Verdict {
+func (d *decision) startIfWorthIt(ctx context.Context, t *trial, spared []*candidate) (Verdict, error) {
+	fewer, err := d.keepingTheSame(ctx, t, spared)
+	if fewer == nil {
+		return t.nodes[0].notWorthIt(), err
+	}
+	chosen, refusal := d.judge(fewer)
+	if refusal.IsNone() {
+		d.start(chosen.move(v1alpha1.MoveUnderutilized), chosen.nodes, "")
+		d.beginWave(chosen.nodes)
+	}
+	return refusal, nil
+}
+
+// judge returns a trial with the offerings that are worth buying, or why it is no move.
+func (d *decision) judge(t *trial) (*trial, Verdict) {
 	stranded, pool := t.stranded(), t.nodes[0].pool
 	for _, node := range t.nodes {
 		if refusal := stranded[node]; !refusal.IsNone() {
-			return refusal
+			return nil, refusal
 		}
 	}
 	chosen, hasAlternatives := d.narrowed(t, alternativesPercent)
@@ -182,16 +182,11 @@ func (d *decision) startIfWorthIt(t *trial) Verdict {
 		chosen, _ = d.narrowed(t, 0)
 	}
 	if chosen.gain() <= 0 {
-		return t.nodes[0].notWorthIt()
+		return nil, t.nodes[0].notWorthIt()
 	}
 	if !hasAlternatives {
-		return Verdict{v1alpha1.ReasonFewSpotTypes, fmt.Sprintf(
+		return nil, Verdict{v1alpha1.ReasonFewSpotTypes, fmt.Sprintf(
 			"a cheaper spot node would have fewer than %d instance types to choose from: let NodePool %s buy more types", minSpotTypes, pool.name)}
 	}
-	if worse := d.placement().worsened(chosen, d.IgnorePreferences); !worse.IsNone() {
-		return worse
-	}
-	d.start(Move{Reason: v1alpha1.MoveUnderutilized, Plan: chosen.plan, Saving: chosen.saving()}, t.nodes, "")
-	d.beginWave(t.nodes)
-	return Verdict{}
+	return chosen, d.placement().worsened(chosen, d.IgnorePreferences)
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -12,6 +13,9 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
+	"github.com/mortise-autoscaler/mortise/internal/handover"
+	"github.com/mortise-autoscaler/mortise/internal/protection"
+	"github.com/mortise-autoscaler/mortise/internal/workloads"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/planner"
 )
 
@@ -67,7 +71,13 @@ type decision struct {
 	pools []*pool
 	// nodes has an entry for each of the cluster's, in the same order.
 	nodes []*candidate
-	pdbs  pdbIndex
+	pdbs  protection.Budgets
+	// workloads and podsByWorkload are filled when first needed. leftAlone says why, of those whose last move failed.
+	workloads      map[revision]*workload
+	podsByWorkload map[workloads.Name][]*corev1.Pod
+	leftAlone      map[workloads.Name]string
+	// untaintedArchitectures are those of the nodes that any pod may be bound to.
+	untaintedArchitectures sets.Set[string]
 	// guardedOn lists the nodes with pods of each PodDisruptionBudget. It is nil unless some pool's drains have a deadline.
 	guardedOn map[*policyv1.PodDisruptionBudget][]*candidate
 	// toReplace, toConsolidate and stuck are what sorting leaves for the searches.
@@ -80,8 +90,12 @@ type decision struct {
 // Decide returns the moves to start now. If the planner fails, the decision holds all but the move that needed it.
 func (decider *Decider) Decide(ctx context.Context, c *Cluster) (Decision, error) {
 	d := &decision{
-		Decider: decider, Cluster: c, pdbs: indexPDBs(c.PDBs),
-		result: Decision{Stays: map[string]Verdict{}, Doubts: map[string]Verdict{}, Pools: map[string]PoolStatus{}, Due: sets.Set[string]{}},
+		Decider: decider, Cluster: c, pdbs: protection.IndexBudgets(c.PDBs),
+		workloads: map[revision]*workload{}, leftAlone: map[workloads.Name]string{}, untaintedArchitectures: sets.Set[string]{},
+		result: Decision{
+			Stays: map[string]Verdict{}, Doubts: map[string]Verdict{}, Departures: map[string][]handover.Departure{},
+			Pools: map[string]PoolStatus{}, Due: sets.Set[string]{}, AwaitingJobs: sets.Set[string]{},
+		},
 	}
 	d.survey()
 	d.forgetGone()
@@ -93,6 +107,9 @@ func (decider *Decider) Decide(ctx context.Context, c *Cluster) (Decision, error
 			d.result.Due.Insert(node.Name())
 		}
 		if node.pool != nil && !node.Draining {
+			if d.shouldAwaitJobs(node) {
+				d.result.AwaitingJobs.Insert(node.Name())
+			}
 			d.sort(node)
 		}
 	}
@@ -128,6 +145,7 @@ func (d *decision) sort(node *candidate) {
 		if doubt := first(kept, d.recheck(node)); !doubt.IsNone() {
 			d.result.Doubts[node.Claim.Name] = doubt
 		}
+		d.result.Departures[node.Claim.Name] = d.departures(node)
 	case node.Leaving:
 	case !kept.IsNone():
 		d.stay(node, kept)
@@ -240,8 +258,12 @@ func (d *decision) start(move Move, nodes []*candidate, note string) {
 		move.Nodes = append(move.Nodes, node.Node)
 		move.Evictions += len(node.pods)
 		for _, pod := range node.pods {
-			if d.IsHandedOver(pod) {
+			switch {
+			case !protection.IsReady(pod):
+			case d.startsFirst(pod, node) && !slices.Contains(move.EvictedFirst, deploymentName(pod)):
 				move.HandedOver = append(move.HandedOver, pod)
+			case workloads.NameOf(pod).Kind == "Deployment" && handover.Obstacle(pod, d.workloadOf(pod).Workload, d.VolumeClaims) == "":
+				move.EvictedFirst = append(move.EvictedFirst, deploymentName(pod))
 			}
 		}
 		node.isChosen = true
@@ -251,6 +273,7 @@ func (d *decision) start(move Move, nodes []*candidate, note string) {
 		}
 		delete(d.result.Stays, node.Claim.Name)
 	}
+	move.EvictedFirst = slices.Compact(slices.Sorted(slices.Values(move.EvictedFirst)))
 	move.Message = describe(move, nodes, note)
 	d.result.Moves = append(d.result.Moves, move)
 }

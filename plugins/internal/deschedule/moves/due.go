@@ -16,6 +16,8 @@ import (
 
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
 	"github.com/mortise-autoscaler/mortise/internal/nodepool"
+	"github.com/mortise-autoscaler/mortise/internal/protection"
+	"github.com/mortise-autoscaler/mortise/internal/workloads"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/daemons"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/room"
 )
@@ -244,8 +246,8 @@ func (p *Pool) drainDeadline() (time.Duration, bool) {
 	return p.NodePool.Spec.Template.Spec.TerminationGracePeriod.Finite()
 }
 
-// drainTime is what a node's pods need to stop, but no more than half of the pool's terminationGracePeriod.
-func (p *Pool) drainTime(node *Node) time.Duration {
+// stopTime is what a node's pods need to stop, but no more than half of the pool's terminationGracePeriod.
+func (p *Pool) stopTime(node *Node) time.Duration {
 	seconds := int64(corev1.DefaultTerminationGracePeriodSeconds)
 	for _, pod := range node.Pods {
 		seconds = max(seconds, ptr.Deref(pod.Spec.TerminationGracePeriodSeconds, 0))
@@ -254,18 +256,32 @@ func (p *Pool) drainTime(node *Node) time.Duration {
 	return time.Duration(min(float64(seconds), grace.Seconds()/2) * float64(time.Second))
 }
 
+// leadTime adds the time in which their successors can start, within the same bound.
+func (p *Pool) leadTime(node *Node) time.Duration {
+	grace, _ := p.drainDeadline()
+	return min(p.stopTime(node)+workloads.DefaultPatience, grace/2)
+}
+
 // isOverdue reports whether an expired node can wait no longer for a budget, a replacement or a pod.
 func (d *decision) isOverdue(node *candidate) bool {
 	deadline, isSet := node.pool.deadline(node.Node)
-	return isSet && !d.SavingsOnly && d.hasCome(deadline.Add(-node.pool.drainTime(node.Node)))
+	return isSet && !d.SavingsOnly && d.hasCome(deadline.Add(-node.pool.leadTime(node.Node)))
 }
 
-// GracePeriod returns how long a drain that starts now may take. The time that an expired node has waited counts against it.
+// GracePeriod returns how long a drain that starts now may take. The time
+// that a node has waited since it expired, or for its Jobs, counts against it.
 func (p *Pool) GracePeriod(node *Node, now time.Time) v1alpha1.Duration {
 	written := p.NodePool.Spec.Template.Spec.TerminationGracePeriod
 	grace, _ := written.Finite()
-	if deadline, isSet := p.deadline(node); isSet && deadline.Sub(now) < grace {
-		return v1alpha1.Duration(max(deadline.Sub(now), p.drainTime(node)).Round(time.Second).String())
+	left := grace
+	if deadline, isSet := p.deadline(node); isSet {
+		left = min(left, deadline.Sub(now))
 	}
-	return written
+	if deadline, isSet := p.jobsDeadline(node); isSet && slices.ContainsFunc(node.Pods, protection.HasWork) {
+		left = min(left, deadline.Sub(now))
+	}
+	if left == grace {
+		return written
+	}
+	return v1alpha1.Duration(max(left, p.stopTime(node)).Round(time.Second).String())
 }

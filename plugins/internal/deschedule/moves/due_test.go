@@ -78,8 +78,6 @@ func TestDrift(t *testing.T) {
 			w.Pools[0].NotReady = "no class"
 			w.spec().Disruption.ConsolidateAfter = v1alpha1.Never
 		}, moved()},
-		"evicts a Job's pod":            {func(w *world) { drifted(w.busy(ownedBy("batch/v1", "Job"))) }, replaced},
-		"buys nothing for a bare pod":   {func(w *world) { drifted(w.busy(bare)) }, moved("Drifted: new-1")},
 		"waits for do-not-disrupt":      {func(w *world) { drifted(w.busy(pinned)) }, stays(v1alpha1.ReasonDoNotDisrupt, "the image is newer")},
 		"unless drains have a deadline": {func(w *world) { w.spec().Template.Spec.TerminationGracePeriod = "1h"; drifted(w.busy(pinned)) }, replaced},
 		"waits for its budget":          {func(w *world) { w.spec().Disruption.Budgets = frozen(v1alpha1.DisruptionDrifted); drifted(w.busy()) }, stays(v1alpha1.ReasonBudget, "no node")},
@@ -91,7 +89,7 @@ func TestDrift(t *testing.T) {
 		"passes over a node whose pod fits nowhere": {func(w *world) {
 			drifted(w.busy(func(pod *corev1.Pod) { pod.Spec.NodeSelector = map[string]string{"gone": "true"} }))
 			drifted(w.busy())
-		}, outcome{[]string{"Drifted: new-2 -> m5.large"}, v1alpha1.ReasonNoRoom, "web-1"}},
+		}, outcome{moves: []string{"Drifted: new-2 -> m5.large"}, stays: v1alpha1.ReasonNoRoom, says: "web-1"}},
 	})
 }
 
@@ -109,13 +107,13 @@ func TestExpiry(t *testing.T) {
 		s.Disruption.Budgets, s.Template.Spec.TerminationGracePeriod = frozen(), "1h"
 	}
 	runCases(t, map[string]testCase{
-		"not before its time":         {aged(9*time.Hour, asIs), moved()},
-		"waits for a replacement":     {aged(10*time.Hour, asIs), moved("Expired: new-1 -> m5.large")},
-		"for ever, with no deadline":  {aged(99*time.Hour, asIs, pinned), stays(v1alpha1.ReasonDoNotDisrupt, "expireAfter")},
-		"respects a budget":           {aged(10*time.Hour+59*time.Minute, withDeadline), stays(v1alpha1.ReasonBudget, "")},
-		"until the deadline nears":    {aged(10*time.Hour+59*time.Minute+30*time.Second, withDeadline, pinned), moved("Expired: new-1 -> forced")},
-		"drains first at the limit":   {aged(10*time.Hour, func(s *v1alpha1.NodePoolSpec) { s.Limits = oneNode }), moved("Expired: new-1 -> forced")},
-		"not if nothing could follow": {aged(10*time.Hour, func(s *v1alpha1.NodePoolSpec) { s.Limits = corev1.ResourceList{corev1.ResourceCPU: {}} }), stays(v1alpha1.ReasonLimitReached, "")},
+		"not before its time":            {aged(9*time.Hour, asIs), moved()},
+		"waits for a replacement":        {aged(10*time.Hour, asIs), moved("Expired: new-1 -> m5.large")},
+		"for ever, with no deadline":     {aged(99*time.Hour, asIs, pinned), stays(v1alpha1.ReasonDoNotDisrupt, "expireAfter")},
+		"respects a budget":              {aged(10*time.Hour+49*time.Minute, withDeadline), stays(v1alpha1.ReasonBudget, "")},
+		"until successors need the rest": {aged(10*time.Hour+49*time.Minute+30*time.Second, withDeadline, pinned), moved("Expired: new-1 -> forced")},
+		"drains first at the limit":      {aged(10*time.Hour, func(s *v1alpha1.NodePoolSpec) { s.Limits = oneNode }), moved("Expired: new-1 -> forced")},
+		"not if nothing could follow":    {aged(10*time.Hour, func(s *v1alpha1.NodePoolSpec) { s.Limits = corev1.ResourceList{corev1.ResourceCPU: {}} }), stays(v1alpha1.ReasonLimitReached, "")},
 		"a shorter life leaves the whole deadline": {func(w *world) {
 			aged(99*time.Hour, withDeadline)(w)
 			w.Pools[0].Since = w.Now

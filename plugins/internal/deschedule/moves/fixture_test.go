@@ -15,16 +15,20 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/informers"
+	"k8s.io/client-go/tools/cache"
 
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
 	"github.com/mortise-autoscaler/mortise/internal/instance"
 	"github.com/mortise-autoscaler/mortise/internal/inventory"
 	"github.com/mortise-autoscaler/mortise/internal/nodepool"
+	"github.com/mortise-autoscaler/mortise/internal/workloads"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/daemons"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/deschedule/moves"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/offline"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/planner"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/profile"
+	"github.com/mortise-autoscaler/mortise/plugins/internal/successors"
 )
 
 // start is a Wednesday.
@@ -55,16 +59,24 @@ type world struct {
 	*moves.Cluster
 	decider moves.Decider
 	made    int
+	// objects are informers that never run.
+	objects informers.SharedInformerFactory
 }
 
 // newWorld has one on-demand pool of some types, named default, with no budget to speak of.
 func newWorld(t testing.TB, instanceTypes ...string) *world {
 	w := &world{TB: t, decider: moves.Decider{Planner: realPlanner()}}
-	w.Cluster = &moves.Cluster{Now: start, Serves: func(pod *corev1.Pod) bool { return pod.Spec.SchedulerName == v1alpha1.SchedulerName }}
+	w.objects = informers.NewSharedInformerFactory(nil, 0)
+	claims := w.objects.Core().V1().PersistentVolumeClaims()
+	w.Cluster = &moves.Cluster{
+		Now: start, Scheduler: v1alpha1.SchedulerName, Successors: successors.New(w.objects), VolumeClaims: claims.Lister(),
+		Seats: func(pod *corev1.Pod) bool { return pod.Spec.SchedulerName != "volcano" },
+	}
 	// A volume claim is named after its access mode.
-	w.VolumeClaim = func(_, name string) *corev1.PersistentVolumeClaim {
-		modes := []corev1.PersistentVolumeAccessMode{corev1.PersistentVolumeAccessMode(name)}
-		return &corev1.PersistentVolumeClaim{ObjectMeta: metav1.ObjectMeta{Name: name}, Spec: corev1.PersistentVolumeClaimSpec{AccessModes: modes}}
+	for _, mode := range []corev1.PersistentVolumeAccessMode{corev1.ReadWriteOnce, corev1.ReadWriteMany} {
+		claim := &corev1.PersistentVolumeClaim{ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: string(mode)}}
+		claim.Spec.AccessModes = []corev1.PersistentVolumeAccessMode{mode}
+		stored(claims.Informer(), claim)
 	}
 	w.addPool("default", instanceTypes...)
 	return w
@@ -131,7 +143,7 @@ func (w *world) foreignNode(shape string, pods ...[]*corev1.Pod) *moves.Node {
 func (w *world) carry(plan planner.Result) {
 	w.Cluster = w.After(moves.Decision{Moves: []moves.Move{{Plan: plan}}})
 	for _, node := range w.Nodes {
-		node.Moved = 0
+		node.Moved, node.Intact = 0, false
 	}
 }
 
@@ -149,14 +161,15 @@ func (w *world) plan(pods []*corev1.Pod) planner.Result {
 
 type podOption func(*corev1.Pod)
 
-// pods returns Ready pods of a ReplicaSet, labelled app=name.
+// pods returns Ready pods, labelled app=name, of a Deployment that wants them all and has the default strategy.
 func (w *world) pods(app string, count int, cpu string, options ...podOption) (pods []*corev1.Pod) {
 	for range count {
 		w.made++
 		name := fmt.Sprintf("%s-%d", app, w.made)
 		pod := &corev1.Pod{
-			ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: name, UID: types.UID(name), Labels: map[string]string{"app": app}},
+			ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: name, UID: types.UID(name), Generation: 1, Labels: map[string]string{"app": app}},
 			Spec: corev1.PodSpec{SchedulerName: v1alpha1.SchedulerName, Containers: []corev1.Container{{
+				Name:      "main",
 				Resources: corev1.ResourceRequirements{Requests: corev1.ResourceList{corev1.ResourceCPU: resource.MustParse(cpu)}},
 			}}},
 			Status: corev1.PodStatus{
@@ -164,12 +177,50 @@ func (w *world) pods(app string, count int, cpu string, options ...podOption) (p
 				Conditions: []corev1.PodCondition{{Type: corev1.PodReady, Status: corev1.ConditionTrue}},
 			},
 		}
-		for _, option := range append([]podOption{ownedBy("apps/v1", "ReplicaSet")}, options...) {
+		for _, option := range append([]podOption{deployed}, options...) {
 			option(pod)
 		}
+		w.control(pod)
 		pods = append(pods, pod)
 	}
 	return pods
+}
+
+// stored adds an object to an informer, unless that has one of its name, and returns the informer's.
+func stored[T metav1.Object](informer cache.SharedIndexInformer, object T) T {
+	if known, exists, _ := informer.GetStore().Get(object); exists {
+		return known.(T)
+	}
+	return must(object, informer.GetStore().Add(object))
+}
+
+// control raises the replicas of a pod's controller, which is made from the first of its pods.
+func (w *world) control(pod *corev1.Pod) {
+	if !workloads.IsReplicated(pod) {
+		return
+	}
+	owner, apps := workloads.ControllerOf(pod), w.objects.Apps().V1()
+	named := metav1.ObjectMeta{Namespace: pod.Namespace, Name: owner.Name, UID: owner.UID, Generation: 1}
+	template := corev1.PodTemplateSpec{Spec: *pod.Spec.DeepCopy()}
+	if owner.Kind == "StatefulSet" {
+		*stored(apps.StatefulSets().Informer(), &appsv1.StatefulSet{ObjectMeta: named, Spec: appsv1.StatefulSetSpec{Replicas: new(int32), Template: template}}).Spec.Replicas++
+		return
+	}
+	*stored(apps.ReplicaSets().Informer(), &appsv1.ReplicaSet{ObjectMeta: named, Spec: appsv1.ReplicaSetSpec{Replicas: new(int32), Template: template}}).Spec.Replicas++
+	if name := workloads.NameOf(pod); name.Kind == "Deployment" {
+		*w.deployment(name.Name).Spec.Replicas++
+	}
+}
+
+func (w *world) deployment(name string) *appsv1.Deployment {
+	return stored(w.objects.Apps().V1().Deployments().Informer(),
+		&appsv1.Deployment{ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: name}, Spec: appsv1.DeploymentSpec{Replicas: new(int32)}})
+}
+
+func deployed(pod *corev1.Pod) {
+	ownedBy("apps/v1", "ReplicaSet")(pod)
+	pod.OwnerReferences[0].Name += "-hash"
+	pod.Labels[appsv1.DefaultDeploymentUniqueLabelKey] = "hash"
 }
 
 func (w *world) daemon(name, cpu string, options ...podOption) *corev1.Pod {
@@ -182,7 +233,7 @@ func (w *world) daemon(name, cpu string, options ...podOption) *corev1.Pod {
 
 func ownedBy(apiVersion, kind string) podOption {
 	return func(pod *corev1.Pod) {
-		pod.OwnerReferences = []metav1.OwnerReference{{APIVersion: apiVersion, Kind: kind, Name: pod.Labels["app"], Controller: new(true)}}
+		pod.OwnerReferences = []metav1.OwnerReference{{APIVersion: apiVersion, Kind: kind, Name: pod.Labels["app"], UID: types.UID(pod.Labels["app"]), Controller: new(true)}}
 	}
 }
 
@@ -285,6 +336,8 @@ type outcome struct {
 	moves []string
 	// stays is the reason for which new-1 stays, and says some of the message.
 	stays, says string
+	// tells is some of the first move's message.
+	tells string
 }
 
 func (w *world) expect(want outcome) moves.Decision {
@@ -296,6 +349,9 @@ func (w *world) expect(want outcome) moves.Decision {
 	}
 	if !slices.Equal(got, want.moves) {
 		w.Errorf("moves %q, want %q; the verdicts are %v", got, want.moves, decision.Stays)
+	}
+	if want.tells != "" && len(got) > 0 && !strings.Contains(decision.Moves[0].Message, want.tells) {
+		w.Errorf("the move says %q, want %q", decision.Moves[0].Message, want.tells)
 	}
 	if verdict := decision.Stays["new-1"]; want.stays != "" && (verdict.Reason != want.stays || !strings.Contains(verdict.Message, want.says)) {
 		w.Errorf("new-1 stays for %v, want %s with %q", verdict, want.stays, want.says)

@@ -54,7 +54,7 @@ func TestStaticNodes(t *testing.T) {
 func TestAShortShareIsRestored(t *testing.T) {
 	for scheduler, want := range map[string]int{v1alpha1.SchedulerName: 1, corev1.DefaultSchedulerName: 0} {
 		w := newWorld(t, "m5.large")
-		w.Scheduler, w.spec().Template.Spec.Requirements = v1alpha1.SchedulerName, nil
+		w.spec().Template.Spec.Requirements = nil
 		for range 3 {
 			w.node("m5.large/spot", w.pods("web", 1, "1800m", annotated(v1alpha1.AnnotationMinOnDemand, "1"), func(pod *corev1.Pod) { pod.Spec.SchedulerName = scheduler }))
 		}

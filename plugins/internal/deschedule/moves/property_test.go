@@ -111,7 +111,9 @@ func (w *world) checkDecision(decision moves.Decision, budget int) {
 		if price != move.Saving || (move.Reason != v1alpha1.MoveDrifted && price <= 0) {
 			w.Errorf("%s saves %s at its dearest offerings, and claims %s", summary(move), price, move.Saving)
 		}
-		if len(seated) != len(evicted) || slices.ContainsFunc(evicted, func(pod *corev1.Pod) bool { return isPinned(pod) || !slices.Contains(seated, pod) }) {
+		if len(seated) != len(evicted) || slices.ContainsFunc(evicted, func(pod *corev1.Pod) bool {
+			return isPinned(pod) || !slices.ContainsFunc(seated, func(successor *corev1.Pod) bool { return successor.Name == pod.Name })
+		}) {
 			w.Errorf("%s evicts a pod that is protected or has no seat", summary(move))
 		}
 		w.checkSeats(decision, move)

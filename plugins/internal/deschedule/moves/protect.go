@@ -2,57 +2,63 @@ package moves
 
 import (
 	"fmt"
-	"maps"
 	"slices"
-	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
-	podutil "k8s.io/kubernetes/pkg/api/v1/pod"
-	"k8s.io/utils/ptr"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
 	"github.com/mortise-autoscaler/mortise/internal/gang"
 	"github.com/mortise-autoscaler/mortise/internal/handover"
+	"github.com/mortise-autoscaler/mortise/internal/printing"
 	"github.com/mortise-autoscaler/mortise/internal/protection"
+	"github.com/mortise-autoscaler/mortise/internal/workloads"
+	"github.com/mortise-autoscaler/mortise/plugins/internal/successors"
 )
 
-// Cluster Autoscaler's annotations.
-const (
-	annotationSafeToEvict       = "cluster-autoscaler.kubernetes.io/safe-to-evict"
-	annotationScaleDownDisabled = "cluster-autoscaler.kubernetes.io/scale-down-disabled"
-)
+// annotationScaleDownDisabled is Cluster Autoscaler's.
+const annotationScaleDownDisabled = "cluster-autoscaler.kubernetes.io/scale-down-disabled"
 
-func (d *decision) protectedNode(node *corev1.Node) Verdict {
-	key, until := protection.OfNode(node, d.Now)
-	if node.Annotations[annotationScaleDownDisabled] == "true" {
+// protectedNode names what keeps a node whatever runs on it. Call it once the node's reason to go is known.
+func (d *decision) protectedNode(node *candidate) Verdict {
+	key, until := protection.OfNode(node.Real, d.Now)
+	if node.Real.Annotations[annotationScaleDownDisabled] == "true" {
 		key, until = annotationScaleDownDisabled, time.Time{}
 	}
-	if key == "" {
-		return Verdict{}
+	if key != "" {
+		if !d.hasCome(until) {
+			key += ", until " + until.UTC().Format(time.RFC3339)
+		}
+		return Verdict{v1alpha1.ReasonDoNotDisrupt, "the node has the annotation " + key}
 	}
-	if !d.hasCome(until) {
-		key += ", until " + until.UTC().Format(time.RFC3339)
+	if len(node.data) > 0 && !node.isDead() {
+		return Verdict{v1alpha1.ReasonLocalData, "the node holds " + printing.Some(node.data, 1) + ", which would be lost with it"}
 	}
-	return Verdict{v1alpha1.ReasonDoNotDisrupt, "the node has the annotation " + key}
+	return Verdict{}
 }
 
 // protectedPods names what keeps a node's pods from being moved for a reason.
 // Of several it names a lasting one, and the first pod by name, so that the message stays the same.
 func (d *decision) protectedPods(node *candidate, reason v1alpha1.MoveReason) Verdict {
-	savesMoney := reason == v1alpha1.MoveUnderutilized
-	deadline, hasDeadline := node.pool.drainDeadline()
-	// The drain honours these two itself, up to its deadline.
-	leftToDrain := hasDeadline && !savesMoney
-	checks := []func(*corev1.Pod) Verdict{func(pod *corev1.Pod) Verdict { return d.unmovable(pod, savesMoney) }}
-	if !leftToDrain {
-		checks = append(checks, d.doNotDisrupt, func(pod *corev1.Pod) Verdict { return d.pdbs.refusal(pod, d.IsHandedOver(pod)) })
+	if node.isDead() {
+		return Verdict{}
 	}
-	if hasDeadline && savesMoney {
-		checks = append(checks, func(pod *corev1.Pod) Verdict { return d.pdbs.overriddenAtOnce(pod, deadline) })
+	savesMoney := reason == v1alpha1.MoveUnderutilized
+	_, hasDeadline := node.pool.drainDeadline()
+	// The drain honours these two itself, up to its deadline. A budget that waits for pods is not run down to that.
+	leftToDrain := hasDeadline && !savesMoney
+	checks := []func(*corev1.Pod) Verdict{
+		func(pod *corev1.Pod) Verdict { return d.unmovable(pod, node, savesMoney) },
+		func(pod *corev1.Pod) Verdict { return unless(leftToDrain, d.doNotDisrupt(pod)) },
+		func(pod *corev1.Pod) Verdict {
+			return unless(leftToDrain && !d.pdbs.Selecting(pod).AwaitsPods(), d.budgetRefusal(pod, node))
+		},
+		func(pod *corev1.Pod) Verdict { return d.unfinished(pod, node, reason) },
+		func(pod *corev1.Pod) Verdict {
+			return unless(leftToDrain && !first(d.doNotDisrupt(pod), d.budgetRefusal(pod, node)).IsNone(), d.disruptsWorkload(pod, node, reason))
+		},
 	}
 	for _, check := range checks {
 		var named *corev1.Pod
@@ -72,6 +78,13 @@ func (d *decision) protectedPods(node *candidate, reason v1alpha1.MoveReason) Ve
 	return Verdict{}
 }
 
+func unless(isWaived bool, verdict Verdict) Verdict {
+	if isWaived {
+		return Verdict{}
+	}
+	return verdict
+}
+
 func (d *decision) doNotDisrupt(pod *corev1.Pod) Verdict {
 	switch isProtected, until := protection.DoNotDisrupt(pod, d.Now); {
 	case !isProtected:
@@ -84,87 +97,63 @@ func (d *decision) doNotDisrupt(pod *corev1.Pod) Verdict {
 	}
 }
 
-func (d *decision) unmovable(pod *corev1.Pod, savesMoney bool) Verdict {
-	safe := pod.Annotations[annotationSafeToEvict]
-	if safe == "false" || safe == "on-completion" {
-		return Verdict{v1alpha1.ReasonDoNotDisrupt, fmt.Sprintf("has the annotation %s=%s", annotationSafeToEvict, safe)}
+func (d *decision) unmovable(pod *corev1.Pod, node *candidate, savesMoney bool) Verdict {
+	if safe := pod.Annotations[protection.AnnotationSafeToEvict]; safe == "false" || safe == "on-completion" {
+		return Verdict{v1alpha1.ReasonDoNotDisrupt, fmt.Sprintf("has the annotation %s=%s", protection.AnnotationSafeToEvict, safe)}
 	}
-	if !d.Serves(pod) {
-		return Verdict{v1alpha1.ReasonUnmovablePod, fmt.Sprintf(
-			"belongs to the scheduler %s, for which no nodes are bought: add it to otherSchedulers, or change the pod's schedulerName", pod.Spec.SchedulerName)}
-	}
-	if group := gang.Of(pod); savesMoney && group != "" {
-		return Verdict{v1alpha1.ReasonUnmovablePod, "is a member of PodGroup " + group + ", which is never split to save money"}
-	}
-	if unmet := d.unmetHandover(pod); savesMoney && !unmet.IsNone() {
-		return unmet
-	}
-	if !savesMoney || handover.IsReleased(pod) || safe == "true" || pod.Annotations[v1alpha1.AnnotationDoNotDisrupt] == "false" {
-		return Verdict{}
-	}
-	var what string
-	switch owner := metav1.GetControllerOfNoCopy(pod); {
+	var why string
+	switch owner := workloads.ControllerOf(pod); {
+	case !d.Seats(pod):
+		why = fmt.Sprintf("belongs to the scheduler %s, whose choices Mortise cannot foresee: add it to otherSchedulers, or change the pod's schedulerName", pod.Spec.SchedulerName)
+	case !savesMoney:
+	case gang.Of(pod) != "":
+		why = "is a member of PodGroup " + gang.Of(pod) + ", which is never split to save money"
+	case d.comesBack(pod):
+		why = fmt.Sprintf("tolerates the taint %s, so the scheduler %s could put its successor on the same node", v1alpha1.TaintLeaving, pod.Spec.SchedulerName)
+	case d.mayChangeArchitecture(pod, node):
+		why = fmt.Sprintf("selects no CPU architecture, and the scheduler %s could put its successor on another", pod.Spec.SchedulerName)
+	case workloads.IsReplicated(pod) || protection.OptsIn(pod):
 	case owner == nil:
-		what = "has no controller to re-create it"
-	case owner.APIVersion == "apps/v1" && (owner.Kind == "ReplicaSet" || owner.Kind == "StatefulSet"),
-		owner.APIVersion == "v1" && owner.Kind == "ReplicationController":
-		return Verdict{}
+		why = "has no controller to re-create it" + howToOptIn
 	case owner.Kind == "Job":
-		what = "belongs to a Job, and would lose its work"
+		why = "belongs to a Job, and would lose its work" + howToOptIn
 	default:
-		what = fmt.Sprintf("belongs to a %s, which may not re-create it", owner.Kind)
+		why = "belongs to a " + owner.Kind + ", which may not re-create it" + howToOptIn
 	}
-	return Verdict{v1alpha1.ReasonUnmovablePod, fmt.Sprintf(`%s; annotate it %s="false" to let it move`, what, v1alpha1.AnnotationDoNotDisrupt)}
+	return unless(why == "", Verdict{v1alpha1.ReasonUnmovablePod, why})
 }
 
-// pdbIndex files each PodDisruptionBudget under a label that it demands, if it has one, so that a pod is tried against few.
-type pdbIndex map[pdbKey][]selectingPDB
+const howToOptIn = `; annotate it ` + v1alpha1.AnnotationDoNotDisrupt + `="false" to let it move`
 
-type pdbKey struct{ namespace, label, value string }
-
-type selectingPDB struct {
-	*policyv1.PodDisruptionBudget
-	selector labels.Selector
+// mayChangeArchitecture is about a pod that no seat binds, and that any open node may get.
+func (d *decision) mayChangeArchitecture(pod *corev1.Pod, node *candidate) bool {
+	if pod.Spec.SchedulerName == d.Scheduler || len(d.untaintedArchitectures) < 2 || len(successors.SelectedArchitectures(pod)) > 0 {
+		return false
+	}
+	return !sets.New(d.Successors.Architectures(pod, node.Real)...).IsSuperset(d.untaintedArchitectures)
 }
 
-func indexPDBs(pdbs []*policyv1.PodDisruptionBudget) pdbIndex {
-	index := pdbIndex{}
-	for _, pdb := range pdbs {
-		// The eviction API too passes over a selector that does not parse.
-		selector, err := metav1.LabelSelectorAsSelector(pdb.Spec.Selector)
-		if err != nil || pdb.Spec.Selector == nil {
-			continue
-		}
-		key := pdbKey{namespace: pdb.Namespace}
-		if demanded := pdb.Spec.Selector.MatchLabels; len(demanded) > 0 {
-			key.label = slices.Min(slices.Collect(maps.Keys(demanded)))
-			key.value = demanded[key.label]
-		}
-		index[key] = append(index[key], selectingPDB{pdb, selector})
+// budgetRefusal foresees the eviction API's answer, so that no move is begun that cannot end.
+func (d *decision) budgetRefusal(pod *corev1.Pod, node *candidate) Verdict {
+	budgets := d.pdbs.Selecting(pod)
+	refusal := budgets.Refusal(pod)
+	switch move := node.Claim.Spec.Move; {
+	case refusal == "" || len(budgets) > 1:
+	case handover.IsReleased(pod), move != nil && move.DepartureTime != nil && budgets.AwaitsPods():
+		// It waits for the move's own successors.
+		return Verdict{}
+	case handover.IsAsked(pod) && d.startsFirst(pod, node) && budgets.IsMet():
+		// The successor will be one more healthy pod.
+		return Verdict{}
 	}
-	return index
+	return unless(refusal == "", Verdict{v1alpha1.ReasonPodDisruptionBudget, refusal})
 }
 
-func (index pdbIndex) selecting(pod *corev1.Pod) (found []selectingPDB) {
-	try := func(key pdbKey) {
-		for _, pdb := range index[key] {
-			if pdb.selector.Matches(labels.Set(pod.Labels)) {
-				found = append(found, pdb)
-			}
-		}
-	}
-	try(pdbKey{namespace: pod.Namespace})
-	for label, value := range pod.Labels {
-		try(pdbKey{pod.Namespace, label, value})
-	}
-	return found
-}
-
-func (index pdbIndex) count(pods []*corev1.Pod) map[*policyv1.PodDisruptionBudget]int32 {
+func (d *decision) countByBudget(pods []*corev1.Pod) map[*policyv1.PodDisruptionBudget]int32 {
 	counts := map[*policyv1.PodDisruptionBudget]int32{}
 	for _, pod := range pods {
-		for _, pdb := range index.selecting(pod) {
-			counts[pdb.PodDisruptionBudget]++
+		for _, budget := range d.pdbs.Selecting(pod) {
+			counts[budget]++
 		}
 	}
 	return counts
@@ -188,49 +177,4 @@ func (d *decision) outrunsPDB(node *candidate, batch []*candidate) bool {
 		}
 	}
 	return false
-}
-
-// overriddenAtOnce foresees that a drain would delete a pod in its first step, to leave it its grace period, and ask no PodDisruptionBudget.
-func (index pdbIndex) overriddenAtOnce(pod *corev1.Pod, deadline time.Duration) Verdict {
-	seconds := ptr.Deref(pod.Spec.TerminationGracePeriodSeconds, corev1.DefaultTerminationGracePeriodSeconds)
-	if float64(seconds) < deadline.Seconds() {
-		return Verdict{}
-	}
-	found := index.selecting(pod)
-	if len(found) == 0 {
-		return Verdict{}
-	}
-	return Verdict{v1alpha1.ReasonPodDisruptionBudget, fmt.Sprintf(
-		"may take %d s to stop, so a drain with its NodePool's terminationGracePeriod of %s would override PodDisruptionBudget %s at once; lengthen that period",
-		seconds, deadline, found[0].Name)}
-}
-
-// refusal foresees the eviction API's answer, so that no drain is begun that cannot start.
-func (index pdbIndex) refusal(pod *corev1.Pod, isHandedOver bool) Verdict {
-	if len(index) == 0 || pod.Status.Phase == corev1.PodPending {
-		return Verdict{}
-	}
-	found := index.selecting(pod)
-	if len(found) > 1 {
-		names := make([]string, len(found))
-		for i, pdb := range found {
-			names[i] = pdb.Name
-		}
-		slices.Sort(names)
-		return Verdict{v1alpha1.ReasonPodDisruptionBudget, fmt.Sprintf(
-			"is selected by the PodDisruptionBudgets %s, and Kubernetes evicts no pod that has more than one", strings.Join(names, " and "))}
-	}
-	if len(found) == 0 || found[0].Status.DisruptionsAllowed > 0 {
-		return Verdict{}
-	}
-	pdb := found[0]
-	// The successor will be one more healthy pod.
-	if isHandedOver && pdb.Status.CurrentHealthy >= pdb.Status.DesiredHealthy {
-		return Verdict{}
-	}
-	isWhole := pdb.Status.DesiredHealthy > 0 && pdb.Status.CurrentHealthy >= pdb.Status.DesiredHealthy
-	if !podutil.IsPodReady(pod) && (isWhole || ptr.Deref(pdb.Spec.UnhealthyPodEvictionPolicy, "") == policyv1.AlwaysAllow) {
-		return Verdict{}
-	}
-	return Verdict{v1alpha1.ReasonPodDisruptionBudget, fmt.Sprintf("is protected by PodDisruptionBudget %s, which allows no disruption", pdb.Name)}
 }

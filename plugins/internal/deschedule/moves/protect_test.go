@@ -20,10 +20,6 @@ func oversized(options ...podOption) func(*world) {
 	return func(w *world) { w.node("m5.2xlarge", w.pods("web", 1, "1", options...)) }
 }
 
-func stopsWithin(grace time.Duration) podOption {
-	return func(pod *corev1.Pod) { pod.Spec.TerminationGracePeriodSeconds = new(int64(grace.Seconds())) }
-}
-
 var shrinks = moved("Underutilized: new-1 -> m5.large")
 
 func TestWhatProtectsAPod(t *testing.T) {
@@ -57,16 +53,6 @@ func TestWhatProtectsAPod(t *testing.T) {
 		"not one that lets such pods go": {func(w *world) {
 			oversized(unready)(w)
 			w.pdb("guard", "web", 0).Spec.UnhealthyPodEvictionPolicy = new(policyv1.AlwaysAllow)
-		}, shrinks},
-		"a PDB that the drain's deadline would override at once": {func(w *world) {
-			oversized(stopsWithin(time.Hour))(w)
-			w.pdb("guard", "web", 1)
-			w.spec().Template.Spec.TerminationGracePeriod = "30m"
-		}, stays(v1alpha1.ReasonPodDisruptionBudget, "override PodDisruptionBudget guard")},
-		"not one that the deadline leaves time for": {func(w *world) {
-			oversized(stopsWithin(time.Minute))(w)
-			w.pdb("guard", "web", 1)
-			w.spec().Template.Spec.TerminationGracePeriod = "30m"
 		}, shrinks},
 		"two PDBs": {func(w *world) {
 			oversized()(w)

@@ -76,13 +76,17 @@ func (d *decision) replaceFor(ctx context.Context, reason v1alpha1.MoveReason, n
 		}
 		switch {
 		case refusal.IsNone():
-			d.start(Move{Reason: reason, Plan: t.plan, Saving: t.saving()}, batch, "")
+			d.start(t.move(reason), batch, "")
 			d.beginWave(batch)
 			return true, nil
 		case len(batch) > 1:
 			// Under a limit, or beside a pod that fits nowhere, fewer nodes may still go.
 			size = len(batch) / 2
 			continue
+		case batch[0].isDead():
+			// Its pods are down already, and a StatefulSet's is not made again until the node has gone.
+			d.start(Move{Reason: reason, Forced: true}, batch, "not all its pods have other room")
+			return true, nil
 		case refusal.Reason == v1alpha1.ReasonLimitReached:
 			if moved, err := d.drainFirst(ctx, batch[0]); moved || err != nil {
 				return moved, err
@@ -133,12 +137,13 @@ func (d *decision) poolNamed(name string) *pool {
 }
 
 // drainFirst takes away a node that has to go although its pool is at its limit, if the limit that this frees is enough.
+// No successor starts until the node has gone, so its workloads must be able to do without it.
 func (d *decision) drainFirst(ctx context.Context, node *candidate) (bool, error) {
-	if (node.due != v1alpha1.MoveExpired && node.due != v1alpha1.MoveUnhealthy) || node.pool.leaving > 0 {
+	if (node.due != v1alpha1.MoveExpired && node.due != v1alpha1.MoveUnhealthy) || node.pool.leaving > 0 || !d.mayAllGoAtOnce(node) {
 		return false, nil
 	}
 	nodes := []*candidate{node}
-	t, err := d.try(ctx, node.due, nodes, nil, func(pool *planner.Pool) {
+	t, err := d.tryEvicting(ctx, node.due, nodes, nil, func(*corev1.Pod) bool { return true }, func(pool *planner.Pool) {
 		if pool.NodePool.Name == node.pool.name {
 			pool.Used = quota.SubtractWithNonNegativeResult(pool.Used, node.charge(*pool))
 		}

@@ -16,7 +16,6 @@ import (
 	podutil "k8s.io/kubernetes/pkg/api/v1/pod"
 
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
-	"github.com/mortise-autoscaler/mortise/internal/handover"
 )
 
 const (
@@ -75,14 +74,15 @@ func (p *pool) target() string {
 func (d *decision) advanceWave(p *pool) {
 	wave := p.roll.Wave
 	isStarting, isDraining, stayed := false, false, 0
-	isStopping, isHandingOver, drainStart := false, false, wave.StartTime.Time
+	isStopping, hasDepartures, drainStart := false, false, wave.StartTime.Time
 	for _, node := range p.nodes {
 		switch {
 		case !slices.Contains(wave.NodeClaims, node.Claim.Name):
 		case !node.Leaving:
 			stayed++
 		case !node.Draining:
-			isStarting, isHandingOver = true, isHandingOver || slices.ContainsFunc(node.pods, handover.IsReleased)
+			move := node.Claim.Spec.Move
+			isStarting, hasDepartures = true, hasDepartures || (move != nil && move.DepartureTime != nil)
 		case len(node.pods) > 0:
 			isDraining, isStopping = true, isStopping || node.isChanging
 			if deleted := node.Claim.DeletionTimestamp; deleted != nil && deleted.After(drainStart) {
@@ -90,14 +90,15 @@ func (d *decision) advanceWave(p *pool) {
 			}
 		}
 	}
-	if stayed == len(wave.NodeClaims) {
+	if isStarting && !hasDepartures {
+		return
+	}
+	// A move that was dropped may have left a successor behind, which tells as much about the new nodes.
+	found := d.movedPods(p)
+	if stayed == len(wave.NodeClaims) && (found.unready == nil || found.unready.Spec.NodeName == "") {
 		p.roll.Wave = nil
 		return
 	}
-	if isStarting && !isHandingOver {
-		return
-	}
-	found := d.successors(p)
 	if late := found.unready; late != nil {
 		p.rolling.Message = fmt.Sprintf("the roll waits for the moved pod %s/%s to be Ready", late.Namespace, late.Name)
 		if p.isHalted = d.hasCome(late.CreationTimestamp.Add(haltAfter)); p.isHalted {
@@ -124,8 +125,8 @@ func (d *decision) advanceWave(p *pool) {
 	}
 }
 
-// successors is how the pods that a wave's owners have made since it began are doing.
-type successors struct {
+// movedPods is how the pods that a wave's owners have made since it began are doing.
+type movedPods struct {
 	ready int
 	// unready is the oldest that is not Ready.
 	unready *corev1.Pod
@@ -133,7 +134,7 @@ type successors struct {
 	isProof bool
 }
 
-func (d *decision) successors(p *pool) (found successors) {
+func (d *decision) movedPods(p *pool) (found movedPods) {
 	wave := p.roll.Wave
 	owners := sets.New(wave.Owners...)
 	look := func(pod *corev1.Pod, node *candidate) {
@@ -170,10 +171,14 @@ func (d *decision) hasStayedReady(pod *corev1.Pod, isFirst bool) bool {
 	if ready == nil || ready.Status != corev1.ConditionTrue {
 		return false
 	}
-	if slices.ContainsFunc(pod.Status.ContainerStatuses, func(s corev1.ContainerStatus) bool { return s.RestartCount > 0 }) {
+	if hasRestarted(pod) {
 		return d.hasCome(ready.LastTransitionTime.Add(restartedReadyFor))
 	}
 	return !isFirst || d.hasCome(ready.LastTransitionTime.Add(firstReadyFor))
+}
+
+func hasRestarted(pod *corev1.Pod) bool {
+	return slices.ContainsFunc(pod.Status.ContainerStatuses, func(s corev1.ContainerStatus) bool { return s.RestartCount > 0 })
 }
 
 // beginWave records the nodes of a move that are part of a roll. Pods that were not Ready before prove nothing either way.

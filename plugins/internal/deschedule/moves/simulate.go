@@ -114,7 +114,7 @@ func (c *Cluster) launch(bought planner.NewNode) *Node {
 	}
 	return &Node{
 		Node: planner.Node{Info: info, Reserve: nodepool.Reserved(pool.NodePool, instanceType.Allocatable), VolumeLimits: instanceType.VolumeLimits},
-		Real: joined, Price: offering.Price,
+		Real: joined, Price: offering.Price, Intact: true,
 		Claim: &v1alpha1.NodeClaim{
 			ObjectMeta: metav1.ObjectMeta{Name: name, CreationTimestamp: metav1.NewTime(c.Now)},
 			Spec: v1alpha1.NodeClaimSpec{

@@ -14,7 +14,10 @@ import (
 	corehelpers "k8s.io/component-helpers/scheduling/corev1"
 
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
+	"github.com/mortise-autoscaler/mortise/internal/handover"
 	"github.com/mortise-autoscaler/mortise/internal/nodepool"
+	"github.com/mortise-autoscaler/mortise/internal/protection"
+	"github.com/mortise-autoscaler/mortise/internal/workloads"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/planner"
 )
 
@@ -39,7 +42,8 @@ type candidate struct {
 	isReady    bool
 	// isFaulty is true when it is not Ready, or reports another fault.
 	isFaulty bool
-	// protection is what the node's own annotations say.
+	// data is what would be lost with the node. protection is that, or what the node's own annotations say.
+	data       []string
 	protection Verdict
 	// guarded counts its pods by PodDisruptionBudget, if any pool's drains have a deadline.
 	guarded map[*policyv1.PodDisruptionBudget]int32
@@ -67,6 +71,9 @@ func (n *candidate) markDue(reason v1alpha1.MoveReason, why string) {
 		n.due, n.why, n.isClosed = reason, why, true
 	}
 }
+
+// isDead reports whether a node has been down for its pool's unhealthyAfter. Its pods serve nobody, so nothing protects them.
+func (n *candidate) isDead() bool { return !n.isReady && n.due == v1alpha1.MoveUnhealthy }
 
 func (n *candidate) price() v1alpha1.Price { return n.Price + n.pool.NodePool.Spec.NodeCost }
 
@@ -114,10 +121,10 @@ func (d *decision) survey() {
 		node := &candidate{Node: n, isReady: n.Real == nil || isReady(n.Real)}
 		d.nodes, d.podCount = append(d.nodes, node), d.podCount+len(n.Info.GetPods())
 		node.isClosed = n.Closed || !node.isReady || (n.Claim == nil && isAnotherAutoscalers(n.Info.Node(), hasClusterAutoscaler))
+		d.surveyPods(node)
 		if n.Claim == nil || n.Real == nil {
 			continue
 		}
-		node.protection = d.protectedNode(n.Real)
 		if node.pool = byName[n.Claim.Spec.NodePool]; node.pool == nil {
 			gone := &v1alpha1.NodePool{ObjectMeta: metav1.ObjectMeta{Name: n.Claim.Spec.NodePool}}
 			node.pool = add(&Pool{Pool: planner.Pool{NodePool: gone, NotReady: "it has been deleted"}})
@@ -125,11 +132,14 @@ func (d *decision) survey() {
 		}
 		node.pool.nodes, byClaim[n.Claim.Name] = append(node.pool.nodes, node), node
 	}
+	volumes := protection.IndexLocalVolumes(d.Volumes)
 	for _, pool := range d.pools {
 		pool.budgets = readBudgets(pool.NodePool.Spec.Disruption.Budgets, len(pool.nodes)+pool.Departed, d.Now)
 		d.result.Next = earlier(d.result.Next, pool.budgets.next)
 		for _, node := range pool.nodes {
 			d.surveyNode(node)
+			node.data = volumes.DataOn(node.Real, node.pods)
+			node.protection = d.protectedNode(node)
 		}
 		d.surveyPool(pool, byClaim)
 	}
@@ -138,6 +148,18 @@ func (d *decision) survey() {
 			d.markSurplus(pool)
 		}
 		d.markShortShares()
+	}
+}
+
+// surveyPods notes what any node, ours or not, tells about where pods may go.
+func (d *decision) surveyPods(node *candidate) {
+	if object := node.Info.Node(); len(object.Spec.Taints) == 0 && !node.Leaving {
+		d.untaintedArchitectures.Insert(object.Labels[corev1.LabelArchStable])
+	}
+	for _, pod := range node.Pods {
+		if why, until := handover.LeftAlone(pod, d.Now); why != "" && !d.hasCome(until) {
+			d.leftAlone[workloads.NameOf(pod)] = why
+		}
 	}
 }
 
@@ -155,7 +177,7 @@ func (d *decision) surveyNode(node *candidate) {
 		node.isClosed = true
 	}
 	if d.guardedOn != nil {
-		node.guarded = d.pdbs.count(node.pods)
+		node.guarded = d.countByBudget(node.pods)
 		for pdb := range node.guarded {
 			d.guardedOn[pdb] = append(d.guardedOn[pdb], node)
 		}

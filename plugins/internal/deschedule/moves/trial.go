@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -14,8 +15,10 @@ import (
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
 	"github.com/mortise-autoscaler/mortise/internal/handover"
 	"github.com/mortise-autoscaler/mortise/internal/headroom"
+	"github.com/mortise-autoscaler/mortise/internal/workloads"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/planner"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/seats"
+	"github.com/mortise-autoscaler/mortise/plugins/internal/successors"
 )
 
 const (
@@ -36,34 +39,91 @@ type trial struct {
 	nodes []*candidate
 	// plan holds the pods as they are in the cluster.
 	plan planner.Result
-	// from gives each pod's node.
-	from map[*corev1.Pod]*candidate
+	// from gives each pod's node, and successors what its controller will make of it.
+	from       map[*corev1.Pod]*candidate
+	successors map[*corev1.Pod]*corev1.Pod
+	// remaining are the pods that were taken to be still running when the successors are placed.
+	remaining sets.Set[*corev1.Pod]
+	// evictedFirst are the Deployments whose successors found no room beside those.
+	evictedFirst []string
+}
+
+// move returns the move that carries a trial out.
+func (t *trial) move(reason v1alpha1.MoveReason) Move {
+	return Move{Reason: reason, Plan: t.plan.WithPods(t.successors), Saving: t.saving(), EvictedFirst: t.evictedFirst}
 }
 
 // try plans the pods of some nodes. None goes to a node of spared. adjust may change the pools first.
+// Successors start first, but for those of a Deployment whose own rules leave them no room beside its pods.
 func (d *decision) try(ctx context.Context, reason v1alpha1.MoveReason, nodes, spared []*candidate, adjust ...func(*planner.Pool)) (*trial, error) {
-	t := &trial{nodes: nodes, from: map[*corev1.Pod]*candidate{}}
+	t, err := d.tryEvicting(ctx, reason, nodes, spared, func(*corev1.Pod) bool { return false }, adjust...)
+	if err != nil {
+		return nil, err
+	}
+	crowded := sets.Set[string]{}
+	for _, unplaced := range t.plan.Unplaced {
+		pod := unplaced.Pod
+		if t.remaining.Has(pod) && unplaced.Reason != v1alpha1.ReasonLimitReached && hasRulesAboutPods(pod, unplaced) &&
+			!handover.IsAsked(pod) && !d.needsItsSiblings(pod) && d.cannotGoFirst(pod, reason, "", false).IsNone() {
+			crowded.Insert(deploymentName(pod))
+		}
+	}
+	if len(crowded) == 0 {
+		return t, nil
+	}
+	t, err = d.tryEvicting(ctx, reason, nodes, spared, func(pod *corev1.Pod) bool { return crowded.Has(deploymentName(pod)) }, adjust...)
+	if err == nil {
+		t.evictedFirst = sets.List(crowded)
+	}
+	return t, err
+}
+
+// hasRulesAboutPods reports whether a pod's own predecessor could be what refused it.
+func hasRulesAboutPods(pod *corev1.Pod, unplaced planner.Unplaced) bool {
+	return unplaced.Reason == v1alpha1.ReasonRefusedByPlugin || len(pod.Spec.TopologySpreadConstraints) > 0 ||
+		pod.Spec.Affinity != nil && pod.Spec.Affinity.PodAntiAffinity != nil
+}
+
+// needsItsSiblings reports whether a successor must join the other replicas, which leave only after it.
+func (d *decision) needsItsSiblings(pod *corev1.Pod) bool {
+	if pod.Spec.Affinity == nil || pod.Spec.Affinity.PodAffinity == nil || workloads.RunsToCompletion(pod) {
+		return false
+	}
+	return slices.ContainsFunc(pod.Spec.Affinity.PodAffinity.RequiredDuringSchedulingIgnoredDuringExecution, func(term corev1.PodAffinityTerm) bool {
+		return selects(selectorOf(term.LabelSelector, pod, nil), nil, pod) && d.withPods(d.workloadOf(pod)).Replicas > 1
+	})
+}
+
+func (d *decision) tryEvicting(ctx context.Context, reason v1alpha1.MoveReason, nodes, spared []*candidate,
+	isEvictedFirst func(*corev1.Pod) bool, adjust ...func(*planner.Pool),
+) (*trial, error) {
+	t := &trial{nodes: nodes, from: map[*corev1.Pod]*candidate{}, successors: map[*corev1.Pod]*corev1.Pod{}, remaining: sets.Set[*corev1.Pod]{}}
 	savesMoney := reason == v1alpha1.MoveUnderutilized
 	var demand []*corev1.Pod
 	originals := map[*corev1.Pod]*corev1.Pod{}
 	for _, node := range nodes {
 		for _, pod := range node.pods {
 			// A bare pod that opts in must still have room, or deleting any node of them would count as a saving.
-			if !savesMoney && !seats.HasSuccessor(pod) {
+			if !savesMoney && (!seats.HasSuccessor(pod) || !d.Seats(pod)) {
 				continue
 			}
-			successor := *pod
-			successor.Spec.NodeName, successor.Status, successor.DeletionTimestamp = "", corev1.PodStatus{}, nil
+			// A pod whose successor would be refused is on a node that goes all the same.
+			successor, _ := d.Successors.Of(pod)
+			planned := *successors.Confined(successors.Regrown(successor, pod), d.Successors.Architectures(successor, node.Real))
+			planned.Spec.NodeName, planned.Status, planned.DeletionTimestamp = "", corev1.PodStatus{}, nil
 			if savesMoney && !d.IgnorePreferences {
-				d.placement().dropUnmet(pod, node, &successor.Spec)
+				d.placement().dropUnmet(pod, node, &planned.Spec)
 			}
-			demand, originals[&successor], t.from[pod] = append(demand, &successor), pod, node
+			demand, originals[&planned], t.from[pod], t.successors[pod] = append(demand, &planned), pod, node, successor
+			if !isEvictedFirst(pod) && (d.startsFirst(pod, node) || !node.isDead() && d.needsItsSiblings(pod)) {
+				t.remaining.Insert(pod)
+			}
 		}
 		for _, standIn := range node.Headroom {
-			demand, originals[standIn], t.from[standIn] = append(demand, standIn), standIn, node
+			demand, t.from[standIn] = append(demand, standIn), node
 		}
 	}
-	snapshot := d.without(nodes, spared, savesMoney)
+	snapshot := d.without(t, spared, savesMoney)
 	for i := range snapshot.Pools {
 		for _, change := range adjust {
 			change(&snapshot.Pools[i])
@@ -75,49 +135,32 @@ func (d *decision) try(ctx context.Context, reason v1alpha1.MoveReason, nodes, s
 	if err != nil {
 		return nil, fmt.Errorf("planning the pods of node %s: %w", nodes[0].Name(), err)
 	}
-	restore := func(pods []*corev1.Pod) []*corev1.Pod {
-		restored := make([]*corev1.Pod, len(pods))
-		for i, pod := range pods {
-			restored[i] = originals[pod]
-		}
-		return restored
-	}
-	for i := range plan.NewNodes {
-		plan.NewNodes[i].Pods = restore(plan.NewNodes[i].Pods)
-	}
-	for i := range plan.Placements {
-		plan.Placements[i].Pods = restore(plan.Placements[i].Pods)
-	}
-	for i := range plan.Unplaced {
-		plan.Unplaced[i].Pod = originals[plan.Unplaced[i].Pod]
-	}
+	t.plan = plan.WithPods(originals)
 	// No seat is held for a pod that has no successor, so a node bought for it would be cancelled.
-	for _, bought := range plan.NewNodes {
+	for _, bought := range t.plan.NewNodes {
 		for _, pod := range bought.Pods {
 			if metav1.GetControllerOfNoCopy(pod) == nil {
-				plan.Unplaced = append(plan.Unplaced, planner.Unplaced{Pod: pod, Message: "no node is bought for a pod that has no controller"})
+				t.plan.Unplaced = append(t.plan.Unplaced, planner.Unplaced{Pod: pod, Message: "no node is bought for a pod that has no controller"})
 			}
 		}
 	}
-	t.plan = plan
 	return t, nil
 }
 
-// without returns the cluster with some nodes leaving. They still count against the limits, since replacements open first.
-func (d *decision) without(leaving, spared []*candidate, savesMoney bool) planner.Snapshot {
+// without returns the cluster with a trial's nodes leaving. They still count against the limits, since replacements open first.
+func (d *decision) without(t *trial, spared []*candidate, savesMoney bool) planner.Snapshot {
 	snapshot := planner.Snapshot{Daemons: d.Daemons, Nodes: make([]planner.Node, len(d.nodes)), KeepsHeadroom: true}
 	for _, pool := range d.Pools {
 		planned := pool.Pool
-		planned.Lacks = d.lacksWithout(pool.NodePool, leaving)
+		planned.Lacks = d.lacksWithout(pool.NodePool, t.nodes)
 		snapshot.Pools = append(snapshot.Pools, planned)
 	}
-	isLeaving, isSpared := sets.New(leaving...), sets.New(spared...)
+	isLeaving, isSpared := sets.New(t.nodes...), sets.New(spared...)
 	for i, node := range d.nodes {
 		planned := node.Node.Node
 		planned.Closed = !node.takesMovedPods(savesMoney) || isSpared.Has(node)
 		if isLeaving.Has(node) || (node.isChosen && !node.Leaving) {
-			// A pod that is handed over is still there when its successor is placed.
-			planned.Info, planned.Leaving = withoutPods(node.Info, slices.DeleteFunc(slices.Clone(node.Pods), d.IsHandedOver)), true
+			planned.Info, planned.Leaving = withoutPods(node.Info, slices.DeleteFunc(slices.Clone(node.Pods), t.remaining.Has)), true
 		}
 		snapshot.Nodes[i] = planned
 	}
@@ -156,8 +199,11 @@ func (t *trial) stranded() map[*candidate]Verdict {
 			continue
 		}
 		pod, meanwhile := unplaced.Pod, ""
-		if handover.IsDue(pod) {
-			meanwhile = " while it still runs, as " + v1alpha1.AnnotationSuccessorFirst + " asks"
+		if strings.Contains(unplaced.Message, corev1.LabelArchStable) {
+			meanwhile = " of a CPU architecture that it selects or has been Ready on"
+		}
+		if t.remaining.Has(pod) && hasRulesAboutPods(pod, unplaced) {
+			meanwhile += " while it still runs"
 		}
 		stranded[t.from[pod]] = Verdict{reason, fmt.Sprintf("pod %s/%s would get no other node%s: %s", pod.Namespace, pod.Name, meanwhile, unplaced.Message)}
 	}

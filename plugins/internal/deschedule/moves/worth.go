@@ -186,5 +186,12 @@ func describe(move Move, nodes []*candidate, note string) string {
 	if len(move.HandedOver) > 0 {
 		evicts += fmt.Sprintf(" (%d only once a successor is Ready)", len(move.HandedOver))
 	}
+	var data []string
+	for _, node := range nodes {
+		data = append(data, node.data...)
+	}
+	if len(data) > 0 {
+		evicts += ", and loses " + printing.Some(data, few)
+	}
 	return fmt.Sprintf("%s: %s, evicts %s", action, money, evicts)
 }
