@@ -151,6 +151,13 @@ func TestBreakGlassRunsPendingPodsWhileMortiseIsDown(t *testing.T) {
 	c.AwaitRunning("web", 1)
 	running := c.Pods("web")[0].UID
 
+	t.Log("While Mortise is healthy it stops, unless it is forced.")
+	c.Must(c.AwaitLeaders(t.Context()))
+	refused := c.CLI("break-glass")
+	c.Must(Expect(refused.ExitCode == 1 && containsAll(refused.Stderr, []string{"is healthy", "--force"}), "it gave %+v", refused))
+	breakGlass(c, "--undo", 0, "There is no policy")
+	breakGlass(c, "--force --dry-run", 0, "A dry run")
+
 	c.Must(c.Halt(Scheduler))
 	c.Must(c.Halt(Launcher))
 	c.Scale("web", 2)
