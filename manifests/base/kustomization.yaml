@@ -12,6 +12,8 @@ resources:
 - launcher.yaml
 - handover-rbac.yaml
 - uninstall-guard.yaml
+configurations:
+- uninstall-guard-names.yaml
 # No ConfigMap may share a lease's name: kustomize would add its hash to the resourceNames of the Roles.
 configMapGenerator:
 - name: mortise-scheduler-config

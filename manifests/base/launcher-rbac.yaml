@@ -62,6 +62,11 @@ rules:
   resources: [customresourcedefinitions]
   resourceNames: [nodeclaims.mortise.dev]
   verbs: [get]
+# Keeping a finalizer on the guard against uninstalling.
+- apiGroups: [admissionregistration.k8s.io]
+  resources: [validatingadmissionpolicies, validatingadmissionpolicybindings]
+  resourceNames: [mortise-uninstall-classes]
+  verbs: [list, patch, watch]
 # Authenticating those who read the metrics.
 - apiGroups: [authentication.k8s.io]
   resources: [tokenreviews]

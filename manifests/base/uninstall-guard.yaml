@@ -1,6 +1,7 @@
 # Without its programs nothing terminates Mortise's instances or lifts its
 # finalizers, so they cannot be deleted while a NodePool or EC2NodeClass exists.
 # A class stays until its last node is gone. A policy has one kind of parameter, hence two.
+# While a class exists, the launcher keeps a finalizer on the second and its binding, so deleting them does not lift it.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
@@ -49,6 +50,8 @@ apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
   name: mortise-uninstall-classes
+  # The API server drops this. Kustomize, which takes the kind to be namespaced, needs it to find the ConfigMaps below.
+  namespace: mortise-system
   annotations:
     kustomize.toolkit.fluxcd.io/prune: disabled
     argocd.argoproj.io/sync-options: Delete=false
@@ -56,8 +59,6 @@ spec:
   failurePolicy: Ignore
   paramKind: {apiVersion: mortise.dev/v1alpha1, kind: EC2NodeClass}
   matchConstraints:
-    objectSelector:
-      matchLabels: {app.kubernetes.io/part-of: mortise}
     resourceRules:
     - operations: [DELETE]
       apiGroups: [apiextensions.k8s.io]
@@ -68,6 +69,18 @@ spec:
       apiVersions: [v1]
       resources: [namespaces, serviceaccounts, deployments, roles, rolebindings, clusterroles, clusterrolebindings]
       resourceNames: [mortise-system, mortise-scheduler, mortise-launcher]
+    # Neither program can start again without its ConfigMap.
+    - operations: [DELETE]
+      apiGroups: [""]
+      apiVersions: [v1]
+      resources: [configmaps]
+      resourceNames: [mortise-cluster, mortise-scheduler-config]
+  matchConditions:
+  # The ConfigMap that you supply has no label.
+  - name: part-of-mortise
+    expression: >-
+      oldObject.metadata.?labels[?'app.kubernetes.io/part-of'].orValue('') == 'mortise' ||
+      oldObject.metadata.?namespace.orValue('') == 'mortise-system'
   validations:
   - expression: "false"
     reason: Forbidden

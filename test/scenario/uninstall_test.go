@@ -5,7 +5,9 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -14,7 +16,10 @@ import (
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
 )
 
-const definitionsPath = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
+const (
+	definitionsPath = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
+	classGuard      = "mortise-uninstall-classes"
+)
 
 // The steps are those of docs/install.md.
 func TestUninstallingLeavesNoInstanceAndNoFinalizer(t *testing.T) {
@@ -32,15 +37,19 @@ func TestUninstallingLeavesNoInstanceAndNoFinalizer(t *testing.T) {
 	c.Scale("web", 3)
 	c.Eventually("a third instance is starting", func() error { return Expect(len(c.LiveInstances()) == 3, "it is not") })
 
+	guarded := []string{
+		"/api/v1/namespaces/mortise-system",
+		"/api/v1/namespaces/mortise-system/serviceaccounts/mortise-launcher",
+		"/apis/apps/v1/namespaces/mortise-system/deployments/mortise-launcher",
+		"/apis/rbac.authorization.k8s.io/v1/clusterrolebindings/mortise-scheduler",
+		definitionsPath + "/nodeclaims.mortise.dev",
+	}
+	for name := range ofKind[corev1.ConfigMap](t, installation, "ConfigMap") {
+		guarded = append(guarded, "/api/v1/namespaces/mortise-system/configmaps/"+name)
+	}
 	guards := func(blocker string) func() error {
 		return func() error {
-			for _, path := range []string{
-				"/api/v1/namespaces/mortise-system",
-				"/api/v1/namespaces/mortise-system/serviceaccounts/mortise-launcher",
-				"/apis/apps/v1/namespaces/mortise-system/deployments/mortise-launcher",
-				"/apis/rbac.authorization.k8s.io/v1/clusterrolebindings/mortise-scheduler",
-				definitionsPath + "/nodeclaims.mortise.dev",
-			} {
+			for _, path := range guarded {
 				err := rest.Delete().AbsPath(path).Param("dryRun", metav1.DryRunAll).Do(ctx).Error()
 				if refused := apierrors.IsForbidden(err) && strings.Contains(err.Error(), blocker+" still exists"); blocker == "" && err != nil || blocker != "" && !refused {
 					return fmt.Errorf("deleting %s gives the error %w", path, err)
@@ -50,6 +59,30 @@ func TestUninstallingLeavesNoInstanceAndNoFinalizer(t *testing.T) {
 		}
 	}
 	c.Eventually("the installation cannot be deleted first", guards(" default"))
+
+	t.Log("However often the whole installation is deleted, what ends instances stays.")
+	c.Eventually("the launcher holds the guard", func() error {
+		admission := c.Kube.AdmissionregistrationV1()
+		policy, policyErr := admission.ValidatingAdmissionPolicies().Get(ctx, classGuard, metav1.GetOptions{})
+		binding, bindingErr := admission.ValidatingAdmissionPolicyBindings().Get(ctx, classGuard, metav1.GetOptions{})
+		c.Must(errors.Join(policyErr, bindingErr))
+		return Expect(len(policy.Finalizers) > 0 && len(binding.Finalizers) > 0, "it does not")
+	})
+	objects := decodeAll(t, installation)
+	deleteAll := func() {
+		for _, object := range objects {
+			if err := c.Applier.Delete(ctx, object); !apierrors.IsForbidden(err) && !apierrors.IsNotFound(err) {
+				c.Must(err)
+			}
+		}
+	}
+	deleteAll()
+	// The API server reads its policies once a second.
+	c.Consistently("the installation is guarded", 2*time.Second, func() error {
+		deleteAll()
+		return guards(" default")()
+	})
+	c.ApplyYAML(installation)
 
 	c.Must(c.Mortise.NodePools().DeleteCollection(ctx, metav1.DeleteOptions{}, everything))
 	c.Eventually("the scheduler has seen that", func() error {
@@ -67,8 +100,7 @@ func TestUninstallingLeavesNoInstanceAndNoFinalizer(t *testing.T) {
 	c.Must(c.CheckLaunched("m5.large", "m5.large", "m5.large"))
 	c.Must(c.Halt(Scheduler))
 	c.Must(c.Halt(Launcher))
-	objects := decodeAll(t, installation)
-	c.Delete(objects...)
+	deleteAll()
 	// An object of Mortise's that had kept a finalizer would keep its definition.
 	c.Eventually("nothing of the installation is left", func() error {
 		for _, object := range objects {

@@ -25,6 +25,7 @@ import (
 	"github.com/mortise-autoscaler/mortise/launcher/internal/monitor"
 	"github.com/mortise-autoscaler/mortise/launcher/internal/nodeclass"
 	"github.com/mortise-autoscaler/mortise/launcher/internal/sweep"
+	"github.com/mortise-autoscaler/mortise/launcher/internal/uninstall"
 )
 
 // Config is the launcher's settings, checked and loaded.
@@ -52,6 +53,7 @@ type app struct {
 	publisher *catalog.Publisher
 	instances *instances.Tracker
 	claims    *claim.Controller
+	guard     *uninstall.Guard
 }
 
 // Run runs the launcher until the context ends. Only the leader may call it.
@@ -69,12 +71,16 @@ func Run(ctx context.Context, config Config) error {
 	}
 	a.market.Remember(a.cluster.AllSlices())
 	klog.FromContext(ctx).Info("Started", "region", a.Cloud.Region())
+	start(a.guard.Run)
 	start(a.classes.Run)
 	start(a.publisher.Run)
 	start(a.instances.Run)
 	start(a.claims.Run)
 	start((&coexist.Watcher{Cluster: a.cluster, Queue: a.InterruptionQueue, Interval: a.SweepInterval}).Run)
-	sweeper := &sweep.Sweeper{Cluster: a.cluster, Cloud: a.Cloud, Instances: a.instances, Templates: a.templates, Classes: a.classes, Interval: a.SweepInterval}
+	sweeper := &sweep.Sweeper{
+		Cluster: a.cluster, Cloud: a.Cloud, Terminate: a.instances.Terminate,
+		Templates: a.templates, Classes: a.classes, Interval: a.SweepInterval,
+	}
 	start(sweeper.Run)
 	start(monitor.Monitor{Cluster: a.cluster, Sweeper: sweeper}.Run)
 	if a.InterruptionQueue != "" {
@@ -109,8 +115,12 @@ func (a *app) assemble(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
+	if a.guard, err = uninstall.NewGuard(a.cluster); err != nil {
+		return err
+	}
 	a.publisher, err = catalog.NewPublisher(catalog.Config{
-		Cluster: a.cluster, Classes: a.classes, Market: a.market, Shortages: a.shortages, Lessons: lessons, Region: a.Cloud.Region(),
+		Cluster: a.cluster, Classes: a.classes, Market: a.market, Shortages: a.shortages, Lessons: lessons,
+		Guard: a.guard, Region: a.Cloud.Region(),
 	})
 	if err != nil {
 		return err

@@ -24,6 +24,7 @@ import (
 	"github.com/mortise-autoscaler/mortise/launcher/internal/kube"
 	"github.com/mortise-autoscaler/mortise/launcher/internal/market"
 	"github.com/mortise-autoscaler/mortise/launcher/internal/nodeclass"
+	"github.com/mortise-autoscaler/mortise/launcher/internal/uninstall"
 )
 
 const (
@@ -38,6 +39,7 @@ type Config struct {
 	Market    *market.Market
 	Shortages *market.Shortages
 	Lessons   *Lessons
+	Guard     *uninstall.Guard
 	Region    string
 }
 
@@ -140,7 +142,10 @@ func (p *Publisher) publish(ctx context.Context, name string, published *publica
 		published.predicted = prediction{}
 		return p.writeSlices(ctx, name, published, nil)
 	}
-	if class.DeletionTimestamp != nil && len(p.Cluster.ClaimsOfClass(name)) == 0 {
+	if p.Cluster.CanGo(class) {
+		if err := p.Guard.Sync(ctx); err != nil {
+			return err
+		}
 		return kube.SetFinalizer(ctx, classes, class, false)
 	}
 	if class.DeletionTimestamp == nil && !slices.Contains(class.Finalizers, v1alpha1.Finalizer) {

@@ -67,14 +67,21 @@ type Cluster struct {
 func New(ctx context.Context, config *rest.Config) (*Cluster, error) {
 	builtIn := rest.CopyConfig(config)
 	builtIn.ContentType = runtime.ContentTypeProtobuf
-	c := &Cluster{}
-	var kubeErr, mortiseErr, metadataErr error
-	c.Kube, kubeErr = kubernetes.NewForConfig(builtIn)
-	c.Mortise, mortiseErr = clientset.NewForConfig(config)
-	c.metadata, metadataErr = metadata.NewForConfig(config)
-	scheme := runtime.NewScheme()
-	if err := errors.Join(kubeErr, mortiseErr, metadataErr, corev1.AddToScheme(scheme), v1alpha1.AddToScheme(scheme)); err != nil {
+	kube, kubeErr := kubernetes.NewForConfig(builtIn)
+	mortise, mortiseErr := clientset.NewForConfig(config)
+	partial, metadataErr := metadata.NewForConfig(config)
+	if err := errors.Join(kubeErr, mortiseErr, metadataErr); err != nil {
 		return nil, fmt.Errorf("making Kubernetes clients: %w", err)
+	}
+	return NewForClients(ctx, kube, mortise, partial)
+}
+
+// NewForClients is New for clients that exist.
+func NewForClients(ctx context.Context, kube kubernetes.Interface, mortise clientset.Interface, partial metadata.Interface) (*Cluster, error) {
+	c := &Cluster{Kube: kube, Mortise: mortise, metadata: partial}
+	scheme := runtime.NewScheme()
+	if err := errors.Join(corev1.AddToScheme(scheme), v1alpha1.AddToScheme(scheme)); err != nil {
+		return nil, err
 	}
 	broadcaster := record.NewBroadcaster(record.WithContext(ctx))
 	broadcaster.StartRecordingToSink(&typedcorev1.EventSinkImpl{Interface: c.Kube.CoreV1().Events("")})

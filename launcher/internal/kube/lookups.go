@@ -104,6 +104,11 @@ func (c *Cluster) AllClasses() []*v1alpha1.EC2NodeClass {
 	return getAll[v1alpha1.EC2NodeClass](c.Classes.GetStore(), c.Classes.GetStore().ListKeys())
 }
 
+// CanGo reports whether a class is deleted and has no NodeClaim left.
+func (c *Cluster) CanGo(class *v1alpha1.EC2NodeClass) bool {
+	return class.DeletionTimestamp != nil && len(c.ClaimsOfClass(class.Name)) == 0
+}
+
 // Pool returns a NodePool by name.
 func (c *Cluster) Pool(name string) *v1alpha1.NodePool {
 	return get[v1alpha1.NodePool](c.Pools.GetStore(), name)

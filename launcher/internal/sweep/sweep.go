@@ -16,7 +16,6 @@ import (
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
 	"github.com/mortise-autoscaler/mortise/internal/metrics"
 	"github.com/mortise-autoscaler/mortise/launcher/internal/cloud"
-	"github.com/mortise-autoscaler/mortise/launcher/internal/instances"
 	"github.com/mortise-autoscaler/mortise/launcher/internal/kube"
 	"github.com/mortise-autoscaler/mortise/launcher/internal/nodeclass"
 )
@@ -37,7 +36,7 @@ const (
 type Sweeper struct {
 	Cluster   *kube.Cluster
 	Cloud     *cloud.Client
-	Instances *instances.Tracker
+	Terminate func(id string)
 	Templates *nodeclass.Templates
 	Classes   *nodeclass.Resolver
 	Interval  time.Duration
@@ -142,7 +141,7 @@ func (s *Sweeper) terminate(ctx context.Context, orphans []string, seenBefore ma
 		if seenBefore[id] {
 			logger.Info("Terminating an instance that has neither a NodeClaim nor a working node", "instance", id)
 			metrics.Orphans.Inc("terminated")
-			s.Instances.Terminate(id)
+			s.Terminate(id)
 		}
 	}
 }

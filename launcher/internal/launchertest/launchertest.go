@@ -1,0 +1,77 @@
+// Package launchertest gives the launcher's unit tests a cluster of fake clients and an emulated account.
+package launchertest
+
+import (
+	"strings"
+	"testing"
+
+	"k8s.io/apimachinery/pkg/runtime"
+	kubefake "k8s.io/client-go/kubernetes/fake"
+
+	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
+	mortisefake "github.com/mortise-autoscaler/mortise/api/v1alpha1/client/clientset/fake"
+	"github.com/mortise-autoscaler/mortise/launcher/internal/cloud"
+	"github.com/mortise-autoscaler/mortise/launcher/internal/kube"
+	"github.com/mortise-autoscaler/mortise/test/ec2emu"
+)
+
+// Cluster returns a cluster whose caches hold the objects.
+func Cluster(t *testing.T, objects ...runtime.Object) *kube.Cluster {
+	t.Helper()
+	var builtIn, ours []runtime.Object
+	for _, object := range objects {
+		switch object.(type) {
+		case *v1alpha1.NodeClaim, *v1alpha1.NodePool, *v1alpha1.EC2NodeClass, *v1alpha1.CatalogSlice:
+			ours = append(ours, object)
+		default:
+			builtIn = append(builtIn, object)
+		}
+	}
+	cluster, err := kube.NewForClients(t.Context(), kubefake.NewSimpleClientset(builtIn...), mortisefake.NewSimpleClientset(ours...), nil)
+	if err == nil {
+		err = cluster.Start(t.Context())
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	return cluster
+}
+
+// Account returns an emulated account with no delays, and a client for its cluster.
+func Account(t *testing.T) (*ec2emu.Server, *cloud.Client) {
+	t.Helper()
+	// Small pages make every listing take several calls.
+	quirks := ec2emu.Quirks{InstanceDelay: -1, ProfileDelay: -1, TransitionDelay: -1, PageSize: 5}
+	account, err := ec2emu.Start(ec2emu.Config{Quirks: quirks})
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(account.Close)
+	for _, variable := range account.Env() {
+		name, value, _ := strings.Cut(variable, "=")
+		t.Setenv(name, value)
+	}
+	client, err := cloud.New(t.Context(), "", "sandbox")
+	if err != nil {
+		t.Fatal(err)
+	}
+	return account, client
+}
+
+// Instance starts an instance with the tags, and returns its id.
+func Instance(t *testing.T, account *ec2emu.Server, tags map[string]string) string {
+	t.Helper()
+	started, err := account.AddInstance(ec2emu.Instance{Type: "m5.large", Zone: "us-east-1a", Tags: tags})
+	if err != nil {
+		t.Fatal(err)
+	}
+	return started.ID
+}
+
+// Fault injects one of the emulator's faults.
+func Fault(t *testing.T, account *ec2emu.Server, name string, args ...string) {
+	t.Helper()
+	if err := account.Fault(name, args...); err != nil {
+		t.Fatal(err)
+	}
+}
