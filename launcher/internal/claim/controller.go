@@ -57,6 +57,7 @@ const (
 	waitForTaints wait = iota
 	waitForDaemons
 	waitForDetach
+	waitForKubelet
 )
 
 // New returns a controller that follows the cluster.
@@ -149,6 +150,13 @@ func (c *Controller) waited(claim string, kind wait) time.Duration {
 		c.waits[claim][kind] = time.Now()
 	}
 	return time.Since(c.waits[claim][kind])
+}
+
+// endWait makes the next call of waited begin the wait again.
+func (c *Controller) endWait(claim string, kind wait) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	delete(c.waits[claim], kind)
 }
 
 // Run works on claims until the context ends. The caches must be filled.

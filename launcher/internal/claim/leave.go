@@ -76,14 +76,15 @@ func (c *Controller) leave(ctx context.Context, name string) error {
 }
 
 // markLeaving returns an error while the drain must wait for its taint. A refused
-// patch keeps no instance on the bill that never served, or whose deadline has passed.
+// patch keeps no instance on the bill that never served, is dead, or is past its deadline.
 func (c *Controller) markLeaving(ctx context.Context, claim *v1alpha1.NodeClaim, node *corev1.Node) error {
 	_, err := c.Cluster.PatchNode(ctx, node, drain.MarkLeaving)
 	if kube.IgnoreGone(err) == nil {
 		return err
 	}
 	deadline := drain.Deadline(claim)
-	if !kube.Is(claim, v1alpha1.ConditionOpened) || kube.Is(claim, v1alpha1.ConditionDrained) || (!deadline.IsZero() && time.Now().After(deadline)) {
+	isOverdue := !deadline.IsZero() && time.Now().After(deadline)
+	if !kube.Is(claim, v1alpha1.ConditionOpened) || kube.Is(claim, v1alpha1.ConditionDrained) || isOverdue || c.isDead(claim, node) {
 		return nil
 	}
 	return errors.Join(err, c.Cluster.UpdateStatus(ctx, claim.Name, func(claim *v1alpha1.NodeClaim) {
@@ -124,7 +125,11 @@ func (c *Controller) drain(ctx context.Context, claim *v1alpha1.NodeClaim, node 
 	}
 	progress := drain.Progress{Done: true, Reason: "NothingToDrain", Message: "the instance is not running as a node"}
 	instance := c.Instances.Status(claim.Status.InstanceID)
-	if node != nil && !instance.State.IsEnding() && !hasVanished(instance, node) && !kube.Is(claim, v1alpha1.ConditionLaunchFailed) {
+	switch {
+	case node == nil || instance.State.IsEnding() || hasVanished(instance, node) || kube.Is(claim, v1alpha1.ConditionLaunchFailed):
+	case c.isDead(claim, node):
+		progress = c.giveUpDrain(claim, node)
+	default:
 		var err error
 		if progress, err = c.drainer.Step(ctx, claim, node); err != nil {
 			return false, err
