@@ -252,7 +252,8 @@ Resources:
     Properties:
       # The manifests expect this name.
       QueueName: !Sub mortise-${ClusterName}
-      MessageRetentionPeriod: 300
+      # Maintenance is announced once, days ahead, so its notice must outlast an outage of the launcher.
+      MessageRetentionPeriod: 86400
       SqsManagedSseEnabled: true
 
   # Whoever can write to the queue can have nodes drained, so only these rules may.

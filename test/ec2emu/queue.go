@@ -11,7 +11,7 @@ import (
 
 const (
 	queueARN          = "arn:aws:sqs:" + Region + ":" + AccountID + ":" + QueueName
-	messageRetention  = 5 * time.Minute
+	messageRetention  = 24 * time.Hour
 	defaultVisibility = 30
 	maxBatch          = 10
 	maxWaitSeconds    = 20
