@@ -103,6 +103,7 @@ type EC2NodeClassSpec struct {
 	Kubelet *Kubelet `json:"kubelet,omitempty"`
 
 	// blockDeviceMappings are the nodes' disks. When omitted, 20Gi of encrypted gp3.
+	// A disk of the image that is not listed keeps its size, and is encrypted too.
 	// +kubebuilder:validation:MaxItems=50
 	// +kubebuilder:validation:XValidation:rule="self.filter(d, has(d.rootVolume) && d.rootVolume).size() <= 1",message="mark only one disk as rootVolume"
 	// +listType=atomic

@@ -81,7 +81,7 @@ type EBS struct {
 	// snapshotID names the snapshot that the volume starts from.
 	// +optional
 	SnapshotID string `json:"snapshotID,omitempty"`
-	// volumeType is EC2's, such as gp3.
+	// volumeType is EC2's. When omitted, gp3.
 	// +kubebuilder:validation:Enum=standard;io1;io2;gp2;gp3;sc1;st1
 	// +optional
 	VolumeType string `json:"volumeType,omitempty"`
@@ -97,10 +97,10 @@ type EBS struct {
 	// volumeInitializationRate is the MiB per second at which the snapshot is loaded.
 	// +optional
 	VolumeInitializationRate *int32 `json:"volumeInitializationRate,omitempty"`
-	// encrypted says whether the volume is encrypted.
+	// encrypted says whether the volume is encrypted. When omitted, it is.
 	// +optional
 	Encrypted *bool `json:"encrypted,omitempty"`
-	// deleteOnTermination says whether the volume goes with its instance.
+	// deleteOnTermination says whether the volume goes with its instance. When omitted, it does.
 	// +optional
 	DeleteOnTermination *bool `json:"deleteOnTermination,omitempty"`
 }

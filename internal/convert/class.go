@@ -64,6 +64,11 @@ func (o *origin) setClass(meta metav1.ObjectMeta, spec v1alpha1.EC2NodeClassSpec
 			o.notef("the tag %s is dropped, since such tags say which autoscaler and cluster own an instance", key)
 		}
 	}
+	for _, disk := range spec.BlockDeviceMappings {
+		if disk.EBS.Encrypted == nil || disk.EBS.VolumeType == "" {
+			o.notef("the disk %s is encrypted and gp3 unless it sets encrypted or volumeType", disk.DeviceName)
+		}
+	}
 	if spec.Role == "" && spec.InstanceProfile == "" {
 		o.notef("it names no role or instanceProfile, so the launcher's --default-instance-profile applies")
 	}

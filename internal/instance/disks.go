@@ -3,6 +3,8 @@ package instance
 import (
 	"cmp"
 	"fmt"
+	"path"
+	"slices"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/api/resource"
@@ -36,9 +38,37 @@ func Family(spec *v1alpha1.EC2NodeClassSpec) v1alpha1.AMIFamily {
 	return v1alpha1.AMIFamilyAL2023
 }
 
-// Disks returns a class's disks, or its family's defaults. A custom image
-// has no default, since its device names are unknown: it keeps its own disks.
-func Disks(spec *v1alpha1.EC2NodeClassSpec) []v1alpha1.BlockDeviceMapping {
+// ImageDisk is an EBS volume that an image boots with.
+type ImageDisk struct{ DeviceName, VolumeType string }
+
+// Disks returns every disk of a node: the class's, and the image's others at their own size.
+// Each is encrypted, gp3 and deleted with its instance, unless the class says otherwise.
+func Disks(spec *v1alpha1.EC2NodeClassSpec, image []ImageDisk) []v1alpha1.BlockDeviceMapping {
+	disks := slices.Clone(listedDisks(spec))
+	for _, own := range image {
+		if slices.ContainsFunc(disks, func(disk v1alpha1.BlockDeviceMapping) bool {
+			return path.Base(disk.DeviceName) == path.Base(own.DeviceName)
+		}) {
+			continue
+		}
+		disk := v1alpha1.BlockDeviceMapping{DeviceName: own.DeviceName}
+		// An image has gp2 when nobody chose, and any other type for a reason.
+		if own.VolumeType != "gp2" {
+			disk.EBS.VolumeType = own.VolumeType
+		}
+		disks = append(disks, disk)
+	}
+	for i := range disks {
+		ebs := &disks[i].EBS
+		ebs.VolumeType = cmp.Or(ebs.VolumeType, "gp3")
+		ebs.Encrypted = cmp.Or(ebs.Encrypted, new(true))
+		ebs.DeleteOnTermination = cmp.Or(ebs.DeleteOnTermination, new(true))
+	}
+	return disks
+}
+
+// listedDisks returns a class's disks, or its family's. A custom image has no default, since its devices are unknown.
+func listedDisks(spec *v1alpha1.EC2NodeClassSpec) []v1alpha1.BlockDeviceMapping {
 	family := Family(spec)
 	switch {
 	case len(spec.BlockDeviceMappings) > 0 || family == v1alpha1.AMIFamilyCustom:
@@ -52,12 +82,8 @@ func Disks(spec *v1alpha1.EC2NodeClassSpec) []v1alpha1.BlockDeviceMapping {
 }
 
 func defaultDisk(device string, sizeGiB int64) v1alpha1.BlockDeviceMapping {
-	return v1alpha1.BlockDeviceMapping{DeviceName: device, EBS: v1alpha1.EBS{
-		VolumeSize:          resource.NewQuantity(sizeGiB*gibibyte, resource.BinarySI),
-		VolumeType:          "gp3",
-		Encrypted:           new(true),
-		DeleteOnTermination: new(true),
-	}}
+	size := resource.NewQuantity(sizeGiB*gibibyte, resource.BinarySI)
+	return v1alpha1.BlockDeviceMapping{DeviceName: device, EBS: v1alpha1.EBS{VolumeSize: size}}
 }
 
 // VolumeGiB rounds a size up to the whole GiB in which EBS sells volumes.
@@ -83,7 +109,7 @@ func measureDisks(spec *v1alpha1.EC2NodeClassSpec) (kubeletBytes, volumes int64,
 	for _, device := range imageDevices(spec) {
 		sizes[device], kubeletDevice = 0, device
 	}
-	for i, disk := range Disks(spec) {
+	for i, disk := range listedDisks(spec) {
 		if disk.RootVolume {
 			kubeletDevice = disk.DeviceName
 		}

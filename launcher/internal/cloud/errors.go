@@ -1,10 +1,12 @@
 package cloud
 
 import (
+	"encoding/base64"
 	"errors"
 	"fmt"
 	"net/http"
 	"net/url"
+	"regexp"
 	"strings"
 
 	"github.com/aws/smithy-go"
@@ -92,7 +94,34 @@ func wrap(err error) error {
 func newError(action, code, message string) *Error {
 	// The encoded part is hundreds of characters that differ with every call.
 	message, _, _ = strings.Cut(message, " Encoded authorization failure message")
-	return &Error{Kind: classify(code, message), Action: action, Code: code, Message: message}
+	failure := &Error{Kind: classify(code, message), Action: action, Code: code, Message: message}
+	if failure.Kind == Refused && namesUserData.MatchString(code+" "+message) {
+		failure.Message = userDataWithheld
+	}
+	return failure
+}
+
+// AWS may quote a value that it refuses, and user data may hold secrets.
+const userDataWithheld = "AWS's message is left out, since it may quote spec.userData"
+
+var namesUserData = regexp.MustCompile(`(?i)user ?data`)
+
+// withoutUserData withholds a message that quotes user data, as text or in base64, without naming it.
+func withoutUserData(err error, userData []byte) error {
+	failure, ok := errors.AsType[*Error](err)
+	if !ok {
+		return err
+	}
+	// A shorter match would be chance, and a longer one would miss a quotation that is cut short.
+	const quotation = 24
+	sent := string(userData) + base64.StdEncoding.EncodeToString(userData)
+	for i := 0; i+quotation <= len(failure.Message); i++ {
+		if strings.Contains(sent, failure.Message[i:i+quotation]) {
+			failure.Message = userDataWithheld
+			break
+		}
+	}
+	return err
 }
 
 func classify(code, message string) Kind {

@@ -10,6 +10,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/ssm"
 
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
+	"github.com/mortise-autoscaler/mortise/internal/instance"
 )
 
 // Image is an available AMI.
@@ -17,6 +18,7 @@ type Image struct {
 	v1alpha1.AMI
 	Created             time.Time
 	Deprecated, Windows bool
+	Disks               []instance.ImageDisk
 }
 
 // Parameter returns the value of an SSM parameter, or "" if there is none.
@@ -78,10 +80,22 @@ func (c *Client) images(ctx context.Context, owners []string, filters []ec2types
 				Deprecated: !deprecation.IsZero() && deprecation.Before(time.Now()),
 				// The one platform that has a value, which EC2 spells with either case.
 				Windows: image.Platform != "",
+				Disks:   disksOf(image),
 			})
 		}
 	})
 	return images, err
+}
+
+func disksOf(image ec2types.Image) []instance.ImageDisk {
+	var disks []instance.ImageDisk
+	for _, mapping := range image.BlockDeviceMappings {
+		// The others are instance store, or devices that the image suppresses.
+		if ebs := mapping.Ebs; ebs != nil {
+			disks = append(disks, instance.ImageDisk{DeviceName: aws.ToString(mapping.DeviceName), VolumeType: string(ebs.VolumeType)})
+		}
+	}
+	return disks
 }
 
 // parseTime returns the zero time for a date that is absent or unreadable.

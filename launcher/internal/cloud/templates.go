@@ -1,7 +1,6 @@
 package cloud
 
 import (
-	"cmp"
 	"context"
 	"encoding/base64"
 
@@ -50,7 +49,7 @@ func (c *Client) CreateTemplate(ctx context.Context, name string, template Templ
 	if hasCode(err, "InvalidLaunchTemplateName.AlreadyExistsException") {
 		return nil
 	}
-	return wrap(err)
+	return withoutUserData(wrap(err), template.UserData)
 }
 
 // Templates lists the names of this cluster's launch templates.
@@ -162,8 +161,7 @@ func diskRequest(disk v1alpha1.BlockDeviceMapping) ec2types.LaunchTemplateBlockD
 		Throughput:               disk.EBS.Throughput,
 		VolumeInitializationRate: disk.EBS.VolumeInitializationRate,
 		Encrypted:                disk.EBS.Encrypted,
-		// A disk that outlives its node stays on the bill.
-		DeleteOnTermination: cmp.Or(disk.EBS.DeleteOnTermination, aws.Bool(true)),
+		DeleteOnTermination:      disk.EBS.DeleteOnTermination,
 	}
 	if size := disk.EBS.VolumeSize; size != nil {
 		ebs.VolumeSize = aws.Int32(int32((size.Value() + bytesPerGiB - 1) / bytesPerGiB))

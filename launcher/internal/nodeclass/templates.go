@@ -31,6 +31,7 @@ type Boot struct {
 type Fitting struct {
 	Sizing        instance.Kubelet
 	Interfaces    []v1alpha1.NetworkInterface
+	ImageDisks    []instance.ImageDisk
 	ReservationID string
 	// Partition is of the class's placement group, or 0 to let EC2 choose.
 	Partition int32
@@ -38,7 +39,10 @@ type Fitting struct {
 
 // Fitting returns what a type needs of its launch template.
 func (r *Resolved) Fitting(t instance.Type, reservationID string) Fitting {
-	return Fitting{Sizing: r.Sizes.Kubelet(t), Interfaces: r.Sizes.Interfaces(t), ReservationID: reservationID}
+	image, _ := r.ImageFor(t)
+	return Fitting{
+		Sizing: r.Sizes.Kubelet(t), Interfaces: r.Sizes.Interfaces(t), ImageDisks: image.Disks, ReservationID: reservationID,
+	}
 }
 
 // Templates makes launch templates as they are needed, each named for its content.
@@ -66,7 +70,7 @@ func (t *Templates) Ensure(ctx context.Context, r *Resolved, boot Boot, fitting 
 	template := cloud.Template{
 		InstanceProfile:    r.InstanceProfile,
 		UserData:           data,
-		Disks:              instance.Disks(spec),
+		Disks:              instance.Disks(spec, fitting.ImageDisks),
 		Metadata:           metadataOptions(spec),
 		PublicAddress:      spec.AssociatePublicIPAddress,
 		IPPrefixCount:      spec.IPPrefixCount,

@@ -19,6 +19,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
+	"github.com/mortise-autoscaler/mortise/internal/redact"
 )
 
 const (
@@ -132,7 +133,7 @@ func userParts(text string) ([]part, error) {
 func splitParts(text string) ([]part, error) {
 	message, err := mail.ReadMessage(strings.NewReader(text))
 	if err != nil {
-		return nil, fmt.Errorf("reading the MIME headers: %w", err)
+		return nil, errors.New("reading the MIME headers at the top: " + headerRule)
 	}
 	mediaType, parameters, err := mime.ParseMediaType(message.Header.Get("Content-Type"))
 	if err != nil || !strings.HasPrefix(mediaType, "multipart/") || parameters["boundary"] == "" {
@@ -151,13 +152,25 @@ func splitParts(text string) ([]part, error) {
 			body, err = io.ReadAll(next)
 		}
 		if err != nil {
-			return nil, fmt.Errorf("reading MIME part %d: %w; the last line must be --%s--", len(parts)+1, err, parameters["boundary"])
+			return nil, fmt.Errorf("reading MIME part %d: %s", len(parts)+1, partFault(err))
 		}
 		parts = append(parts, part{next.Header, body})
 		if err := checkNodeConfig(parts[len(parts)-1]); err != nil {
 			return nil, fmt.Errorf("MIME part %d: %w", len(parts), err)
 		}
 	}
+}
+
+const headerRule = `each header must be "Name: value", and an empty line must follow the last`
+
+func partFault(err error) string {
+	if _, inHeader := errors.AsType[textproto.ProtocolError](err); inHeader {
+		return headerRule
+	}
+	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
+		return "the archive ends early: its last line must be --BOUNDARY--, with the boundary of its Content-Type"
+	}
+	return "it must start with a line that has only --BOUNDARY, with the boundary of the archive's Content-Type"
 }
 
 // checkNodeConfig finds now what would otherwise be a node that never joins.
@@ -167,7 +180,7 @@ func checkNodeConfig(p part) error {
 	}
 	var kind metav1.TypeMeta
 	if err := yaml.Unmarshal(p.body, &kind); err != nil {
-		return fmt.Errorf("reading the NodeConfig: %w", err)
+		return errors.New("reading the NodeConfig: " + redact.YAML(err))
 	}
 	return nil
 }

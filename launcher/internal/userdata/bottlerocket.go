@@ -16,11 +16,7 @@ type table = map[string]any
 func bottlerocket(node Node) ([]byte, error) {
 	document := table{}
 	if err := toml.Unmarshal([]byte(cleanText(node.Class.UserData)), &document); err != nil {
-		if syntax, ok := errors.AsType[*toml.DecodeError](err); ok {
-			line, _ := syntax.Position()
-			err = fmt.Errorf("line %d: %w", line, err)
-		}
-		return nil, fmt.Errorf("a Bottlerocket image takes TOML: %w", err)
+		return nil, errors.New("a Bottlerocket image takes TOML: " + tomlFault(err))
 	}
 	settings := table{"kubernetes": kubernetesSettings(node)}
 	if node.Class.InstanceStorePolicy != "" {
@@ -41,6 +37,18 @@ func bottlerocket(node Node) ([]byte, error) {
 		kubernetes["cluster-dns-ip"] = defaultDNS(node.Cluster.ServiceCIDR)
 	}
 	return toml.Marshal(document)
+}
+
+func tomlFault(err error) string {
+	cause := "a key or a value cannot be read: check the quotes, the brackets and the ="
+	if message := err.Error(); strings.Contains(message, " already ") || strings.Contains(message, " should be ") {
+		cause = "a key or a table is defined twice"
+	}
+	if syntax, ok := errors.AsType[*toml.DecodeError](err); ok {
+		line, column := syntax.Position()
+		return fmt.Sprintf("line %d, column %d: %s", line, column, cause)
+	}
+	return cause
 }
 
 func kubernetesSettings(node Node) table {

@@ -1,8 +1,10 @@
 // Package userdata writes what an instance needs to join the cluster. Every
-// value goes through an encoder, so users' text stays text.
+// value goes through an encoder, so users' text stays text. No error quotes
+// that text or wraps a parser's error, since both may hold secrets.
 package userdata
 
 import (
+	"cmp"
 	"fmt"
 	"net/netip"
 	"strings"
@@ -99,11 +101,23 @@ func (n Node) bootLabels() map[string]string {
 	return labels
 }
 
+// The kubelet's default thresholds for deleting images, in percent of the disk.
+const (
+	defaultImageGCLow  = 80
+	defaultImageGCHigh = 85
+)
+
 func (n Node) kubelet() v1alpha1.Kubelet {
-	if n.Class.Kubelet == nil {
-		return v1alpha1.Kubelet{}
+	kubelet := *cmp.Or(n.Class.Kubelet, &v1alpha1.Kubelet{})
+	// A kubelet does not start if the one threshold that is set crosses the default of the other.
+	const gap = defaultImageGCHigh - defaultImageGCLow
+	switch low, high := kubelet.ImageGCLowThresholdPercent, kubelet.ImageGCHighThresholdPercent; {
+	case low == nil && high != nil && *high <= defaultImageGCLow:
+		kubelet.ImageGCLowThresholdPercent = new(max(*high-gap, 0))
+	case high == nil && low != nil && *low >= defaultImageGCHigh:
+		kubelet.ImageGCHighThresholdPercent = new(min(*low+gap, 100))
 	}
-	return *n.Class.Kubelet
+	return kubelet
 }
 
 // defaultDNS returns the tenth address of the service range, where EKS puts the cluster's DNS.

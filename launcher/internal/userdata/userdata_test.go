@@ -201,7 +201,7 @@ func TestWhatCouldNotBootIsRefused(t *testing.T) {
 			n.Class.Kubelet = &v1alpha1.Kubelet{EvictionSoftGracePeriod: map[string]string{"pid.available": "90"}}
 		}),
 		"EC2 takes 16384":          node(v1alpha1.AMIFamilyAL2023, noise.String()),
-		"last line must be --x--":  node(v1alpha1.AMIFamilyAL2023, "Content-Type: multipart/mixed; boundary=x\n\n--x\n\necho"),
+		"the archive ends early":   node(v1alpha1.AMIFamilyAL2023, "Content-Type: multipart/mixed; boundary=x\n\n--x\n\necho"),
 		"needs the header":         node(v1alpha1.AMIFamilyAL2023, "MIME-Version: 1.0\n\necho"),
 		"reading the NodeConfig":   node(v1alpha1.AMIFamilyAL2023, "apiVersion: node.eks.aws/v1alpha1\nkind: NodeConfig\n spec: ["),
 		"takes TOML: line 1":       node(v1alpha1.AMIFamilyBottlerocket, "echo hello"),
@@ -211,4 +211,65 @@ func TestWhatCouldNotBootIsRefused(t *testing.T) {
 			t.Errorf("Got the error %v, want one with %q", err, want)
 		}
 	}
+}
+
+func TestAnErrorGivesThePlaceAndTheCauseButNoContent(t *testing.T) {
+	const (
+		al2023, rocket = v1alpha1.AMIFamilyAL2023, v1alpha1.AMIFamilyBottlerocket
+		archive        = "Content-Type: multipart/mixed; boundary=b\n\n--b\n\necho\n"
+		config         = "apiVersion: node.eks.aws/v1alpha1\nkind: NodeConfig\n"
+		configPart     = archive + "--b\nContent-Type: application/node.eks.aws\n\n"
+	)
+	for _, test := range []struct {
+		family         v1alpha1.AMIFamily
+		userData, want string
+	}{
+		{al2023, "MIME-Version: 1.0\nexport TOKEN=hunter2\n", "headers at the top: each header"},
+		{al2023, "Content-Type: multipart/mixed; boundary=hunter2\n\n--hunter2\n\necho", "part 1: the archive ends early"},
+		{al2023, "Content-Type: multipart/mixed; hunter2\n\n", "needs the header"},
+		{al2023, archive + "--b\nexport TOKEN=hunter2\n--b--", "part 2: each header"},
+		{al2023, archive + "--b\n hunter2\n\n--b--", "part 2: each header"},
+		{al2023, archive + "--b\nName: hunter2\x00\n\n--b--", "part 2: each header"},
+		{al2023, archive + "--b hunter2\n--b--", "part 2: it must start with"},
+		{al2023, configPart + "a: *hunter2\n--b--", "part 2: reading the NodeConfig: an alias"},
+		{al2023, configPart + "hunter2\n--b--", "part 2: reading the NodeConfig: a value is of the wrong type"},
+		{al2023, config + "spec: {{ hunter2 }}", "a key is not text"},
+		{al2023, config + "spec: hunter2: a", "line 3: mapping values"},
+		{rocket, "a = 1\nhunter2 = 1\nhunter2 = 2", "defined twice"},
+		{rocket, "[hunter2]\n[hunter2]", "defined twice"},
+		{rocket, "a = 1\nb = hunter2", "line 2, column 5"},
+		{rocket, "a = 31337e999", "line 1, column 5"},
+	} {
+		_, err := Render(node(test.family, test.userData))
+		if err == nil || !strings.Contains(err.Error(), test.want) ||
+			strings.Contains(err.Error(), "hunter2") || strings.Contains(err.Error(), "31337") {
+			t.Errorf("%q: got the error %v, want one with %q", test.userData, err, test.want)
+		}
+	}
+}
+
+func TestOneImageGCThresholdDoesNotCrossTheOthersDefault(t *testing.T) {
+	for _, test := range []struct{ set, want v1alpha1.Kubelet }{
+		{thresholds(0, 70), thresholds(65, 70)},
+		{thresholds(0, 90), thresholds(0, 90)},
+		{thresholds(85, 0), thresholds(85, 90)},
+		{thresholds(50, 0), thresholds(50, 0)},
+		{thresholds(10, 70), thresholds(10, 70)},
+	} {
+		n := Node{Class: &v1alpha1.EC2NodeClassSpec{Kubelet: &test.set}}
+		if diff := cmp.Diff(test.want, n.kubelet()); diff != "" {
+			t.Error(diff)
+		}
+	}
+}
+
+// thresholds leaves out one that is 0.
+func thresholds(low, high int32) (kubelet v1alpha1.Kubelet) {
+	if low > 0 {
+		kubelet.ImageGCLowThresholdPercent = &low
+	}
+	if high > 0 {
+		kubelet.ImageGCHighThresholdPercent = &high
+	}
+	return kubelet
 }
