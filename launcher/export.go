@@ -7,7 +7,7 @@ import (
 
 	"github.com/mortise-autoscaler/mortise/internal/instance"
 	"github.com/mortise-autoscaler/mortise/launcher/internal/cloud"
-	"github.com/mortise-autoscaler/mortise/launcher/internal/market"
+	"github.com/mortise-autoscaler/mortise/launcher/internal/pricing"
 )
 
 // WriteAccountCatalog writes, as a catalog file, the instance types that an AWS
@@ -18,7 +18,7 @@ func WriteAccountCatalog(ctx context.Context, region string, out io.Writer) erro
 	if err != nil {
 		return err
 	}
-	sold, err := market.ListTypes(ctx, client, instance.Builtin())
+	sold, err := pricing.ListTypes(ctx, client, instance.Builtin())
 	if err != nil {
 		return fmt.Errorf("listing the instance types of %s: %w", client.Region(), err)
 	}

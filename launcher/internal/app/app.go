@@ -13,18 +13,18 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/mortise-autoscaler/mortise/internal/instance"
-	"github.com/mortise-autoscaler/mortise/launcher/internal/catalog"
 	"github.com/mortise-autoscaler/mortise/launcher/internal/claim"
 	"github.com/mortise-autoscaler/mortise/launcher/internal/cloud"
 	"github.com/mortise-autoscaler/mortise/launcher/internal/coexist"
-	"github.com/mortise-autoscaler/mortise/launcher/internal/instances"
+	"github.com/mortise-autoscaler/mortise/launcher/internal/gauges"
 	"github.com/mortise-autoscaler/mortise/launcher/internal/interruption"
 	"github.com/mortise-autoscaler/mortise/launcher/internal/kube"
 	"github.com/mortise-autoscaler/mortise/launcher/internal/launch"
-	"github.com/mortise-autoscaler/mortise/launcher/internal/market"
-	"github.com/mortise-autoscaler/mortise/launcher/internal/monitor"
 	"github.com/mortise-autoscaler/mortise/launcher/internal/nodeclass"
+	"github.com/mortise-autoscaler/mortise/launcher/internal/pricing"
+	"github.com/mortise-autoscaler/mortise/launcher/internal/publisher"
 	"github.com/mortise-autoscaler/mortise/launcher/internal/sweep"
+	"github.com/mortise-autoscaler/mortise/launcher/internal/tracker"
 	"github.com/mortise-autoscaler/mortise/launcher/internal/uninstall"
 )
 
@@ -46,12 +46,12 @@ type Config struct {
 type app struct {
 	Config
 	cluster   *kube.Cluster
-	market    *market.Market
-	shortages *market.Shortages
+	market    *pricing.Market
+	shortages *pricing.Shortages
 	templates *nodeclass.Templates
 	classes   *nodeclass.Resolver
-	publisher *catalog.Publisher
-	instances *instances.Tracker
+	publisher *publisher.Publisher
+	instances *tracker.Tracker
 	claims    *claim.Controller
 	guard     *uninstall.Guard
 }
@@ -82,7 +82,7 @@ func Run(ctx context.Context, config Config) error {
 		Templates: a.templates, Classes: a.classes, Interval: a.SweepInterval,
 	}
 	start(sweeper.Run)
-	start(monitor.Monitor{Cluster: a.cluster, Sweeper: sweeper}.Run)
+	start(gauges.Source{Cluster: a.cluster, Sweeper: sweeper}.Run)
 	if a.InterruptionQueue != "" {
 		start((&interruption.Listener{
 			Queue: a.InterruptionQueue, Cluster: a.cluster, Cloud: a.Cloud,
@@ -98,11 +98,11 @@ func (a *app) assemble(ctx context.Context) (err error) {
 		return err
 	}
 	publish := func(class string) { a.publisher.Enqueue(class) }
-	a.market = market.New(a.Cloud, a.KnownTypes, a.forEachClass(func(class string) { a.classes.Refresh(class) }))
-	a.shortages = market.NewShortages(a.forEachClass(publish))
+	a.market = pricing.New(a.Cloud, a.KnownTypes, a.forEachClass(func(class string) { a.classes.Refresh(class) }))
+	a.shortages = pricing.NewShortages(a.forEachClass(publish))
 	a.templates = nodeclass.NewTemplates(a.Cloud)
-	a.instances = instances.NewTracker(a.Cloud, a.InstancePollInterval, a.claimedInstances, func(id string) { a.claims.EnqueueInstance(id) })
-	lessons := catalog.NewLessons(a.cluster.SlicesOfClass, publish)
+	a.instances = tracker.New(a.Cloud, a.InstancePollInterval, a.claimedInstances, func(id string) { a.claims.EnqueueInstance(id) })
+	lessons := publisher.NewLessons(a.cluster.SlicesOfClass, publish)
 
 	a.classes, err = nodeclass.NewResolver(nodeclass.Config{
 		Cluster: a.cluster, Cloud: a.Cloud, Market: a.market, Templates: a.templates, Describe: a.describeCluster,
@@ -118,7 +118,7 @@ func (a *app) assemble(ctx context.Context) (err error) {
 	if a.guard, err = uninstall.NewGuard(a.cluster); err != nil {
 		return err
 	}
-	a.publisher, err = catalog.NewPublisher(catalog.Config{
+	a.publisher, err = publisher.New(publisher.Config{
 		Cluster: a.cluster, Classes: a.classes, Market: a.market, Shortages: a.shortages, Lessons: lessons,
 		Guard: a.guard, Region: a.Cloud.Region(),
 	})

@@ -13,14 +13,14 @@ import (
 	storagev1 "k8s.io/api/storage/v1"
 
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
-	"github.com/mortise-autoscaler/mortise/launcher/internal/catalog"
 	"github.com/mortise-autoscaler/mortise/launcher/internal/cloud"
 	"github.com/mortise-autoscaler/mortise/launcher/internal/drain"
-	"github.com/mortise-autoscaler/mortise/launcher/internal/instances"
 	"github.com/mortise-autoscaler/mortise/launcher/internal/kube"
 	"github.com/mortise-autoscaler/mortise/launcher/internal/launch"
-	"github.com/mortise-autoscaler/mortise/launcher/internal/market"
 	"github.com/mortise-autoscaler/mortise/launcher/internal/nodeclass"
+	"github.com/mortise-autoscaler/mortise/launcher/internal/pricing"
+	"github.com/mortise-autoscaler/mortise/launcher/internal/publisher"
+	"github.com/mortise-autoscaler/mortise/launcher/internal/tracker"
 )
 
 const workers = 16
@@ -30,10 +30,10 @@ type Config struct {
 	Cluster   *kube.Cluster
 	Cloud     *cloud.Client
 	Classes   *nodeclass.Resolver
-	Market    *market.Market
-	Lessons   *catalog.Lessons
+	Market    *pricing.Market
+	Lessons   *publisher.Lessons
 	Launcher  *launch.Launcher
-	Instances *instances.Tracker
+	Instances *tracker.Tracker
 	// LoadBalancerDelay is how long a draining node keeps its daemons, if load balancers may send to it.
 	LoadBalancerDelay time.Duration
 }

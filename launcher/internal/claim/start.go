@@ -14,8 +14,8 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
-	"github.com/mortise-autoscaler/mortise/launcher/internal/instances"
 	"github.com/mortise-autoscaler/mortise/launcher/internal/kube"
+	"github.com/mortise-autoscaler/mortise/launcher/internal/tracker"
 )
 
 const reasonPatchFailed = "PatchFailed"
@@ -101,12 +101,12 @@ func (c *Controller) showStuck(ctx context.Context, claim *v1alpha1.NodeClaim, c
 }
 
 // hasVanished believes a kubelet that is still reporting over a listing that lacks its instance.
-func hasVanished(instance instances.Status, node *corev1.Node) bool {
+func hasVanished(instance tracker.Status, node *corev1.Node) bool {
 	return instance.Vanished && !kube.IsReady(node)
 }
 
 // mourn ends a claim whose instance has died. Before the node opened, that is a failed launch.
-func (c *Controller) mourn(ctx context.Context, claim *v1alpha1.NodeClaim, instance instances.Status) error {
+func (c *Controller) mourn(ctx context.Context, claim *v1alpha1.NodeClaim, instance tracker.Status) error {
 	message := fmt.Sprintf("%s is %s", claim.Status.InstanceID, instance.State)
 	if !instance.State.IsEnding() {
 		message = "EC2 no longer lists " + claim.Status.InstanceID

@@ -12,9 +12,9 @@ import (
 
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
 	"github.com/mortise-autoscaler/mortise/launcher/internal/cloud"
-	"github.com/mortise-autoscaler/mortise/launcher/internal/instances"
 	"github.com/mortise-autoscaler/mortise/launcher/internal/kube"
-	"github.com/mortise-autoscaler/mortise/launcher/internal/market"
+	"github.com/mortise-autoscaler/mortise/launcher/internal/pricing"
+	"github.com/mortise-autoscaler/mortise/launcher/internal/tracker"
 )
 
 const (
@@ -28,8 +28,8 @@ type Listener struct {
 	Queue     string
 	Cluster   *kube.Cluster
 	Cloud     *cloud.Client
-	Instances *instances.Tracker
-	Shortages *market.Shortages
+	Instances *tracker.Tracker
+	Shortages *pricing.Shortages
 	// Publish writes a class's catalog.
 	Publish func(ctx context.Context, class string) error
 }

@@ -13,7 +13,7 @@ import (
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
 	"github.com/mortise-autoscaler/mortise/launcher/internal/cloud"
 	"github.com/mortise-autoscaler/mortise/launcher/internal/kube"
-	"github.com/mortise-autoscaler/mortise/launcher/internal/market"
+	"github.com/mortise-autoscaler/mortise/launcher/internal/pricing"
 )
 
 // Reasons of ConditionLaunched while a launch is still being tried.
@@ -128,7 +128,7 @@ func (l *Launcher) attempt(ctx context.Context, launch *v1alpha1.Launch) *setbac
 // react notes the shortages that an answer shows, and returns what else held the launch back.
 func (l *Launcher) react(launch *v1alpha1.Launch, result cloud.FleetResult) *setback {
 	var problem *setback
-	learned, from := false, market.Origin{Class: launch.Tags[cloud.TagNodeClass], GroupID: launch.PlacementGroupID}
+	learned, from := false, pricing.Origin{Class: launch.Tags[cloud.TagNodeClass], GroupID: launch.PlacementGroupID}
 	for _, failure := range result.Errors {
 		concerned := slices.DeleteFunc(slices.Clone(launch.Options), func(option v1alpha1.LaunchOption) bool { return !failure.Concerns(option) })
 		// An error that names none of our options must not let them be tried for ever.

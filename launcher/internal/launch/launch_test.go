@@ -10,7 +10,7 @@ import (
 	"github.com/mortise-autoscaler/mortise/internal/instance"
 	"github.com/mortise-autoscaler/mortise/launcher/internal/cloud"
 	"github.com/mortise-autoscaler/mortise/launcher/internal/kube"
-	"github.com/mortise-autoscaler/mortise/launcher/internal/market"
+	"github.com/mortise-autoscaler/mortise/launcher/internal/pricing"
 )
 
 func TestEachInstanceGoesToOneClaim(t *testing.T) {
@@ -71,14 +71,14 @@ func TestAnAnswerEitherTeachesWaitsOrFails(t *testing.T) {
 		},
 		"an empty answer waits": {want: outcome{Reason: reasonWaitingForEC2}},
 	} {
-		l := New(Config{Market: market.New(nil, nil, nil), Shortages: market.NewShortages(func() {})})
+		l := New(Config{Market: pricing.New(nil, nil, nil), Shortages: pricing.NewShortages(func() {})})
 		launch := &v1alpha1.Launch{CapacityType: v1alpha1.CapacityTypeSpot, Options: []v1alpha1.LaunchOption{{InstanceType: "a"}, {InstanceType: "b"}}}
 		var got outcome
 		if problem := l.react(launch, cloud.FleetResult{Instances: test.instances, Errors: test.errors}); problem != nil {
 			got.Reason, got.Final = problem.reason, problem.final
 		}
 		for _, option := range launch.Options {
-			if l.Shortages.Of(market.Origin{}, instance.Type{Name: option.InstanceType}, "", launch.CapacityType, "") != nil {
+			if l.Shortages.Of(pricing.Origin{}, instance.Type{Name: option.InstanceType}, "", launch.CapacityType, "") != nil {
 				got.Blocked = append(got.Blocked, option.InstanceType)
 			}
 		}

@@ -17,8 +17,8 @@ import (
 	"github.com/mortise-autoscaler/mortise/internal/nodepool"
 	"github.com/mortise-autoscaler/mortise/launcher/internal/cloud"
 	"github.com/mortise-autoscaler/mortise/launcher/internal/kube"
-	"github.com/mortise-autoscaler/mortise/launcher/internal/market"
 	"github.com/mortise-autoscaler/mortise/launcher/internal/nodeclass"
+	"github.com/mortise-autoscaler/mortise/launcher/internal/pricing"
 )
 
 const (
@@ -35,8 +35,8 @@ type Config struct {
 	Cloud     *cloud.Client
 	Classes   *nodeclass.Resolver
 	Templates *nodeclass.Templates
-	Market    *market.Market
-	Shortages *market.Shortages
+	Market    *pricing.Market
+	Shortages *pricing.Shortages
 	// Publish writes a class's catalog.
 	Publish func(ctx context.Context, class string) error
 	// Terminate ends an instance that no claim needs.

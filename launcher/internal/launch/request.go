@@ -14,8 +14,8 @@ import (
 
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
 	"github.com/mortise-autoscaler/mortise/launcher/internal/cloud"
-	"github.com/mortise-autoscaler/mortise/launcher/internal/market"
 	"github.com/mortise-autoscaler/mortise/launcher/internal/nodeclass"
+	"github.com/mortise-autoscaler/mortise/launcher/internal/pricing"
 )
 
 const (
@@ -80,7 +80,7 @@ func (l *Launcher) prepare(ctx context.Context, claims []*v1alpha1.NodeClaim) (*
 }
 
 // options returns what may be launched now and at which prices, and why the first offering that may not is out.
-func (l *Launcher) options(class *nodeclass.Resolved, offerings []v1alpha1.ClaimOffering) ([]v1alpha1.LaunchOption, []v1alpha1.Offering, market.Shortage) {
+func (l *Launcher) options(class *nodeclass.Resolved, offerings []v1alpha1.ClaimOffering) ([]v1alpha1.LaunchOption, []v1alpha1.Offering, pricing.Shortage) {
 	snapshot, _ := l.Market.Snapshot()
 	zones, subnets := map[string]nodeclass.Zone{}, map[string]string{}
 	for _, zone := range class.Zones(l.Shortages, l.Classes.Occupancy(class)) {
@@ -88,7 +88,7 @@ func (l *Launcher) options(class *nodeclass.Resolved, offerings []v1alpha1.Claim
 	}
 	var options []v1alpha1.LaunchOption
 	var prices []v1alpha1.Offering
-	var first *market.Shortage
+	var first *pricing.Shortage
 	types, templates, places := map[string]bool{}, map[string]bool{}, map[cloud.Place]bool{}
 	for _, offering := range offerings {
 		place := cloud.Place{InstanceType: offering.InstanceType, Zone: offering.Zone}
@@ -106,10 +106,10 @@ func (l *Launcher) options(class *nodeclass.Resolved, offerings []v1alpha1.Claim
 		shortage := class.ShortageOf(l.Shortages, sold.Type, zone, offering.CapacityType, offering.ReservationID)
 		switch {
 		case !hasImage || !hasZone || !isSold:
-			shortage = &market.Shortage{Reason: v1alpha1.ReasonNoCapacity, Message: fmt.Sprintf("EC2NodeClass %s does not offer %s %s in %s",
+			shortage = &pricing.Shortage{Reason: v1alpha1.ReasonNoCapacity, Message: fmt.Sprintf("EC2NodeClass %s does not offer %s %s in %s",
 				class.Class.Name, offering.CapacityType, offering.InstanceType, offering.Zone)}
 		case shortage == nil && offering.Price > 0 && priced.Price*100 > offering.Price*(100+maxRisePercent):
-			shortage = &market.Shortage{Reason: v1alpha1.ReasonNoCapacity, Message: fmt.Sprintf("%s %s in %s now costs $%s an hour, not the $%s that was planned",
+			shortage = &pricing.Shortage{Reason: v1alpha1.ReasonNoCapacity, Message: fmt.Sprintf("%s %s in %s now costs $%s an hour, not the $%s that was planned",
 				offering.CapacityType, offering.InstanceType, offering.Zone, priced.Price, offering.Price)}
 		}
 		if shortage != nil {
@@ -127,7 +127,7 @@ func (l *Launcher) options(class *nodeclass.Resolved, offerings []v1alpha1.Claim
 			SubnetID: subnets[zone.Name], ImageID: image.ID, ReservationID: offering.ReservationID,
 		})
 	}
-	why := *cmp.Or(first, &market.Shortage{})
+	why := *cmp.Or(first, &pricing.Shortage{})
 	if others := len(offerings) - 1; others > 0 {
 		why.Message += fmt.Sprintf("; none of the claim's %d other offerings can be launched either", others)
 	}

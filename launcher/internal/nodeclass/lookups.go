@@ -14,7 +14,7 @@ import (
 
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
 	"github.com/mortise-autoscaler/mortise/launcher/internal/cloud"
-	"github.com/mortise-autoscaler/mortise/launcher/internal/market"
+	"github.com/mortise-autoscaler/mortise/launcher/internal/pricing"
 )
 
 // Reasons of a class's conditions when they are False.
@@ -67,7 +67,7 @@ func asProblem(err error) *problem {
 	return problemf(reasonLookupFailed, "%v", err)
 }
 
-func (r *Resolver) resolve(ctx context.Context, class *v1alpha1.EC2NodeClass, snapshot market.Snapshot, last *Resolved) *Resolved {
+func (r *Resolver) resolve(ctx context.Context, class *v1alpha1.EC2NodeClass, snapshot pricing.Snapshot, last *Resolved) *Resolved {
 	next := &Resolved{Class: class, Time: time.Now(), problems: map[string]*problem{}}
 	last = cmp.Or(last, &Resolved{})
 	a := &attempt{last: last, next: next}

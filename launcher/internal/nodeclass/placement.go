@@ -9,7 +9,7 @@ import (
 
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
 	"github.com/mortise-autoscaler/mortise/launcher/internal/cloud"
-	"github.com/mortise-autoscaler/mortise/launcher/internal/market"
+	"github.com/mortise-autoscaler/mortise/launcher/internal/pricing"
 )
 
 // spreadLimit is how many instances EC2 lets a spread group have in one zone.
@@ -74,14 +74,14 @@ func (r *Resolver) Occupancy(class *Resolved) Occupancy {
 }
 
 // shortageIn returns why the group can take no instance in a zone, or nil.
-func (o Occupancy) shortageIn(zone string, shortages *market.Shortages) *market.Shortage {
+func (o Occupancy) shortageIn(zone string, shortages *pricing.Shortages) *pricing.Shortage {
 	switch group := o.Group; {
 	case group == nil:
 		return nil
 	case group.Zone != "" && group.Zone != zone:
-		return &market.Shortage{Reason: v1alpha1.ReasonNoCapacity, Message: fmt.Sprintf("cluster placement group %s is in %s, and cannot span zones", group.Name, group.Zone)}
+		return &pricing.Shortage{Reason: v1alpha1.ReasonNoCapacity, Message: fmt.Sprintf("cluster placement group %s is in %s, and cannot span zones", group.Name, group.Zone)}
 	case group.Strategy == v1alpha1.PlacementSpread && (o.inZone[zone] >= spreadLimit || shortages.IsGroupFull(group.ID, zone)):
-		return &market.Shortage{Reason: v1alpha1.ReasonNoCapacity, Message: fmt.Sprintf("spread placement group %s has the %d instances that EC2 allows it in %s", group.Name, spreadLimit, zone)}
+		return &pricing.Shortage{Reason: v1alpha1.ReasonNoCapacity, Message: fmt.Sprintf("spread placement group %s has the %d instances that EC2 allows it in %s", group.Name, spreadLimit, zone)}
 	}
 	return nil
 }

@@ -14,7 +14,7 @@ import (
 	"github.com/mortise-autoscaler/mortise/internal/instance"
 	"github.com/mortise-autoscaler/mortise/launcher/internal/cloud"
 	"github.com/mortise-autoscaler/mortise/launcher/internal/kube"
-	"github.com/mortise-autoscaler/mortise/launcher/internal/market"
+	"github.com/mortise-autoscaler/mortise/launcher/internal/pricing"
 )
 
 // Resolved is one generation of a class with the results of its look-ups. It is never changed.
@@ -122,11 +122,11 @@ type Zone struct {
 	// Subnets are those with free addresses.
 	Subnets []cloud.Subnet
 	// Shortage is set when nothing can be launched in the zone.
-	Shortage *market.Shortage
+	Shortage *pricing.Shortage
 }
 
 // Zones returns the zones of the class's subnets, by name.
-func (r *Resolved) Zones(shortages *market.Shortages, group Occupancy) []Zone {
+func (r *Resolved) Zones(shortages *pricing.Shortages, group Occupancy) []Zone {
 	var zones []Zone
 	full := map[string][]string{}
 	for _, subnet := range r.Subnets {
@@ -142,11 +142,11 @@ func (r *Resolved) Zones(shortages *market.Shortages, group Occupancy) []Zone {
 	}
 	for i, zone := range zones {
 		if why, avoided := r.AvoidedZones[zone.Name]; avoided {
-			zones[i].Shortage = &market.Shortage{Reason: v1alpha1.ReasonZoneAvoided, Message: fmt.Sprintf("%s is avoided: %s", zone.Name, why)}
+			zones[i].Shortage = &pricing.Shortage{Reason: v1alpha1.ReasonZoneAvoided, Message: fmt.Sprintf("%s is avoided: %s", zone.Name, why)}
 		} else if shortage := group.shortageIn(zone.Name, shortages); shortage != nil {
 			zones[i].Shortage = shortage
 		} else if len(zone.Subnets) == 0 {
-			zones[i].Shortage = &market.Shortage{
+			zones[i].Shortage = &pricing.Shortage{
 				Reason:  v1alpha1.ReasonSubnetFull,
 				Message: fmt.Sprintf("no subnet in %s has a free IP address (%s)", zone.Name, strings.Join(full[zone.Name], ", ")),
 			}
@@ -157,12 +157,12 @@ func (r *Resolved) Zones(shortages *market.Shortages, group Occupancy) []Zone {
 }
 
 // ShortageOf returns why an offering of the class cannot be launched now, or nil.
-func (r *Resolved) ShortageOf(shortages *market.Shortages, t instance.Type, zone Zone, capacityType v1alpha1.CapacityType, reservationID string) *market.Shortage {
+func (r *Resolved) ShortageOf(shortages *pricing.Shortages, t instance.Type, zone Zone, capacityType v1alpha1.CapacityType, reservationID string) *pricing.Shortage {
 	if zone.Shortage != nil {
 		return zone.Shortage
 	}
 	if reservation, _ := r.Reservation(reservationID); reservationID != "" && reservation.Free == 0 {
-		return &market.Shortage{Reason: v1alpha1.ReasonNoCapacity, Message: fmt.Sprintf("capacity reservation %s is used up or has ended", reservationID)}
+		return &pricing.Shortage{Reason: v1alpha1.ReasonNoCapacity, Message: fmt.Sprintf("capacity reservation %s is used up or has ended", reservationID)}
 	}
-	return shortages.Of(market.Origin{Class: r.Class.Name, GroupID: r.GroupID()}, t, zone.Name, capacityType, reservationID)
+	return shortages.Of(pricing.Origin{Class: r.Class.Name, GroupID: r.GroupID()}, t, zone.Name, capacityType, reservationID)
 }

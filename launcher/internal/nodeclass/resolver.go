@@ -11,7 +11,7 @@ import (
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
 	"github.com/mortise-autoscaler/mortise/launcher/internal/cloud"
 	"github.com/mortise-autoscaler/mortise/launcher/internal/kube"
-	"github.com/mortise-autoscaler/mortise/launcher/internal/market"
+	"github.com/mortise-autoscaler/mortise/launcher/internal/pricing"
 )
 
 const (
@@ -27,7 +27,7 @@ const (
 type Config struct {
 	Cluster   *kube.Cluster
 	Cloud     *cloud.Client
-	Market    *market.Market
+	Market    *pricing.Market
 	Templates *Templates
 	// Describe returns what nodes need to join the cluster.
 	Describe               func(context.Context) (cloud.Cluster, error)

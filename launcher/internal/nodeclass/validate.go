@@ -13,7 +13,7 @@ import (
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
 	"github.com/mortise-autoscaler/mortise/internal/instance"
 	"github.com/mortise-autoscaler/mortise/launcher/internal/cloud"
-	"github.com/mortise-autoscaler/mortise/launcher/internal/market"
+	"github.com/mortise-autoscaler/mortise/launcher/internal/pricing"
 )
 
 const (
@@ -23,7 +23,7 @@ const (
 )
 
 // validate finds what would make every launch fail, and sets the class's Sizes.
-func (r *Resolver) validate(ctx context.Context, resolved *Resolved, snapshot market.Snapshot) error {
+func (r *Resolver) validate(ctx context.Context, resolved *Resolved, snapshot pricing.Snapshot) error {
 	spec := &resolved.Class.Spec
 	var err error
 	if resolved.Sizes, err = instance.NewProfile(spec); err != nil {
@@ -65,7 +65,7 @@ func checkNetwork(r *Resolved) error {
 }
 
 // dryRun fails only on a definite no. If AWS does not answer, real launches will tell.
-func (r *Resolver) dryRun(ctx context.Context, resolved *Resolved, snapshot market.Snapshot) error {
+func (r *Resolver) dryRun(ctx context.Context, resolved *Resolved, snapshot pricing.Snapshot) error {
 	if time.Since(resolved.permittedTime) < dryRunInterval {
 		return nil
 	}
@@ -100,7 +100,7 @@ func (r *Resolver) dryRun(ctx context.Context, resolved *Resolved, snapshot mark
 
 // sampleType picks a type to try the class with: one that a pool may buy, since
 // an organization's policy may forbid the others, and failing that an ordinary one.
-func (r *Resolver) sampleType(resolved *Resolved, snapshot market.Snapshot) (instance.Type, error) {
+func (r *Resolver) sampleType(resolved *Resolved, snapshot pricing.Snapshot) (instance.Type, error) {
 	admits := Admission(r.config.Cluster.PoolsOfClass(resolved.Class.Name))
 	var best instance.Type
 	bestScore, misfit := 0, ""

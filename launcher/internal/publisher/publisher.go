@@ -1,4 +1,4 @@
-package catalog
+package publisher
 
 import (
 	"cmp"
@@ -22,8 +22,8 @@ import (
 
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
 	"github.com/mortise-autoscaler/mortise/launcher/internal/kube"
-	"github.com/mortise-autoscaler/mortise/launcher/internal/market"
 	"github.com/mortise-autoscaler/mortise/launcher/internal/nodeclass"
+	"github.com/mortise-autoscaler/mortise/launcher/internal/pricing"
 	"github.com/mortise-autoscaler/mortise/launcher/internal/uninstall"
 )
 
@@ -36,8 +36,8 @@ const (
 type Config struct {
 	Cluster   *kube.Cluster
 	Classes   *nodeclass.Resolver
-	Market    *market.Market
-	Shortages *market.Shortages
+	Market    *pricing.Market
+	Shortages *pricing.Shortages
 	Lessons   *Lessons
 	Guard     *uninstall.Guard
 	Region    string
@@ -61,8 +61,8 @@ type publication struct {
 	predicted prediction
 }
 
-// NewPublisher returns a publisher that follows classes, pools and slices.
-func NewPublisher(config Config) (*Publisher, error) {
+// New returns a publisher that follows classes, pools and slices.
+func New(config Config) (*Publisher, error) {
 	p := &Publisher{Config: config, queue: kube.NewQueue("catalog"), classes: map[string]*publication{}}
 	return p, errors.Join(
 		kube.Watch(p.Cluster.Classes, func(before, after *v1alpha1.EC2NodeClass) { p.Enqueue(cmp.Or(after, before).Name) }),

@@ -1,5 +1,5 @@
-// Package market knows what the region sells, at what price, and what it has run out of.
-package market
+// Package pricing knows what the region sells, at what price, and what it has run out of.
+package pricing
 
 import (
 	"context"

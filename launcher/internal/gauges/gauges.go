@@ -1,5 +1,5 @@
-// Package monitor reads the launcher's gauges from what it knows.
-package monitor
+// Package gauges reads the launcher's gauges from what it knows.
+package gauges
 
 import (
 	"cmp"
@@ -15,17 +15,17 @@ import (
 	"github.com/mortise-autoscaler/mortise/launcher/internal/sweep"
 )
 
-// Monitor is the source of the launcher's gauges.
-type Monitor struct {
+// Source reads the gauges from the caches and the sweep.
+type Source struct {
 	Cluster *kube.Cluster
 	Sweeper *sweep.Sweeper
 }
 
 // Run serves the gauges and times removals until the context ends.
-func (m Monitor) Run(ctx context.Context) {
+func (s Source) Run(ctx context.Context) {
 	// The only error is an informer that has stopped, with the context.
-	if kube.Watch(m.Cluster.Claims, timeRemoval) == nil {
-		metrics.Launcher.Lead(ctx, m)
+	if kube.Watch(s.Cluster.Claims, timeRemoval) == nil {
+		metrics.Launcher.Lead(ctx, s)
 	}
 }
 
@@ -37,25 +37,25 @@ func timeRemoval(before, after *v1alpha1.NodeClaim) {
 }
 
 // Pools implements metrics.Source.
-func (m Monitor) Pools() sets.Set[string] {
-	pools := sets.New(m.Cluster.Pools.GetStore().ListKeys()...)
-	for _, claim := range m.Cluster.AllClaims() {
+func (s Source) Pools() sets.Set[string] {
+	pools := sets.New(s.Cluster.Pools.GetStore().ListKeys()...)
+	for _, claim := range s.Cluster.AllClaims() {
 		pools.Insert(claim.Spec.NodePool)
 	}
 	return pools
 }
 
 // Read implements metrics.Source.
-func (m Monitor) Read(r metrics.Reading) {
-	orphans, halted := m.Sweeper.Found()
+func (s Source) Read(r metrics.Reading) {
+	orphans, halted := s.Sweeper.Found()
 	r[metrics.OrphanedInstances.Of()], r[metrics.SweepHalted.Of()] = float64(orphans), 0
 	if halted {
 		r[metrics.SweepHalted.Of()] = 1
 	}
-	for pool := range m.Pools() {
+	for pool := range s.Pools() {
 		r[metrics.OldestDrain.Of(pool, drain.ReasonPodBlocks)], r[metrics.OldestTermination.Of(pool)] = 0, 0
 	}
-	for _, claim := range m.Cluster.AllClaims() {
+	for _, claim := range s.Cluster.AllClaims() {
 		drained := kube.Condition(claim, v1alpha1.ConditionDrained)
 		switch {
 		case claim.DeletionTimestamp == nil || claim.Status.InstanceID == "":

@@ -1,4 +1,4 @@
-package instances
+package tracker
 
 import (
 	"context"
@@ -71,7 +71,7 @@ func (f *fakeEC2) Terminate(_ context.Context, ids []string) (map[string]cloud.S
 }
 
 func track(t *testing.T, ec2 *fakeEC2, ids ...string) *Tracker {
-	tracker := NewTracker(ec2, 15*time.Second, func() []string { return ids }, func(string) {})
+	tracker := New(ec2, 15*time.Second, func() []string { return ids }, func(string) {})
 	go tracker.Run(klog.NewContext(t.Context(), logr.Discard()))
 	return tracker
 }

@@ -1,4 +1,4 @@
-package catalog
+package publisher
 
 import (
 	"encoding/json"

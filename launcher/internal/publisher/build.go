@@ -1,5 +1,5 @@
-// Package catalog publishes what each class can launch, and the class's status.
-package catalog
+// Package publisher publishes what each class can launch, and the class's status.
+package publisher
 
 import (
 	"maps"
@@ -10,8 +10,8 @@ import (
 
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
 	"github.com/mortise-autoscaler/mortise/launcher/internal/cloud"
-	"github.com/mortise-autoscaler/mortise/launcher/internal/market"
 	"github.com/mortise-autoscaler/mortise/launcher/internal/nodeclass"
+	"github.com/mortise-autoscaler/mortise/launcher/internal/pricing"
 )
 
 // prediction is the part of a class's catalog that neither prices nor shortages change.
@@ -82,7 +82,7 @@ func (p *Publisher) build(predicted prediction) map[string]*v1alpha1.CatalogSlic
 	return built
 }
 
-func (p *Publisher) offerings(class *nodeclass.Resolved, snapshot market.Snapshot, sold cloud.InstanceType, zones []nodeclass.Zone) []v1alpha1.Offering {
+func (p *Publisher) offerings(class *nodeclass.Resolved, snapshot pricing.Snapshot, sold cloud.InstanceType, zones []nodeclass.Zone) []v1alpha1.Offering {
 	var offerings []v1alpha1.Offering
 	for _, zone := range zones {
 		add := func(offering v1alpha1.Offering) {

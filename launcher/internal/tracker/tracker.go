@@ -1,5 +1,5 @@
-// Package instances follows the state of the cluster's instances, and terminates them in batches.
-package instances
+// Package tracker follows the state of the cluster's instances, and terminates them in batches.
+package tracker
 
 import (
 	"context"
@@ -74,8 +74,8 @@ type Tracker struct {
 	blind bool
 }
 
-// NewTracker returns a tracker of the claimed instances. It calls changed, which must not block, when a Status has news.
-func NewTracker(ec2 EC2, pollInterval time.Duration, claimed func() []string, changed func(id string)) *Tracker {
+// New returns a tracker of the claimed instances. It calls changed, which must not block, when a Status has news.
+func New(ec2 EC2, pollInterval time.Duration, claimed func() []string, changed func(id string)) *Tracker {
 	return &Tracker{ec2: ec2, pollInterval: pollInterval, claimed: claimed, changed: changed, wake: make(chan struct{}, 1), records: map[string]*record{}}
 }
 
