@@ -111,23 +111,25 @@ func (c *Cluster) DeleteClaim(ctx context.Context, claim *v1alpha1.NodeClaim) er
 	return nil
 }
 
-type patcher[T any] interface {
+// Patcher is a typed client of one resource.
+type Patcher[T any] interface {
 	Patch(ctx context.Context, name string, kind types.PatchType, data []byte, options metav1.PatchOptions, subresources ...string) (T, error)
 }
 
 // SetFinalizer adds or removes Mortise's finalizer, provided that the object
 // has not changed. If it has, its informer brings the caller back.
-func SetFinalizer[T metav1.Object](ctx context.Context, client patcher[T], object T, wanted bool) error {
-	_, err := changeFinalizer(ctx, client, object, wanted)
+func SetFinalizer[T metav1.Object](ctx context.Context, client Patcher[T], object T, wanted bool) error {
+	_, err := ChangeFinalizer(ctx, client, object, wanted)
 	return err
 }
 
 // ReleaseClaim removes a claim's finalizer as SetFinalizer does, and reports whether this call was the one to do it.
 func (c *Cluster) ReleaseClaim(ctx context.Context, claim *v1alpha1.NodeClaim) (bool, error) {
-	return changeFinalizer(ctx, c.Mortise.MortiseV1alpha1().NodeClaims(), claim, false)
+	return ChangeFinalizer(ctx, c.Mortise.MortiseV1alpha1().NodeClaims(), claim, false)
 }
 
-func changeFinalizer[T metav1.Object](ctx context.Context, client patcher[T], object T, wanted bool) (bool, error) {
+// ChangeFinalizer is SetFinalizer, and reports whether this call made the change.
+func ChangeFinalizer[T metav1.Object](ctx context.Context, client Patcher[T], object T, wanted bool) (bool, error) {
 	if slices.Contains(object.GetFinalizers(), v1alpha1.Finalizer) == wanted {
 		return false, nil
 	}

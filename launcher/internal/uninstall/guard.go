@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"sync"
 
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -27,6 +28,9 @@ type Guard struct {
 	factory  informers.SharedInformerFactory
 	policies admissioninformers.ValidatingAdmissionPolicyInformer
 	bindings admissioninformers.ValidatingAdmissionPolicyBindingInformer
+
+	// mu makes a caller of Sync wait for the writes that another has begun.
+	mu sync.Mutex
 }
 
 // NewGuard returns a guard that follows the classes, the policy and its binding.
@@ -56,19 +60,41 @@ func (g *Guard) Run(ctx context.Context) {
 
 // Sync adds or removes the finalizers. Call it before a class goes: after the last, the launcher may be deleted at once.
 func (g *Guard) Sync(ctx context.Context) error {
+	g.mu.Lock()
+	defer g.mu.Unlock()
 	needed := slices.ContainsFunc(g.cluster.AllClasses(), func(class *v1alpha1.EC2NodeClass) bool {
 		return !g.cluster.CanGo(class)
 	})
-	// Nothing can be added to an object that is being deleted.
-	canChange := func(object metav1.Object) bool { return !needed || object.GetDeletionTimestamp() == nil }
+	policy, err := g.policies.Lister().Get(guardName)
+	if err != nil {
+		return kube.IgnoreGone(err)
+	}
 	client := g.cluster.Kube.AdmissionregistrationV1()
-	var policyErr, bindingErr error
-	// A lister's only error is that the object does not exist.
-	if policy, err := g.policies.Lister().Get(guardName); err == nil && canChange(policy) {
-		policyErr = kube.SetFinalizer(ctx, client.ValidatingAdmissionPolicies(), policy, needed)
+	// The API server lets us change a binding only while its policy exists, so the policy is held first and let go last.
+	if needed {
+		if held, err := settle(ctx, client.ValidatingAdmissionPolicies(), policy, true); !held {
+			return err
+		}
 	}
-	if binding, err := g.bindings.Lister().Get(guardName); err == nil && canChange(binding) {
-		bindingErr = kube.SetFinalizer(ctx, client.ValidatingAdmissionPolicyBindings(), binding, needed)
+	if binding, err := g.bindings.Lister().Get(guardName); err == nil {
+		if settled, err := settle(ctx, client.ValidatingAdmissionPolicyBindings(), binding, needed); !settled {
+			return err
+		}
 	}
-	return errors.Join(policyErr, bindingErr)
+	if needed {
+		return nil
+	}
+	return kube.SetFinalizer(ctx, client.ValidatingAdmissionPolicies(), policy, false)
+}
+
+// settle reports whether the finalizer is as wanted. If the object has changed, its informer brings Sync back.
+func settle[T metav1.Object](ctx context.Context, client kube.Patcher[T], object T, wanted bool) (bool, error) {
+	if slices.Contains(object.GetFinalizers(), v1alpha1.Finalizer) == wanted {
+		return true, nil
+	}
+	// Nothing can be added to an object that is being deleted.
+	if wanted && object.GetDeletionTimestamp() != nil {
+		return false, nil
+	}
+	return kube.ChangeFinalizer(ctx, client, object, wanted)
 }
