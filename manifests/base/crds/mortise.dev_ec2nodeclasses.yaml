@@ -153,8 +153,9 @@ spec:
                 type: array
                 x-kubernetes-list-type: set
               blockDeviceMappings:
-                description: blockDeviceMappings are the nodes' disks. When omitted,
-                  20Gi of encrypted gp3.
+                description: |-
+                  blockDeviceMappings are the nodes' disks. When omitted, 20Gi of encrypted gp3.
+                  A disk of the image that is not listed keeps its size, and is encrypted too.
                 items:
                   description: BlockDeviceMapping is one disk.
                   properties:
@@ -168,10 +169,11 @@ spec:
                       properties:
                         deleteOnTermination:
                           description: deleteOnTermination says whether the volume
-                            goes with its instance.
+                            goes with its instance. When omitted, it does.
                           type: boolean
                         encrypted:
                           description: encrypted says whether the volume is encrypted.
+                            When omitted, it is.
                           type: boolean
                         iops:
                           description: iops is the provisioned operations per second.
@@ -203,7 +205,7 @@ spec:
                           pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
                           x-kubernetes-int-or-string: true
                         volumeType:
-                          description: volumeType is EC2's, such as gp3.
+                          description: volumeType is EC2's. When omitted, gp3.
                           enum:
                           - standard
                           - io1
