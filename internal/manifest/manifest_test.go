@@ -106,7 +106,7 @@ func TestBadInputNamesThePlaceAndTheCause(t *testing.T) {
 		"a number for a name":       {"apiVersion: v1\nkind: Pod\nmetadata: {name: 7}\n", "metadata.name: 7 is not text: put it in quotes"},
 		"binary":                    {"\x1f\x8b\x08\x00\x00\x00", "this is not text: save it as UTF-8"},
 		"UTF-16 without a mark":     {utf16File(podA)[2:], "save it as UTF-8"},
-		"content after a marker":    {podA + "---\n" + podB + "--- " + jsonA, "stdin:6: document 2: invalid Yaml document separator: {"},
+		"content after a marker":    {podA + "---\n" + podB + "--- " + jsonA, "stdin:6: document 2: only a comment may follow ---"},
 		"text after the end":        {podA + "...\n" + podB, "not valid YAML: line 5"},
 		"text after a directive":    {podA + "%YAML 1.1\nspec: {}\n", "not valid YAML"},
 		"text after a sequence":     {"  - " + jsonA + "\n" + podB, "not valid YAML"},
@@ -256,5 +256,14 @@ func TestANameStaysOnItsLine(t *testing.T) {
 	doc := &Document{Namespace: "shop", Name: "web\nerror: forged"}
 	if got := doc.Errorf("refused").Error(); strings.Contains(got, "\n") {
 		t.Errorf("got %q", got)
+	}
+}
+
+func TestAnErrorDoesNotQuoteUserData(t *testing.T) {
+	for _, userData := range []string{"*hunter2", "{{ hunter2 }}", "!!int hunter2", "{~: hunter2}", "a: hunter2", "|\n-----BEGIN hunter2"} {
+		_, err := readText("apiVersion: mortise.dev/v1alpha1\nkind: EC2NodeClass\nspec:\n  userData: " + userData + "\n")
+		if err == nil || !strings.Contains(err.Error(), "document 1") || strings.Contains(err.Error(), "hunter2") {
+			t.Errorf("%s: got the error %v", userData, err)
+		}
 	}
 }

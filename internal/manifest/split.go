@@ -35,7 +35,8 @@ func split(f file, text []byte, used *usage) ([]piece, error) {
 		if p.text, err = reader.Read(); errors.Is(err, io.EOF) {
 			return pieces, nil
 		} else if err != nil {
-			return nil, fmt.Errorf("%s: %.100s (only a comment may follow --- on its line)", p.source, err.Error())
+			// The reader's only error quotes the line, which may be part of a key in user data.
+			return nil, fmt.Errorf("%s: only a comment may follow --- on its line", p.source)
 		}
 		// The reader drops the --- after a document, and keeps one that ends none.
 		line += countLines(p.text) + 1

@@ -13,6 +13,8 @@ import (
 
 	yamlstream "go.yaml.in/yaml/v2"
 	"sigs.k8s.io/yaml"
+
+	"github.com/mortise-autoscaler/mortise/internal/redact"
 )
 
 var (
@@ -32,7 +34,7 @@ func (p piece) yamlToJSON(into *Input) ([]byte, error) {
 	data, err := yaml.YAMLToJSONStrict(p.text)
 	if err != nil && repeatedKey.MatchString(err.Error()) {
 		// A key that overrides one merged in with << is reported as a repeat too.
-		repeats, merges := repeatedKey.FindAllString(p.describe(err), -1), bytes.Contains(p.text, []byte("<<:"))
+		repeats, merges := repeatedKey.FindAllString(p.describe(err.Error()), -1), bytes.Contains(p.text, []byte("<<:"))
 		kind := slices.IndexFunc(repeats, func(repeat string) bool { return strings.Contains(repeat, `key "kind"`) })
 		if kind >= 0 && (!merges || bytes.Count(slices.Concat([]byte("\n"), p.text), []byte("\nkind:")) > 1) {
 			return nil, fmt.Errorf("%s: %s: put a line with --- between objects", p.source, repeats[kind])
@@ -47,14 +49,14 @@ func (p piece) yamlToJSON(into *Input) ([]byte, error) {
 	}
 	if err != nil {
 		advice := cmp.Or(hint(p.text), variableHint(string(breakingVariable.Find(p.text))))
-		return nil, fmt.Errorf("%s: %w: %s%s", p.source, errNotYAML, p.describe(err), advice)
+		return nil, fmt.Errorf("%s: %w: %s%s", p.source, errNotYAML, p.describe(redact.YAML(err)), advice)
 	}
 	return data, nil
 }
 
 // describe returns the parser's message with the lines of the file in place of those of the piece.
-func (p piece) describe(err error) string {
-	return lineNumber.ReplaceAllStringFunc(strings.TrimPrefix(err.Error(), "yaml: "), func(match string) string {
+func (p piece) describe(message string) string {
+	return lineNumber.ReplaceAllStringFunc(message, func(match string) string {
 		number, _ := strconv.Atoi(match[len("line "):]) // The pattern lets only digits through.
 		return "line " + strconv.Itoa(number+p.source.Line-1)
 	})
