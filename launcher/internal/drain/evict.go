@@ -3,6 +3,7 @@ package drain
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"math"
 	"slices"
@@ -146,13 +147,14 @@ func (d *Drainer) delete(ctx context.Context, pod *corev1.Pod, left time.Duratio
 
 // DeletePods deletes pods at once. Call it only when their instance no longer runs.
 func (d *Drainer) DeletePods(ctx context.Context, pods []*corev1.Pod) error {
+	var errs []error
 	for _, pod := range pods {
 		options := metav1.NewPreconditionDeleteOptions(string(pod.UID))
 		options.GracePeriodSeconds = new(int64(0))
 		err := d.cluster.Kube.CoreV1().Pods(pod.Namespace).Delete(ctx, pod.Name, *options)
 		if kube.IgnoreGone(err) != nil && !apierrors.IsConflict(err) {
-			return fmt.Errorf("deleting pod %s: %w", klog.KObj(pod), err)
+			errs = append(errs, fmt.Errorf("deleting pod %s: %w", klog.KObj(pod), err))
 		}
 	}
-	return nil
+	return errors.Join(errs...)
 }
