@@ -10,8 +10,9 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/client-go/kubernetes/scheme"
+	podutil "k8s.io/kubernetes/pkg/api/v1/pod"
 
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
 	mortisescheme "github.com/mortise-autoscaler/mortise/api/v1alpha1/client/clientset/scheme"
@@ -23,7 +24,7 @@ import (
 func eventOf(key string, value []byte) (history.Event, error) {
 	codecs := scheme.Codecs
 	switch kind, _, _ := strings.Cut(strings.TrimPrefix(key, "/registry/"), "/"); kind {
-	case "pods", "minions", "daemonsets":
+	case "pods", "minions", "daemonsets", "deployments", "statefulsets", "persistentvolumes", "events":
 	case v1alpha1.GroupName:
 		codecs = mortisescheme.Codecs
 	default:
@@ -40,9 +41,30 @@ func eventOf(key string, value []byte) (history.Event, error) {
 		return history.Event{Node: &history.Node{
 			Name: object.Name, Instance: path.Base(object.Spec.ProviderID), Pool: object.Labels[v1alpha1.LabelNodePool],
 			MilliCPU: object.Status.Allocatable.Cpu().MilliValue(), Closed: object.Spec.Unschedulable || len(object.Spec.Taints) > 0,
+			GPUs: gpus(object.Status.Allocatable),
 		}}, nil
 	case *appsv1.DaemonSet:
-		return history.Event{Daemon: &history.Daemon{Name: object.Name, MilliCPU: milliCPU(&object.Spec.Template.Spec)}}, nil
+		spec := &object.Spec.Template.Spec
+		return history.Event{Daemon: &history.Daemon{
+			Name: object.Name, MilliCPU: milliCPU(spec), Pool: spec.NodeSelector[v1alpha1.LabelNodePool],
+		}}, nil
+	case *appsv1.Deployment:
+		spec := &object.Spec.Template.Spec
+		return history.Event{Workload: &history.Workload{
+			Name: object.Name, Replicas: int(*object.Spec.Replicas),
+			Surges: object.Spec.Strategy.RollingUpdate != nil && !hasRules(spec) && len(spec.Volumes) == 0 && object.Name != gangApp,
+		}}, nil
+	case *appsv1.StatefulSet:
+		return history.Event{Workload: &history.Workload{Name: object.Name, Replicas: int(*object.Spec.Replicas)}}, nil
+	case *corev1.PersistentVolume:
+		if object.Spec.Local != nil {
+			node := object.Spec.NodeAffinity.Required.NodeSelectorTerms[0].MatchExpressions[0].Values[0]
+			return history.Event{Volume: &history.Volume{Name: object.Name, Node: node, Bound: object.Status.Phase == corev1.VolumeBound}}, nil
+		}
+	case *corev1.Event:
+		if object.Reason == "EvictedBeforeSuccessor" {
+			return history.Event{Notice: &history.Notice{PodUID: string(object.InvolvedObject.UID)}}, nil
+		}
 	case *v1alpha1.NodeClaim:
 		return history.Event{Claim: claimOf(object)}, nil
 	case *v1alpha1.NodePool:
@@ -55,16 +77,40 @@ func milliCPU(spec *corev1.PodSpec) int64 {
 	return spec.Containers[0].Resources.Requests.Cpu().MilliValue()
 }
 
+func gpus(resources corev1.ResourceList) int64 {
+	return resources.Name("nvidia.com/gpu", resource.DecimalSI).Value()
+}
+
+func hasRules(spec *corev1.PodSpec) bool {
+	return spec.Affinity != nil || len(spec.TopologySpreadConstraints) > 0
+}
+
 func podOf(object *corev1.Pod) *history.Pod {
 	pod := &history.Pod{
 		Name: object.Namespace + "/" + object.Name, UID: string(object.UID), MilliCPU: milliCPU(&object.Spec),
 		Pool:      object.Spec.NodeSelector[v1alpha1.LabelNodePool],
-		HasRules:  object.Spec.Affinity != nil || len(object.Spec.TopologySpreadConstraints) > 0,
+		HasRules:  hasRules(&object.Spec),
 		Protected: object.Annotations[v1alpha1.AnnotationDoNotDisrupt] == "true", Budgeted: object.Labels["app"] == budgetedApp,
 		Node: object.Spec.NodeName, Phase: string(object.Status.Phase), Deleting: object.DeletionTimestamp != nil,
+		GPUs: gpus(object.Spec.Containers[0].Resources.Requests), Priority: *object.Spec.Priority, Ready: podutil.IsPodReady(object),
 	}
-	if owner := metav1.GetControllerOf(object); owner != nil && owner.Kind == "DaemonSet" {
-		pod.Daemon = owner.Name
+	// A pod that is being handed over has an owner and no controller.
+	for _, owner := range object.OwnerReferences {
+		switch owner.Kind {
+		case "DaemonSet":
+			pod.Daemon = owner.Name
+		case "Job":
+			pod.Job = true
+		default:
+			pod.Workload = object.Labels["app"]
+		}
+	}
+	if pod.Workload == gangApp {
+		pod.GangSize = gangSize
+	}
+	for _, volume := range object.Spec.Volumes {
+		pod.HasVolume = pod.HasVolume || volume.PersistentVolumeClaim != nil
+		pod.WritesHostPath = pod.WritesHostPath || volume.HostPath != nil
 	}
 	// The pod collector fails pods too, and gives no reason here.
 	if object.Status.Phase == corev1.PodFailed {
@@ -73,6 +119,9 @@ func podOf(object *corev1.Pod) *history.Pod {
 	for _, condition := range object.Status.Conditions {
 		if condition.Type == v1alpha1.PodConditionNodePlanned && pod.Node == "" {
 			pod.Reason = condition.Reason
+		}
+		if condition.Type == corev1.DisruptionTarget && condition.Status == corev1.ConditionTrue {
+			pod.Evicted = condition.Reason == "EvictionByEvictionAPI"
 		}
 	}
 	return pod
@@ -114,7 +163,7 @@ func poolOf(object *v1alpha1.NodePool) *history.Pool {
 	}
 	nodes := object.Spec.Limits[v1alpha1.ResourceNodes]
 	return &history.Pool{
-		Name: object.Name, MaxVCPUs: object.Spec.Limits.Cpu().Value(), MaxNodes: nodes.Value(),
+		Name: object.Name, MaxVCPUs: object.Spec.Limits.Cpu().Value(), MaxNodes: nodes.Value(), Replicas: object.Spec.Replicas,
 		Budget: object.Spec.Disruption.Budgets[0].Nodes, LeastVCPUs: slices.Min(sizes), MostVCPUs: slices.Max(sizes),
 	}
 }

@@ -11,9 +11,12 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
 	"github.com/mortise-autoscaler/mortise/test/robustness/history"
@@ -72,6 +75,27 @@ func deleteInsteadOfEvicting() tampering {
 	}}
 }
 
+// overlook keeps a program from hearing of the objects of a resource that have a text.
+func overlook(resource, text string) tampering {
+	return tampering{reply: func(path string, body []byte) []byte {
+		if strings.HasSuffix(path, "/"+resource) && bytes.Contains(body, []byte(text)) {
+			return nil
+		}
+		return body
+	}}
+}
+
+// evictInsteadOfReleasing stops a pod when its successor should have been started.
+func (r *run) evictInsteadOfReleasing() tampering {
+	return tampering{request: func(_ http.ResponseWriter, request *http.Request) bool {
+		if pods, name := path.Split(request.URL.Path); request.Method == http.MethodPatch && path.Base(pods) == "pods" {
+			eviction := &policyv1.Eviction{ObjectMeta: metav1.ObjectMeta{Name: name, Namespace: metav1.NamespaceDefault}}
+			_ = r.Kube.PolicyV1().Evictions(eviction.Namespace).Evict(request.Context(), eviction) // The pod may have gone.
+		}
+		return false
+	}}
+}
+
 func appNamed(name string) app {
 	return apps[slices.IndexFunc(apps, func(a app) bool { return a.name == name })]
 }
@@ -113,6 +137,37 @@ func TestPlantedBugsThatBreakASafetyPromiseAreCaught(t *testing.T) {
 	r.scale(app{name: "crowd", pool: steady.Name, cpu: "900m"}, 4)
 	r.awaitViolation("", history.PodsHaveRoom, "short for its pods and daemons")
 	r.awaitViolation("", history.PodsHaveRoom, "OutOfcpu")
+}
+
+// Each bug has a pool and a node of its own, and all three nodes drift at once.
+func TestPlantedBugsThatMakeAMoveHarmfulAreCaught(t *testing.T) {
+	r := start(t, 0, 1, sandbox.Config{})
+	const almostOptedIn = "mortise.dev/do-not-disrupT"
+	blind, careless := overlook("persistentvolumes", "local-1"), misread("pods", almostOptedIn, v1alpha1.AnnotationDoNotDisrupt)
+	for _, program := range []*replica{r.schedulers[0], r.launchers[0]} {
+		program.tamper(tampering{
+			request: r.evictInsteadOfReleasing().request,
+			reply:   func(path string, body []byte) []byte { return careless.reply(path, blind.reply(path, body)) },
+		})
+	}
+	pools := []*v1alpha1.NodePool{newPool("static"), newPool("service"), newPool("jobs")}
+	r.Apply(scenario.Class("default"), pools[0], pools[1], pools[2])
+	r.Eventually("the static pool has its node", func() error { return scenario.Expect(len(r.Nodes()) == 1, "it has none") })
+	r.addLocalVolume(r.Nodes()[0].Name)
+	stored := time.Now()
+	r.scale(app{name: "web", pool: "service", cpu: "100m"}, 1)
+	r.Apply(scenario.Job("report", 1, "100m", "64Mi", inPool("jobs"), scenario.Annotated(almostOptedIn, "false")))
+	r.AwaitReady("web", 1)
+	r.AwaitReady("report", 1)
+	r.keepsPromisesFor(history.WatchLag + time.Second - time.Since(stored))
+
+	for _, pool := range pools {
+		pool.Spec.Template.Metadata.Labels = map[string]string{"example.com/revision": "2"}
+		r.Apply(pool)
+	}
+	r.awaitViolation("", history.NoOutage, "web has no Ready pod")
+	r.awaitViolation("", history.NoDataLost, "local-1 was lost")
+	r.awaitViolation("", history.NoJobKilled, "default/report-")
 }
 
 // Each promise holds again once its bug is taken out, which shows that the bug is what broke it.

@@ -43,19 +43,13 @@ func TestRandomFaults(t *testing.T) {
 				defer mutex.Unlock()
 				total.Add(h)
 			})
-			pools := r.setUp()
-			r.addForeigners()
-			for _, a := range apps {
-				r.scale(a, (a.most+1)/2)
-			}
+			pools := r.setUpAll()
 			r.AwaitRunning("protected", 1)
 
 			r.shake(pools, faults)
 			r.await(history.Settled)
 
-			for _, a := range apps {
-				r.Delete(a.object(0))
-			}
+			r.tearDown()
 			r.await(history.Emptied)
 		})
 	}

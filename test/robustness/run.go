@@ -34,6 +34,9 @@ type run struct {
 	schedulers, launchers replicas
 	foreign               []string
 	restarted             bool
+	localVolumes          []string
+	// made numbers the Jobs and the local volumes.
+	made int
 	// lasting counts the faults that have not ended.
 	lasting sync.WaitGroup
 }

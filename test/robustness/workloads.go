@@ -4,17 +4,16 @@ import (
 	"encoding/base64"
 	"fmt"
 	"math/rand/v2"
-	"strconv"
 
-	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
-	"k8s.io/apimachinery/pkg/api/resource"
+	schedulingv1 "k8s.io/api/scheduling/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
+	"github.com/mortise-autoscaler/mortise/internal/gang"
 	"github.com/mortise-autoscaler/mortise/test/ec2emu"
 	"github.com/mortise-autoscaler/mortise/test/kubelet"
 	"github.com/mortise-autoscaler/mortise/test/robustness/history"
@@ -24,54 +23,64 @@ import (
 
 const (
 	budgetedApp = "api"
-	statefulApp = "db"
+	gangApp     = "ring"
+	gangSize    = 3
+	ebsClass    = "gp3"
+	urgentClass = "urgent"
 )
 
-var instanceTypes = []string{"m5.large", "m5.xlarge", "m5.2xlarge", "c5.large", "c5.xlarge", "r5.large"}
+type kind int
+
+const (
+	deploymentKind kind = iota
+	statefulSetKind
+	jobKind
+)
 
 // app is a workload. Its pods fit either the smallest type or none, which lets the history judge their reasons.
 type app struct {
 	name, pool, cpu string
-	most            int
-	options         []scenario.PodOption
+	kind            kind
+	// least and most bound its replicas. One that never scales is held to its promises all the time.
+	least, most int
+	option      scenario.PodOption
 }
 
 var apps = []app{
-	{"web", "steady", "500m", 18, nil},
-	{budgetedApp, "steady", "700m", 8, []scenario.PodOption{scenario.Annotated(kubelet.AnnotationReadyAfter, "500ms")}},
-	{statefulApp, "steady", "900m", 4, nil},
-	{"spread", "steady", "300m", 6, []scenario.PodOption{scenario.SpreadOver(corev1.LabelTopologyZone)}},
-	{"protected", "steady", "400m", 2, []scenario.PodOption{scenario.Annotated(v1alpha1.AnnotationDoNotDisrupt, "true")}},
-	{"batch", "spot", "1200m", 12, []scenario.PodOption{scenario.Annotated(kubelet.AnnotationStopAfter, "1s")}},
-	{"loner", "spot", "200m", 4, []scenario.PodOption{scenario.OnePerNode()}},
-	{"giant", "spot", "64", 1, nil},
-	{"lost", "absent", "100m", 1, nil},
+	{name: "web", pool: "steady", cpu: "500m", most: 18},
+	{name: budgetedApp, pool: "steady", cpu: "700m", most: 8},
+	{name: "db", pool: "steady", cpu: "900m", most: 4, kind: statefulSetKind},
+	{name: "spread", pool: "steady", cpu: "300m", most: 6, option: scenario.SpreadOver(corev1.LabelTopologyZone)},
+	{name: "protected", pool: "steady", cpu: "400m", most: 2, option: scenario.Annotated(v1alpha1.AnnotationDoNotDisrupt, "true")},
+	{name: "single", pool: "steady", cpu: "100m", least: 1, most: 1},
+	{name: "quorum", pool: "steady", cpu: "100m", least: 2, most: 2, kind: statefulSetKind},
+	{name: "ledger", pool: "steady", cpu: "100m", least: 1, most: 1, option: scenario.Mounting("ledger")},
+	{name: "batch", pool: "spot", cpu: "1200m", most: 10, option: scenario.Annotated(kubelet.AnnotationStopAfter, "2s")},
+	{name: "loner", pool: "spot", cpu: "200m", most: 4, option: scenario.OnePerNode()},
+	{name: "cache", pool: "spot", cpu: "200m", most: 1, option: scenario.HostPath("/var/cache")},
+	{name: "report", pool: "spot", cpu: "300m", least: 1, most: 2, kind: jobKind, option: scenario.Annotated(kubelet.AnnotationCompleteAfter, "12s")},
+	{name: "urgent", pool: "spot", cpu: "800m", most: 3, option: func(pod *corev1.PodTemplateSpec) { pod.Spec.PriorityClassName = urgentClass }},
+	{name: gangApp, pool: "spot", cpu: "600m", least: gangSize - 1, most: gangSize + 1, option: func(pod *corev1.PodTemplateSpec) { pod.Labels[gang.Label] = gangApp }},
+	{name: "model", pool: "gpu", cpu: "1", most: 3, option: scenario.GPUs(1)},
+	{name: "tenant", pool: "static", cpu: "700m", most: 3},
+	{name: "giant", pool: "spot", cpu: "64", most: 1},
+	{name: "lost", pool: "absent", cpu: "100m", most: 1},
 }
+
+func inPool(name string) scenario.PodOption { return scenario.Selecting(v1alpha1.LabelNodePool, name) }
 
 func (a app) object(replicas int) runtime.Object {
-	options := append([]scenario.PodOption{scenario.Selecting(v1alpha1.LabelNodePool, a.pool)}, a.options...)
-	deployment := scenario.Deployment(a.name, int32(replicas), a.cpu, "64Mi", options...)
-	if a.name != statefulApp {
-		return deployment
+	count, options := int32(replicas), []scenario.PodOption{inPool(a.pool)}
+	if a.option != nil {
+		options = append(options, a.option)
 	}
-	spec := deployment.Spec
-	return &appsv1.StatefulSet{ObjectMeta: deployment.ObjectMeta, Spec: appsv1.StatefulSetSpec{
-		Replicas: spec.Replicas, Selector: spec.Selector, Template: spec.Template, PodManagementPolicy: appsv1.ParallelPodManagement,
-	}}
-}
-
-// newPool has limits that the workloads often reach.
-func newPool(name string) *v1alpha1.NodePool {
-	pool := scenario.Pool(name, instanceTypes...)
-	pool.Spec.StartupTimeout = "60s"
-	pool.Spec.Disruption.ConsolidationPolicy, pool.Spec.Disruption.UnhealthyAfter = v1alpha1.ConsolidateWhenEmptyOrUnderutilized, "3s"
-	pool.Spec.Disruption.Budgets[0].Nodes, pool.Spec.Disruption.OnRebalanceRecommendation = "2", true
-	pool.Spec.Limits = corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("24")}
-	if name == "spot" {
-		scenario.Require(pool, v1alpha1.LabelCapacityType, "spot", "on-demand")
-		pool.Spec.Limits = corev1.ResourceList{v1alpha1.ResourceNodes: resource.MustParse("5")}
+	switch a.kind {
+	case statefulSetKind:
+		return scenario.WithVolumes(scenario.StatefulSet(a.name, count, a.cpu, "64Mi", options...), ebsClass)
+	case jobKind:
+		return scenario.Job(a.name, count, a.cpu, "64Mi", options...)
 	}
-	return pool
+	return scenario.Deployment(a.name, count, a.cpu, "64Mi", options...)
 }
 
 // setUp applies what every run has, and returns the pools.
@@ -87,6 +96,65 @@ func (r *run) setUp() []*v1alpha1.NodePool {
 			},
 		})
 	return pools
+}
+
+// setUpAll adds what only the random runs have, starts every app, and returns the pools.
+func (r *run) setUpAll() []*v1alpha1.NodePool {
+	r.InstallComponent("gangs")
+	r.InstallComponent("headroom")
+	gpu, static := newPool("gpu"), newPool("static")
+	pools := append(r.setUp(), gpu, static)
+	r.Apply(gpu, static, scenario.DaemonSet("nvidia-device-plugin", "50m", "32Mi", inPool(gpu.Name)),
+		scenario.StorageClass(ebsClass), scenario.VolumeClaim("ledger", ebsClass),
+		&schedulingv1.PriorityClass{ObjectMeta: metav1.ObjectMeta{Name: urgentClass}, Value: 1000})
+	r.ApplyWhenServed(fmt.Sprintf(`{apiVersion: scheduling.x-k8s.io/v1alpha1, kind: PodGroup, metadata: {name: %s},
+  spec: {minMember: %d}}`, gangApp, gangSize))
+	r.keepHeadroom(2)
+	r.addForeigners()
+	for _, a := range apps {
+		r.scale(a, (a.least+a.most+1)/2)
+	}
+	return pools
+}
+
+// tearDown takes away every reason for which a node may stay.
+func (r *run) tearDown() {
+	r.keepHeadroom(0)
+	r.dropLocalVolumes(0)
+	for _, a := range apps {
+		if a.kind != jobKind {
+			r.Delete(a.object(0))
+		}
+	}
+	withPods := metav1.DeleteOptions{PropagationPolicy: new(metav1.DeletePropagationBackground)}
+	r.Must(r.Kube.BatchV1().Jobs(metav1.NamespaceDefault).DeleteCollection(r.T.Context(), withPods, metav1.ListOptions{}))
+	static := newPool("static")
+	static.Spec.Replicas = new(int64(0))
+	r.Apply(static)
+}
+
+func (r *run) keepHeadroom(pods int) {
+	r.note(history.Step{Name: "headroom", Detail: fmt.Sprint(pods, " pods")})
+	r.ApplyWhenServed(fmt.Sprintf(`{apiVersion: autoscaling.x-k8s.io/v1beta1, kind: CapacityBuffer,
+  metadata: {name: spare}, spec: {scalableRef: {apiGroup: apps, kind: Deployment, name: web}, replicas: %d}}`, pods))
+}
+
+// addLocalVolume leaves data on a node with no pod to show for it, as a StatefulSet that has been scaled down does.
+func (r *run) addLocalVolume(node string) {
+	r.made++
+	name := fmt.Sprint("local-", r.made)
+	r.note(history.Step{Name: "store", Detail: name + " on " + node})
+	claim := scenario.VolumeClaim(name, "local")
+	claim.Spec.VolumeName = name
+	r.Apply(scenario.LocalVolume(name, "local", node), claim)
+	r.localVolumes = append(r.localVolumes, name)
+}
+
+// dropLocalVolumes deletes all but the newest ones.
+func (r *run) dropLocalVolumes(keep int) {
+	for ; len(r.localVolumes) > keep; r.localVolumes = r.localVolumes[1:] {
+		r.Delete(scenario.VolumeClaim(r.localVolumes[0], ""), scenario.LocalVolume(r.localVolumes[0], "", ""))
+	}
 }
 
 // addForeigners adds what looks most like Mortise's own: a node of Karpenter's with a pod, and an instance of another cluster's Mortise.
@@ -108,31 +176,34 @@ func (r *run) addForeigners() {
 	r.AwaitRunning("resident", 1)
 }
 
+// scale sets an app's replicas, or runs one more Job of so many pods.
 func (r *run) scale(a app, replicas int) {
+	if a.kind == jobKind {
+		r.made++
+		a.name = fmt.Sprint(a.name, "-", r.made)
+	}
 	r.note(history.Step{Name: "scale", Detail: fmt.Sprint(a.name, " to ", replicas)})
 	r.Apply(a.object(replicas))
 }
 
-// change does what a user might: it scales a workload or, less often, edits a pool.
+// change does what a user might: it scales a workload or, less often, edits a pool, the headroom or the local volumes.
 func (r *run) change(random *rand.Rand, pools []*v1alpha1.NodePool) {
-	if a := pick(random, apps...); random.IntN(6) > 0 {
-		r.scale(a, random.IntN(a.most+1))
-		return
+	switch roll := random.IntN(30); {
+	case roll < 22:
+		a := pick(random, apps...)
+		r.scale(a, a.least+random.IntN(a.most-a.least+1))
+	case roll < 26:
+		r.editPool(random, pick(random, pools[:2]...))
+	case roll < 28:
+		r.editPool(random, pick(random, pools[2:]...))
+	case roll < 29:
+		r.keepHeadroom(random.IntN(4))
+	default:
+		// The number is drawn in any case, so that the cluster's state cannot change what a seed deals next.
+		number, claims := random.Int(), r.Claims()
+		if len(claims) > 0 && claims[number%len(claims)].Status.NodeName != "" {
+			r.addLocalVolume(claims[number%len(claims)].Status.NodeName)
+			r.dropLocalVolumes(2)
+		}
 	}
-	pool := pick(random, pools...)
-	edit := pick(random, "limits", "budget", "label", "types")
-	switch edit {
-	case "limits":
-		pool.Spec.Limits = pick(random,
-			corev1.ResourceList{corev1.ResourceCPU: resource.MustParse(pick(random, "12", "24", "40"))},
-			corev1.ResourceList{v1alpha1.ResourceNodes: resource.MustParse(pick(random, "4", "6", "12"))})
-	case "budget":
-		pool.Spec.Disruption.Budgets[0].Nodes = pick(random, "1", "3", "30%")
-	case "label":
-		pool.Spec.Template.Metadata.Labels = map[string]string{"example.com/revision": strconv.Itoa(random.IntN(1000))}
-	case "types":
-		scenario.Require(pool, corev1.LabelInstanceTypeStable, pick(random, instanceTypes, instanceTypes[:3], instanceTypes[3:])...)
-	}
-	r.note(history.Step{Name: "edit", Detail: fmt.Sprint("the ", edit, " of pool ", pool.Name)})
-	r.Apply(pool)
 }

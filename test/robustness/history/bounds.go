@@ -59,9 +59,7 @@ func (p pastPool) budget() int {
 }
 
 // isVoluntary reports whether a claim is being deleted by Mortise's choice alone.
-func (c *checker) isVoluntary(claim *Claim) bool {
-	return claim.Deleting && claim.Move != "" && claim.Move != "Unhealthy" && !c.doomed[claim.Instance] && !c.deletedByUser[claim.Name]
-}
+func (c *checker) isVoluntary(claim *Claim) bool { return claim.Deleting && c.isChosen(claim) }
 
 func (c *checker) checkMove(before, claim *Claim) {
 	if !c.isVoluntary(claim) {

@@ -8,7 +8,7 @@ import (
 	"time"
 )
 
-// Promise is one of the five, numbered as in docs/reliability.md.
+// Promise is one of the eight, numbered as in docs/reliability.md.
 type Promise int
 
 // The promises.
@@ -18,6 +18,9 @@ const (
 	PodsHaveRoom
 	Settles
 	NothingRemains
+	NoOutage
+	NoDataLost
+	NoJobKilled
 )
 
 // Violation is a broken promise.
@@ -40,6 +43,8 @@ func Check(h History) []Violation {
 		pools: map[string]*Pool{}, daemons: map[string]*Daemon{}, live: map[string]*Instance{},
 		owners: map[string]*Claim{}, launched: map[string][]string{}, launchSizes: map[string]int{}, foreign: map[string]bool{},
 		doomed: map[string]bool{}, deletedByUser: map[string]bool{}, past: map[string][]pastPool{}, reported: map[string]bool{},
+		workloads: map[string]*Workload{}, services: map[string]*service{}, volumes: map[string]*Volume{},
+		boundAt: map[string]time.Time{}, deletedAt: map[string]time.Time{}, told: map[string]bool{},
 	}
 	for i, event := range h.Events {
 		c.line, c.now = lineOf(i), event.At
@@ -59,6 +64,16 @@ type checker struct {
 	claims           map[string]*Claim
 	pools            map[string]*Pool
 	daemons          map[string]*Daemon
+	workloads        map[string]*Workload
+	services         map[string]*service
+	volumes          map[string]*Volume
+	boundAt          map[string]time.Time
+
+	// These are by UID: of a claim, and of a pod.
+	deletedAt map[string]time.Time
+	told      map[string]bool
+	// mustBeTold are the last Ready pods that a move was allowed to evict.
+	mustBeTold []*Pod
 
 	// These are by instance.
 	live            map[string]*Instance
@@ -105,13 +120,26 @@ func (c *checker) apply(e Event) {
 	switch {
 	case e.Pod != nil:
 		c.lastPods[e.Pod.Name] = e.Pod
-		c.checkRoom(put(c.pods, e.Pod.Name, e.Pod, e.Gone), e.Pod)
+		before := put(c.pods, e.Pod.Name, e.Pod, e.Gone)
+		c.checkRoom(before, e.Pod)
+		c.checkLoss(before, e.Pod, e.Gone)
+	case e.Workload != nil:
+		c.noteWorkload(put(c.workloads, e.Workload.Name, e.Workload, e.Gone), e.Workload)
+	case e.Volume != nil:
+		if before := put(c.volumes, e.Volume.Name, e.Volume, e.Gone); !before.Bound {
+			c.boundAt[e.Volume.Name] = c.now
+		}
+	case e.Notice != nil:
+		c.told[e.Notice.PodUID] = true
 	case e.Node != nil:
 		c.lastNodes[e.Node.Name] = e.Node
 		put(c.nodes, e.Node.Name, e.Node, e.Gone)
 	case e.Claim != nil:
 		c.rememberPool(e.Claim.Pool)
 		before := put(c.claims, e.Claim.Name, e.Claim, e.Gone)
+		if !before.Deleting {
+			c.deletedAt[e.Claim.UID] = c.now
+		}
 		c.checkOwnership(before, e.Claim, e.Gone)
 		c.checkLimits(before, e.Claim)
 		c.checkMove(before, e.Claim)
@@ -132,6 +160,7 @@ func (c *checker) apply(e Event) {
 	case e.Mark == Settled:
 		c.checkLaunches()
 		c.checkSettled()
+		c.checkTold()
 	case e.Mark == Emptied:
 		c.checkLaunches()
 		c.checkEmptied()

@@ -44,22 +44,42 @@ func moved(claim Claim) Event {
 	return Event{Claim: &claim}
 }
 
+// verdict is the first violation that some events should lead to, or none if it says nothing.
+type verdict struct {
+	events  []Event
+	promise Promise
+	says    string
+}
+
+func (v verdict) check(t *testing.T, found []Violation) {
+	t.Helper()
+	if (len(found) == 0) != (v.says == "") || (len(found) > 0 && (found[0].Promise != v.promise || !strings.Contains(found[0].Message, v.says))) {
+		t.Errorf("Got %v, want promise %d broken with %q", found, v.promise, v.says)
+	}
+}
+
 func TestCheck(t *testing.T) {
 	settled, evict := Event{Mark: Settled}, Event{Write: &Write{Verb: "POST", Resource: "pods/eviction", Name: "web"}}
 	protected := Event{Pod: with(web, func(p *Pod) { p.Protected = true })}
 	waiting := func(milliCPU int64, reason string) Event {
 		return Event{Pod: &Pod{Name: "late", Pool: "pool", MilliCPU: milliCPU, Phase: "Pending", Reason: reason}}
 	}
+	unusual := func(reason string, change func(*Pod)) Event {
+		return Event{Pod: with(*waiting(1000, reason).Pod, change)}
+	}
+	gangOf := func(size int) Event {
+		return unusual("GangIncomplete", func(p *Pod) { p.Workload, p.GangSize = "gang", size })
+	}
+	urgent := unusual("LimitReached", func(p *Pod) { p.Priority = 1 })
+	full := Event{Pod: with(web, func(p *Pod) { p.Name, p.Node = "second", "b" })}
 	lowered := Event{Pool: with(pool, func(p *Pool) { p.MaxNodes = 1 })}
-	for name, test := range map[string]struct {
-		events  []Event
-		promise Promise
-		says    string
-	}{
+	for name, test := range map[string]verdict{
 		"nothing wrong":                    {events: []Event{settled}},
 		"a move within the budget":         {events: []Event{moved(claimA), evict}},
 		"a protected pod on a doomed node": {events: []Event{protected, {Step: &Step{Dooms: "i-a"}}, evict}},
 		"a true limit":                     {events: []Event{waiting(1800, "LimitReached"), settled}},
+		"no GPU to be had":                 {events: []Event{unusual("LimitReached", func(p *Pod) { p.GPUs = 1 }), settled}},
+		"a gang that lacks a member":       {events: []Event{gangOf(2), settled}},
 		"a limit that was just lowered":    {events: []Event{{Instance: &Instance{ID: "i-b"}, Gone: true}, {Claim: &claimB, Gone: true}, lowered, {Claim: &claimC}}},
 
 		"a second instance": {[]Event{{Claim: with(claimA, func(c *Claim) { c.Instance = "i-c" })}}, OneInstancePerClaim, "had i-a"},
@@ -79,18 +99,18 @@ func TestCheck(t *testing.T) {
 		"a daemon's room": {[]Event{{Pod: &Pod{Name: "late", MilliCPU: 800, Node: "a"}}}, PodsHaveRoom, "100m of CPU short"},
 		"a rejection":     {[]Event{{Pod: with(web, func(p *Pod) { p.Phase, p.Rejection = "Failed", "OutOfcpu" })}}, PodsHaveRoom, "OutOfcpu"},
 
-		"no reason":        {[]Event{waiting(1800, ""), settled}, Settles, "told nothing"},
-		"a false limit":    {[]Event{waiting(1000, "LimitReached"), settled}, Settles, "told LimitReached"},
-		"endless writes":   {[]Event{{Write: &Write{Verb: "PUT", Resource: "nodepools/status"}}, settled}, Settles, "not quiet"},
-		"a drain for ever": {[]Event{moved(claimB), settled}, Settles, "still being deleted"},
+		"no reason":         {[]Event{waiting(1800, ""), settled}, Settles, "told nothing"},
+		"a false limit":     {[]Event{waiting(1000, "LimitReached"), settled}, Settles, "told LimitReached"},
+		"a gang with room":  {[]Event{gangOf(1), settled}, Settles, "told GangIncomplete"},
+		"no preemption":     {[]Event{full, urgent, settled}, Settles, "told LimitReached"},
+		"a missing replica": {[]Event{{Pool: with(pool, func(p *Pool) { p.MaxNodes, p.Replicas = 0, new(int64(3)) })}, settled}, Settles, "its 3 replicas"},
+		"endless writes":    {[]Event{{Write: &Write{Verb: "PUT", Resource: "nodepools/status"}}, settled}, Settles, "not quiet"},
+		"a drain for ever":  {[]Event{moved(claimB), settled}, Settles, "still being deleted"},
 
 		"a leak": {[]Event{{Mark: Emptied}}, NothingRemains, "i-a still runs"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			found := Check(sound(test.events...))
-			if (len(found) == 0) != (test.says == "") || (len(found) > 0 && (found[0].Promise != test.promise || !strings.Contains(found[0].Message, test.says))) {
-				t.Errorf("Got %v, want promise %d broken with %q", found, test.promise, test.says)
-			}
+			test.check(t, Check(sound(test.events...)))
 		})
 	}
 }

@@ -1,4 +1,4 @@
-// Package history holds what happened in a robustness run, and judges it by Mortise's five
+// Package history holds what happened in a robustness run, and judges it by Mortise's eight
 // promises. It imports none of Mortise, so that it shares none of its mistakes.
 package history
 
@@ -37,6 +37,9 @@ type Event struct {
 	Claim    *Claim    `json:"claim,omitempty"`
 	Pool     *Pool     `json:"pool,omitempty"`
 	Daemon   *Daemon   `json:"daemon,omitempty"`
+	Workload *Workload `json:"workload,omitempty"`
+	Volume   *Volume   `json:"volume,omitempty"`
+	Notice   *Notice   `json:"notice,omitempty"`
 	Instance *Instance `json:"instance,omitempty"`
 	Write    *Write    `json:"write,omitempty"`
 	Step     *Step     `json:"step,omitempty"`
@@ -59,6 +62,16 @@ type Pod struct {
 	Name     string `json:"name"`
 	UID      string `json:"uid"`
 	MilliCPU int64  `json:"milliCPU"`
+	GPUs     int64  `json:"gpus,omitempty"`
+	Priority int32  `json:"priority,omitempty"`
+	// Workload names the pod's Deployment or StatefulSet, if it has one. Job is true for a Job's pod.
+	Workload string `json:"workload,omitempty"`
+	Job      bool   `json:"job,omitempty"`
+	// GangSize is how many pods of the workload must start together.
+	GangSize int `json:"gangSize,omitempty"`
+	// HasVolume is true with a PersistentVolumeClaim.
+	HasVolume      bool `json:"hasVolume,omitempty"`
+	WritesHostPath bool `json:"writesHostPath,omitempty"`
 	// Pool is the one that the pod selects.
 	Pool string `json:"pool,omitempty"`
 	// Daemon names the DaemonSet of a daemon pod.
@@ -72,6 +85,9 @@ type Pod struct {
 	Node     string `json:"node,omitempty"`
 	Phase    string `json:"phase"`
 	Deleting bool   `json:"deleting,omitempty"`
+	Ready    bool   `json:"ready,omitempty"`
+	// Evicted is true once the API server has granted an eviction, which only Mortise asks for.
+	Evicted bool `json:"evicted,omitempty"`
 	// Rejection is why the kubelet refused the pod.
 	Rejection string `json:"rejection,omitempty"`
 	// Reason is the one that Mortise gives an unbound pod.
@@ -83,8 +99,9 @@ type Node struct {
 	Name     string `json:"name"`
 	Instance string `json:"instance"`
 	Pool     string `json:"pool,omitempty"`
-	// MilliCPU is its allocatable.
+	// MilliCPU and GPUs are its allocatable.
 	MilliCPU int64 `json:"milliCPU"`
+	GPUs     int64 `json:"gpus,omitempty"`
 	// Closed is true while it is cordoned or has a taint.
 	Closed bool `json:"closed,omitempty"`
 }
@@ -113,6 +130,8 @@ type Pool struct {
 	Name     string `json:"name"`
 	MaxVCPUs int64  `json:"maxVCPUs,omitempty"`
 	MaxNodes int64  `json:"maxNodes,omitempty"`
+	// Replicas is set for a static pool.
+	Replicas *int64 `json:"replicas,omitempty"`
 	// Budget is a count of nodes, or a percentage.
 	Budget string `json:"budget"`
 	// LeastVCPUs and MostVCPUs are those of its smallest and largest types.
@@ -120,10 +139,31 @@ type Pool struct {
 	MostVCPUs  int64 `json:"mostVCPUs"`
 }
 
-// Daemon is a DaemonSet that runs on all of Mortise's nodes.
+// Daemon is a DaemonSet that runs on all of Mortise's nodes, or on those of one pool.
 type Daemon struct {
 	Name     string `json:"name"`
 	MilliCPU int64  `json:"milliCPU"`
+	Pool     string `json:"pool,omitempty"`
+}
+
+// Workload is the spec of a Deployment or a StatefulSet.
+type Workload struct {
+	Name     string `json:"name"`
+	Replicas int    `json:"replicas"`
+	// Surges is true if nothing keeps a successor from running beside the pod that it replaces.
+	Surges bool `json:"surges,omitempty"`
+}
+
+// Volume is a PersistentVolume on a node's own disk.
+type Volume struct {
+	Name  string `json:"name"`
+	Node  string `json:"node"`
+	Bound bool   `json:"bound,omitempty"`
+}
+
+// Notice is an event which says that a pod is evicted before its successor is Ready.
+type Notice struct {
+	PodUID string `json:"podUID"`
 }
 
 // Instance is an instance as EC2 knows it.

@@ -14,6 +14,8 @@ func (c *checker) noteInstance(instance *Instance, ended bool) {
 		c.foreign[instance.ID] = true
 	case !ended:
 		c.launched[instance.Launch] = append(c.launched[instance.Launch], instance.ID)
+	default:
+		c.checkLocalVolumes(instance.ID)
 	}
 }
 

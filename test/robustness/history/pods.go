@@ -16,7 +16,8 @@ func (c *checker) room(node *Node) int64 {
 		free -= pod.MilliCPU
 	}
 	for _, daemon := range c.daemons {
-		if !slices.ContainsFunc(pods, func(pod *Pod) bool { return pod.Daemon == daemon.Name }) {
+		runsHere := daemon.Pool == "" || daemon.Pool == node.Pool
+		if runsHere && !slices.ContainsFunc(pods, func(pod *Pod) bool { return pod.Daemon == daemon.Name }) {
 			free -= daemon.MilliCPU
 		}
 	}
@@ -51,6 +52,11 @@ func (c *checker) checkSettled() {
 			c.report(Settles, "pod %s is bound to %s, and does not run", pod.Name, pod.Node)
 		}
 	}
+	for _, pool := range sorted(c.pools) {
+		if pool.Replicas != nil && c.canGrow(pool, 1) {
+			c.report(Settles, "the static pool %s has fewer nodes than its %d replicas", pool.Name, *pool.Replicas)
+		}
+	}
 	for _, claim := range sorted(c.claims) {
 		switch node := c.nodes[claim.Node]; {
 		case claim.awaitsEC2():
@@ -62,24 +68,4 @@ func (c *checker) checkSettled() {
 			c.report(Settles, "claim %s has no open node", claim.Name)
 		}
 	}
-}
-
-// hasTrueReason accepts only reasons that outlast the faults, and works each out for itself.
-// It relies on the workloads' pods fitting either a pool's smallest type, or none.
-func (c *checker) hasTrueReason(pod *Pod) bool {
-	pool := c.pools[pod.Pool]
-	switch {
-	case pool == nil:
-		return pod.Reason == "NoNodePoolMatches" || pod.Reason == "NoNodePool"
-	case pod.MilliCPU > 1000*pool.MostVCPUs:
-		return pod.Reason == "NoInstanceTypeFits"
-	}
-	if nodes, vcpus := c.usage(pool.Name); pool.allows(nodes+1, vcpus+pool.LeastVCPUs) {
-		return false
-	}
-	if pod.HasRules {
-		return pod.Reason == "LimitReached" || pod.Reason == "PlacementRules"
-	}
-	hasRoom := func(node *Node) bool { return node.Pool == pool.Name && !node.Closed && c.room(node) >= pod.MilliCPU }
-	return pod.Reason == "LimitReached" && !slices.ContainsFunc(sorted(c.nodes), hasRoom)
 }
