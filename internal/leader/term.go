@@ -16,7 +16,10 @@ import (
 	"k8s.io/client-go/tools/leaderelection/resourcelock"
 )
 
-var errNotLeading = errors.New("this replica is not sure to hold the leader's lease")
+var (
+	errNotLeading = errors.New("this replica is not sure to hold the leader's lease")
+	errDeposed    = errors.New("another replica has led since this one did, so it must start afresh")
+)
 
 // Term is an elector's lock that knows until when it is sure to be held.
 type Term struct {
@@ -26,6 +29,7 @@ type Term struct {
 	mu        sync.Mutex
 	sureUntil time.Time
 	isTaken   bool
+	hasLed    bool
 }
 
 // NewTerm wraps a lock. Each renewal is trusted for renewDeadline, which leaves the rest of the lease for a write to arrive in.
@@ -57,9 +61,11 @@ func (t *Term) Update(ctx context.Context, record resourcelock.LeaderElectionRec
 }
 
 func (t *Term) write(ctx context.Context, record resourcelock.LeaderElectionRecord, write func(context.Context, resourcelock.LeaderElectionRecord) error) error {
+	t.mu.Lock()
+	isTaken, hasLed := t.isTaken, t.hasLed
+	t.mu.Unlock()
 	if record.HolderIdentity != t.Identity() {
 		t.mu.Lock()
-		isTaken := t.isTaken
 		t.sureUntil = time.Time{}
 		t.mu.Unlock()
 		// An elector that timed out before it saw its successor would release that one's lease.
@@ -68,6 +74,11 @@ func (t *Term) write(ctx context.Context, record resourcelock.LeaderElectionReco
 		}
 		return write(ctx, record)
 	}
+	// The elector would take a lease that its successor has released as a mere renewal, and
+	// the program would go on from caches that lack the successor's work.
+	if isTaken && hasLed {
+		return errDeposed
+	}
 	// A rival counts from when it sees the write, which is later.
 	sent := time.Now()
 	if err := write(ctx, record); err != nil {
@@ -75,7 +86,7 @@ func (t *Term) write(ctx context.Context, record resourcelock.LeaderElectionReco
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.sureUntil, t.isTaken = sent.Add(t.renewDeadline), false
+	t.sureUntil, t.isTaken, t.hasLed = sent.Add(t.renewDeadline), false, true
 	return nil
 }
 

@@ -61,5 +61,11 @@ func TestWritesPassOnlyDuringTheTerm(t *testing.T) {
 		if got := holder(rival); got != "b" {
 			t.Errorf("After a late release, %q has the rival's lease", got)
 		}
+		expect("After the rival's release", false, rival.Update(ctx, nobodys))
+		holder(term)
+		if err := term.Update(ctx, ours); !errors.Is(err, errDeposed) {
+			t.Errorf("A deposed leader's renewal of a free lease gives the error %v", err)
+		}
+		expect("After that renewal", false)
 	})
 }
