@@ -64,6 +64,7 @@ spec:
       apiGroups: [apiextensions.k8s.io]
       apiVersions: [v1]
       resources: [customresourcedefinitions]
+      resourceNames: [catalogslices.mortise.dev, ec2nodeclasses.mortise.dev, nodeclaims.mortise.dev, nodepools.mortise.dev]
     - operations: [DELETE]
       apiGroups: ["", apps, rbac.authorization.k8s.io]
       apiVersions: [v1]
@@ -76,11 +77,11 @@ spec:
       resources: [configmaps]
       resourceNames: [mortise-cluster, mortise-scheduler-config]
   matchConditions:
-  # The ConfigMap that you supply has no label.
+  # The ConfigMap that you supply has no label, and nor has a definition that was applied by itself.
   - name: part-of-mortise
     expression: >-
       oldObject.metadata.?labels[?'app.kubernetes.io/part-of'].orValue('') == 'mortise' ||
-      oldObject.metadata.?namespace.orValue('') == 'mortise-system'
+      oldObject.metadata.?namespace.orValue('') in ['', 'mortise-system']
   validations:
   - expression: "false"
     reason: Forbidden
