@@ -119,8 +119,9 @@ func (state *progress) next(s Situation) Step {
 	}
 	state.seen, s.Since = s.Now, state.since
 	if s.Controller == nil {
+		// A pod that is stopping when the workload is first seen may not have been replaced yet.
 		state.replicas = max(state.replicas, len(slices.DeleteFunc(slices.Clone(s.Pods), func(pod *corev1.Pod) bool {
-			return pod.DeletionTimestamp != nil || IsReleased(pod)
+			return pod.DeletionTimestamp != nil && state.replicas > 0 || IsReleased(pod)
 		})))
 		s.Replicas = state.replicas
 	}
@@ -156,7 +157,7 @@ func (p *Pacer) take(ctx context.Context, step Step, state *progress, now time.T
 		if len(outcome.Refusals) > 0 && slices.ContainsFunc(step.Evict, func(e Eviction) bool { return protection.IsReady(e.Pod) }) {
 			break
 		}
-		switch err := release(ctx, p.client, pod, step.ready, now); {
+		switch err := release(ctx, p.client, pod, step.awaited(), now); {
 		case err == nil:
 			hasAdvanced = true
 		case apierrors.IsForbidden(err) || apierrors.IsInvalid(err) || apierrors.IsBadRequest(err):

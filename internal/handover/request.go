@@ -54,16 +54,29 @@ func Obstacle(pod *corev1.Pod, workload workloads.Workload, claims corelisters.P
 	case workload.MaxSurge == 0 && !IsAsked(pod):
 		return "its Deployment's strategy allows no surge"
 	}
-	for _, volume := range pod.Spec.Volumes {
+	if names := unsharedClaims(pod.Namespace, &pod.Spec, claims); len(names) > 0 {
+		return "only one node at a time can mount its PersistentVolumeClaim " + names[0]
+	}
+	return ""
+}
+
+// IsTied reports whether all of a workload's replicas mount a volume that only one node can, so that none moves without the others.
+func IsTied(pod *corev1.Pod, workload workloads.Workload, claims corelisters.PersistentVolumeClaimLister) bool {
+	return workload.Replicas > 1 && workload.Template != nil && slices.ContainsFunc(unsharedClaims(pod.Namespace, &workload.Template.Spec, claims),
+		func(name string) bool { return slices.Contains(unsharedClaims(pod.Namespace, &pod.Spec, claims), name) })
+}
+
+func unsharedClaims(namespace string, spec *corev1.PodSpec, claims corelisters.PersistentVolumeClaimLister) (names []string) {
+	for _, volume := range spec.Volumes {
 		if volume.PersistentVolumeClaim == nil {
 			continue
 		}
-		claim, err := claims.PersistentVolumeClaims(pod.Namespace).Get(volume.PersistentVolumeClaim.ClaimName)
+		claim, err := claims.PersistentVolumeClaims(namespace).Get(volume.PersistentVolumeClaim.ClaimName)
 		if err != nil || !slices.ContainsFunc(claim.Spec.AccessModes, isShared) {
-			return "only one node at a time can mount its PersistentVolumeClaim " + volume.PersistentVolumeClaim.ClaimName
+			names = append(names, volume.PersistentVolumeClaim.ClaimName)
 		}
 	}
-	return ""
+	return names
 }
 
 func isShared(mode corev1.PersistentVolumeAccessMode) bool {

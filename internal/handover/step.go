@@ -15,9 +15,6 @@ import (
 	"github.com/mortise-autoscaler/mortise/internal/workloads"
 )
 
-// refusedFor outlasts a round of planning and a few of a ReplicaSet's tries, since a successor may be refused only for a moment.
-const refusedFor = 20 * time.Second
-
 // Urgency is how much a pod's leaving may cost its workload.
 type Urgency int
 
@@ -28,7 +25,7 @@ const (
 	Due
 	// Draining cannot fail: once successors have been waited for in vain, the pods go.
 	Draining
-	// Imminent starts every successor at once, and keeps only one pod Ready meanwhile.
+	// Imminent starts every successor at once, and keeps one pod Ready up to the deadline.
 	Imminent
 )
 
@@ -38,6 +35,8 @@ type Departure struct {
 	Urgency Urgency
 	// Obstacle says why its successor does not start first, or is "".
 	Obstacle string
+	// IsTied is true when its successor cannot start until the workload's other pods have left too.
+	IsTied bool
 	// IsHeld is true while it may not be evicted. With no Obstacle, its successor starts all the same.
 	IsHeld bool
 	// Budgets, if there are any, say how many pods may be down.
@@ -65,10 +64,14 @@ type Step struct {
 	// Failure says why the pods are waited for no longer, unless this step takes one further.
 	Failure string
 
-	// ready is how many pods are still Ready after the evictions.
-	ready int
-	since time.Time
+	// ready is how many pods count as Ready after the evictions. fresh are
+	// those, other than successors, that lack only their minReadySeconds.
+	ready, fresh int
+	since        time.Time
 }
+
+// awaited is how many others must count as Ready before a pod that is released now may go.
+func (s Step) awaited() int { return s.ready + s.fresh }
 
 // Eviction is a pod that may go. Gap, if set, is the warning that it is owed.
 type Eviction struct {
@@ -85,10 +88,10 @@ func (s Situation) Next() Step {
 	for _, d := range leaving {
 		switch {
 		case d.Pod.DeletionTimestamp != nil:
-		case !protection.IsReady(d.Pod) || workloads.RunsToCompletion(d.Pod):
-			p.evict(d, "")
 		case IsReleased(d.Pod):
 			p.finishHandover(d)
+		case !protection.IsReady(d.Pod) || workloads.RunsToCompletion(d.Pod):
+			p.evict(d, "")
 		case d.Obstacle == "":
 			p.beginHandover(d)
 		case p.maySpare(d):
@@ -97,7 +100,7 @@ func (s Situation) Next() Step {
 			p.Waiting = append(p.Waiting, d)
 		}
 	}
-	if p.Failure != "" && len(p.Evict)+len(p.Release) == 0 {
+	if p.isHopeless && len(p.Evict)+len(p.Release) == 0 {
 		p.giveUp()
 	}
 	return p.Step
@@ -121,41 +124,50 @@ type pace struct {
 	// surge counts the pods beyond the workload's replicas, be they a handover's or a rollout's.
 	surge int
 	// refusal is set once a successor has been refused for long enough.
-	refusal string
+	refusal refusal
+	// isHopeless is true once waiting is unlikely to bring a successor.
+	isHopeless bool
 	// spent counts the evictions of Ready pods.
 	spent int
 }
 
 func (s Situation) count() *pace {
 	p := &pace{Situation: s, Step: Step{since: s.Since}}
-	controlled := 0
+	controlled, firstRelease := 0, s.Now
 	for _, pod := range s.Pods {
 		switch {
 		case pod.DeletionTimestamp != nil:
 			// Its successor may need its name, its volume or its place.
-			p.since = later(p.since, slices.MinFunc([]time.Time{s.Now, pod.DeletionTimestamp.Time}, time.Time.Compare))
+			p.since = later(p.since, earlier(s.Now, pod.DeletionTimestamp.Time))
 			continue
 		case IsReleased(pod):
 			p.surge, p.since = p.surge+1, later(p.since, ReleaseTime(pod))
+			firstRelease = earlier(firstRelease, ReleaseTime(pod))
 		default:
 			controlled++
 		}
+	}
+	for _, pod := range s.Pods {
 		if s.isAvailable(pod) {
 			p.ready++
+		} else if protection.IsReady(pod) && (IsReleased(pod) || pod.CreationTimestamp.Time.Before(firstRelease)) {
+			p.fresh++
 		}
 	}
 	p.surge += max(controlled-s.Replicas, 0)
 
 	patience, waited := cmp.Or(askedPatience(s.Leaving[0].Pod), s.Patience), s.Now.Sub(p.since)
 	refusal := s.refusal()
-	switch p.IsRefused = refusal != ""; {
-	case p.IsRefused && waited >= refusedFor:
-		p.refusal, p.Failure = refusal, refusal
-	case waited >= patience:
-		p.Failure = fmt.Sprintf("its successor was not Ready within %s", patience)
+	if p.IsRefused = refusal.why != ""; p.IsRefused && waited >= refusedFor {
+		p.refusal, p.Failure, p.isHopeless = refusal, refusal.why, refusal.cause == noPlace
+	}
+	if waited >= patience {
+		p.Failure, p.isHopeless = cmp.Or(p.Failure, fmt.Sprintf("its successor was not Ready within %s", patience)), true
 	}
 	return p
 }
+
+func earlier(a, b time.Time) time.Time { return slices.MinFunc([]time.Time{a, b}, time.Time.Compare) }
 
 func later(a, b time.Time) time.Time { return slices.MaxFunc([]time.Time{a, b}, time.Time.Compare) }
 
@@ -168,26 +180,6 @@ func condition(pod *corev1.Pod, kind corev1.PodConditionType) corev1.PodConditio
 		return pod.Status.Conditions[i]
 	}
 	return corev1.PodCondition{}
-}
-
-// refusal says why no successor is on its way, or returns "".
-func (s Situation) refusal() (why string) {
-	if s.CreateFailure != "" {
-		why = "its successor cannot be created: " + s.CreateFailure
-	}
-	for _, pod := range s.Pods {
-		if pod.DeletionTimestamp != nil || s.isAvailable(pod) {
-			continue
-		}
-		planned := cmp.Or(condition(pod, v1alpha1.PodConditionNodePlanned), condition(pod, corev1.PodScheduled))
-		switch age := s.Now.Sub(pod.CreationTimestamp.Time); {
-		case pod.Spec.NodeName == "" && planned.Status == corev1.ConditionFalse && age >= refusedFor:
-			why = cmp.Or(why, fmt.Sprintf("its successor %s gets no node: %s", pod.Name, planned.Message))
-		case age < s.Patience:
-			return ""
-		}
-	}
-	return why
 }
 
 // MayLose returns how many of its Ready pods a workload can do without, under the budgets that select one of them.
@@ -214,8 +206,8 @@ func (s Situation) spare(ready int, budgets protection.Selection, spent int) int
 
 // maySpare reports whether a pod may go before its successor is Ready.
 func (p *pace) maySpare(d Departure) bool {
-	if p.ready <= 1 {
-		return p.Replicas <= 1 && d.Urgency >= Due
+	if d.IsTied || p.ready <= 1 {
+		return (d.IsTied || p.Replicas <= 1) && d.Urgency >= Due
 	}
 	return d.Urgency == Imminent && len(d.Budgets) == 0 || p.spare(p.ready, d.Budgets, p.spent) > 0
 }
@@ -233,25 +225,29 @@ func (p *pace) finishHandover(d Departure) {
 	if then, err := strconv.Atoi(d.Pod.Annotations[v1alpha1.AnnotationAwaitedReplicas]); err == nil {
 		awaited = min(awaited, then)
 	}
+	others := p.ready
+	if p.isAvailable(d.Pod) {
+		others--
+	}
 	// In a move the plan has found room beside the pod, so only a quota says that the pod itself is in the way.
-	isInTheWay := p.refusal != "" && !IsAsked(d.Pod) && (d.Urgency >= Draining || strings.Contains(p.refusal, "exceeded quota"))
+	isInTheWay := !IsAsked(d.Pod) && (p.refusal.cause == fullQuota || p.refusal.cause == noPlace && d.Urgency >= Draining)
 	switch {
-	case p.ready > awaited || awaited == 0:
+	case others >= awaited:
 		p.evict(d, "")
-	case isInTheWay && p.maySpare(d):
-		p.evict(d, p.gapOf(d, p.refusal))
+	case isInTheWay && (p.maySpare(d) || !protection.IsReady(d.Pod)):
+		p.evict(d, p.gapOf(d, p.refusal.why))
 	default:
 		p.Waiting = append(p.Waiting, d)
 	}
 }
 
-// giveUp evicts the pods whose nodes go whatever happens.
+// giveUp evicts the pods whose nodes go whatever happens, and would otherwise wait for ever.
 func (p *pace) giveUp() {
 	p.Waiting = slices.DeleteFunc(p.Waiting, func(d Departure) bool {
-		if d.Urgency >= Draining {
+		if d.Urgency == Draining {
 			p.evict(d, p.Failure)
 		}
-		return d.Urgency >= Draining
+		return d.Urgency == Draining
 	})
 }
 
@@ -276,6 +272,8 @@ func (p *pace) evict(d Departure, gap string) {
 	p.Evict = append(p.Evict, Eviction{d.Pod, gap})
 	if p.isAvailable(d.Pod) {
 		p.ready--
+	} else if protection.IsReady(d.Pod) {
+		p.fresh--
 	}
 	if protection.IsReady(d.Pod) {
 		p.spent++

@@ -32,6 +32,9 @@ type service struct {
 	startTime, stopTime time.Duration
 	quota               int
 	isCrowded           bool
+	// noNode, if set, is the reason for which a crowded successor gets none. The first pods have been Ready for age.
+	noNode string
+	age    time.Duration
 
 	made, leastReady, mostPods int
 	gaps                       []string
@@ -39,7 +42,7 @@ type service struct {
 }
 
 func newService(replicas, leaving int) *service {
-	s := &service{leaving: leaving, startTime: 10 * time.Second, stopTime: 5 * time.Second}
+	s := &service{leaving: leaving, startTime: 10 * time.Second, stopTime: 5 * time.Second, age: time.Hour}
 	s.Workload = workloads.Workload{Replicas: replicas, MaxSurge: 1, MaxUnavailable: 1, Patience: workloads.DefaultPatience}
 	return s
 }
@@ -79,7 +82,7 @@ func (s *service) tick() {
 	for _, pod := range s.Pods {
 		switch {
 		case pod.Spec.NodeName == "" && s.isCrowded && s.having(func(pod *corev1.Pod) bool { return pod.Spec.NodeName != "" }) >= s.Replicas:
-			pod.Status.Conditions = []corev1.PodCondition{{Type: v1alpha1.PodConditionNodePlanned, Status: corev1.ConditionFalse}}
+			pod.Status.Conditions = []corev1.PodCondition{{Type: v1alpha1.PodConditionNodePlanned, Status: corev1.ConditionFalse, Reason: s.noNode}}
 		case pod.Spec.NodeName == "":
 			pod.Spec.NodeName, pod.Status = "new", corev1.PodStatus{StartTime: &metav1.Time{Time: s.Now}}
 		case pod.Status.Conditions == nil && (pod.Status.StartTime == nil || s.Now.Sub(pod.Status.StartTime.Time) >= s.startTime):
@@ -97,7 +100,7 @@ func (s *service) tick() {
 func (s *service) run() time.Duration {
 	s.Now, s.Since, s.leastReady = start, start, s.Replicas
 	for i := range s.Replicas {
-		s.create(map[bool]string{true: "old", false: "other"}[i < s.leaving], start.Add(-time.Hour))
+		s.create(map[bool]string{true: "old", false: "other"}[i < s.leaving], start.Add(-s.age))
 	}
 	for s.tick(); s.Now.Sub(start) < 24*time.Hour; s.tick() {
 		s.Leaving = nil
@@ -114,8 +117,8 @@ func (s *service) run() time.Duration {
 			budget.Status.DisruptionsAllowed = int32(s.having(protection.IsReady)) - budget.Status.DesiredHealthy
 		}
 		if step := s.Next(); s.take(step) {
-			s.Since = s.Now
-		} else if s.Since, s.failure = step.since, step.Failure; s.failure != "" {
+			s.Since, s.failure = s.Now, ""
+		} else if s.Since, s.failure = step.since, step.Failure; s.failure != "" && s.like.Urgency != Draining {
 			break
 		}
 	}
@@ -131,7 +134,7 @@ func (s *service) take(step Step) bool {
 	for _, pod := range step.Release {
 		pod.Labels[v1alpha1.LabelReleased] = "hash"
 		pod.Annotations[v1alpha1.AnnotationReleaseTime] = s.Now.Format(time.RFC3339)
-		pod.Annotations[v1alpha1.AnnotationAwaitedReplicas] = strconv.Itoa(step.ready)
+		pod.Annotations[v1alpha1.AnnotationAwaitedReplicas] = strconv.Itoa(step.awaited())
 	}
 	s.leastReady = min(s.leastReady, s.having(protection.IsReady))
 	return len(step.Evict)+len(step.Release) > 0
@@ -154,6 +157,11 @@ func TestPodsLeaveAtThePaceOfTheirRollout(t *testing.T) {
 		"successors start first, one at a time": {3, 3, func(*service) {}, 3, 4, 30 * time.Second, "", ""},
 		"or as many as maxSurge":                {4, 4, func(s *service) { s.MaxSurge = 2 }, 4, 6, 20 * time.Second, "", ""},
 		"and count only after minReadySeconds":  {1, 1, func(s *service) { s.MinReady = time.Minute }, 1, 2, 70 * time.Second, "", ""},
+		"however new the pods are":              {2, 2, func(s *service) { s.MinReady, s.age = time.Minute, time.Second }, 2, 3, 140 * time.Second, "", ""},
+		"pods that share a volume go together":  {2, 2, func(s *service) { s.like.Obstacle, s.like.Urgency, s.like.IsTied = evictsFirst, Due, true }, 0, 2, time.Second, "", "only Ready pod"},
+		"a drain waits out a shortage at EC2": {3, 3, func(s *service) {
+			s.isCrowded, s.noNode, s.like.Urgency = true, v1alpha1.ReasonNoOfferingInStock, Draining
+		}, 0, 4, 10 * time.Minute, "", "gets no node"},
 		"others go one at a time":               {3, 3, func(s *service) { s.like.Obstacle = evictsFirst }, 2, 3, 20 * time.Second, "", ""},
 		"or as many as maxUnavailable":          {4, 4, func(s *service) { s.like.Obstacle, s.MaxUnavailable = evictsFirst, 2 }, 2, 4, 10 * time.Second, "", ""},
 		"but never all":                         {2, 2, func(s *service) { s.like.Obstacle, s.MaxUnavailable = evictsFirst, 2 }, 1, 2, 10 * time.Second, "", ""},
@@ -196,6 +204,7 @@ func TestNoMoveIsRougherThanTheRollout(t *testing.T) {
 		s.MaxSurge, s.MaxUnavailable = 1+random.IntN(3), 1+random.IntN(3)
 		s.startTime = []time.Duration{time.Second, 30 * time.Second, 5 * time.Minute, never}[random.IntN(4)]
 		s.stopTime = time.Duration(random.IntN(60)) * time.Second
+		s.MinReady, s.age = time.Duration(random.IntN(3))*time.Minute, time.Duration(1+random.IntN(200))*time.Second
 		floor, ceiling := replicas, replicas+s.MaxSurge
 		switch random.IntN(3) {
 		case 0:
@@ -207,5 +216,34 @@ func TestNoMoveIsRougherThanTheRollout(t *testing.T) {
 		if mustEnd := s.startTime != never && replicas > 1; s.leastReady < floor || s.mostPods > ceiling || mustEnd && s.failure != "" {
 			t.Fatalf("%+v: %d Ready and %d pods, want at least %d and at most %d; the failure is %q", s.Workload, s.leastReady, s.mostPods, floor, ceiling, s.failure)
 		}
+	}
+}
+
+func TestAReleasedPodThatFailsAProbeStillWaitsForItsSuccessor(t *testing.T) {
+	s := newService(1, 1)
+	s.Now, s.Since = start, start
+	s.create("old", start.Add(-time.Hour))
+	s.tick()
+	s.Leaving = []Departure{{Pod: s.Pods[0]}}
+	s.take(s.Next())
+	s.Pods[0].Status.Conditions[0].Status = corev1.ConditionFalse
+	for s.tick(); len(s.Next().Evict) == 0 && s.Now.Sub(start) < time.Minute; {
+		s.tick()
+	}
+	if len(s.Next().Evict) != 1 || !protection.IsReady(s.Pods[1]) {
+		t.Errorf("after %s it evicts %d pods, and the successor is %v", s.Now.Sub(start), len(s.Next().Evict), s.Pods[1].Status)
+	}
+}
+
+func TestAnOperatorsStoppingPodStillCountsAfterARestart(t *testing.T) {
+	s := newService(2, 2)
+	s.Now = start
+	s.create("old", start.Add(-time.Hour))
+	s.create("old", start.Add(-time.Hour))
+	s.tick()
+	s.Pods[0].DeletionTimestamp, s.Replicas = &metav1.Time{Time: start.Add(time.Minute)}, 0
+	s.Leaving = []Departure{{Pod: s.Pods[1], Urgency: Due, Obstacle: "it is not a Deployment's pod"}}
+	if step := new(progress).next(s.Situation); len(step.Evict) > 0 {
+		t.Error("the last Ready pod was evicted while the other was stopping")
 	}
 }

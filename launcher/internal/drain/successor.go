@@ -23,6 +23,7 @@ func (d *Drainer) departure(claim *v1alpha1.NodeClaim, pod *corev1.Pod, budgets 
 	workload := d.cluster.Controllers.Of(pod)
 	leaving := handover.Departure{
 		Pod: pod, Urgency: handover.Draining, Obstacle: handover.Obstacle(pod, workload, d.cluster.VolumeClaims), Budgets: budgets.Selecting(pod),
+		IsTied: handover.IsTied(pod, workload, d.cluster.VolumeClaims),
 	}
 	if deadline := Deadline(claim); !deadline.IsZero() && deadline.Add(-gracePeriod(pod)).Sub(now) <= workloads.DefaultPatience {
 		leaving.Urgency = handover.Imminent

@@ -44,9 +44,9 @@ func (v *View) Replaces(key seats.Key) bool {
 	return isLeaving
 }
 
-// displacedPods returns the successors that the pods of our leaving nodes are still to get.
-func (v *View) displacedPods() (waiters []Waiter) {
-	c := v.cluster
+// displacedPods returns the successors that the pods of our leaving nodes are still to get, and counts those that they have got.
+func (v *View) displacedPods() (waiters []Waiter, made map[seats.Key]int) {
+	c, made := v.cluster, map[seats.Key]int{}
 	pods := c.Informers.Core().V1().Pods().Lister()
 	for _, node := range v.Nodes {
 		if !node.Leaving || node.Claim == nil {
@@ -65,7 +65,11 @@ func (v *View) displacedPods() (waiters []Waiter) {
 			successor.Spec.NodeName = node.Name()
 			key := seats.KeyOf(successor)
 			v.Architectures[key] = c.Successors.Architectures(successor, node.Info.Node())
-			if !seats.HasSuccessor(pod) || (move == nil && protection.AwaitsWork(node.Claim, pod, v.Now)) {
+			if !seats.HasSuccessor(pod) {
+				made[key]++
+				continue
+			}
+			if move == nil && protection.AwaitsWork(node.Claim, pod, v.Now) {
 				continue
 			}
 			kind := workloads.ControllerOf(pod).Kind
@@ -79,5 +83,5 @@ func (v *View) displacedPods() (waiters []Waiter) {
 			})
 		}
 	}
-	return waiters
+	return waiters, made
 }

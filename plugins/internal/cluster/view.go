@@ -74,8 +74,9 @@ func (c *Cluster) View(logger klog.Logger, ledger seats.Ledger) *View {
 	v.readNodes(dump, ledger)
 	v.readPools()
 	c.Pending.keepOnly(c.backlog.uids, v.Now)
-	pending := v.pendingPods(ledger, captured, dump.AssumedPods)
-	v.seat(ledger, append(pending, slices.Concat(v.displacedPods(), v.foreseenPods(pending, ledger), v.readBuffers())...))
+	displaced, successors := v.displacedPods()
+	pending := v.pendingPods(ledger, captured, dump.AssumedPods, successors)
+	v.seat(ledger, append(pending, slices.Concat(displaced, v.foreseenPods(pending, ledger), v.readBuffers())...))
 	v.readGangs()
 	return v
 }

@@ -57,9 +57,10 @@ func (c *Cluster) Serves(pod *corev1.Pod) bool {
 	return pod.Spec.SchedulerName == c.SchedulerName || slices.Contains(c.OtherSchedulers, pod.Spec.SchedulerName)
 }
 
-func (v *View) pendingPods(ledger seats.Ledger, captured map[types.UID]Capture, assumed sets.Set[string]) []Waiter {
+func (v *View) pendingPods(ledger seats.Ledger, captured map[types.UID]Capture, assumed sets.Set[string], successors map[seats.Key]int) []Waiter {
 	c := v.cluster
 	waiters, demanding := make([]Waiter, 0, len(c.backlog.inOrder)), sets.Set[seats.Key]{}
+	var owed []Waiter
 	seated := sync.OnceValue(ledger.Keys)
 	for _, entry := range c.backlog.inOrder {
 		pod := entry.pod
@@ -76,8 +77,11 @@ func (v *View) pendingPods(ledger seats.Ledger, captured map[types.UID]Capture, 
 		}
 		v.HasRivals = v.HasRivals || (isCaptured && !entry.isOurs)
 		if !entry.isServed {
-			// No node is bought for such a pod, but a successor keeps the seat that was held for it.
-			if c.Seats(pod) && seated().Has(entry.key) {
+			// A node is bought for such a pod only if it succeeds one that Mortise has displaced.
+			if successors[entry.key] > 0 {
+				successors[entry.key]--
+				owed = append(owed, Waiter{Pod: pod, Key: entry.key, Demands: true})
+			} else if c.Seats(pod) && seated().Has(entry.key) {
 				waiters = append(waiters, Waiter{Pod: pod, Key: entry.key})
 			}
 			continue
@@ -100,7 +104,7 @@ func (v *View) pendingPods(ledger seats.Ledger, captured map[types.UID]Capture, 
 			twins[i].Demands = demands
 		}
 	}
-	return waiters
+	return append(waiters, owed...)
 }
 
 // countOnItsNode puts a pod that is being bound, or that preemption has nominated, on its node.

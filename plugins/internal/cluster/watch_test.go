@@ -8,13 +8,16 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/informers"
 
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/seats"
+	"github.com/mortise-autoscaler/mortise/plugins/internal/successors"
 )
 
 func TestAPodRecreatedDuringAGapInTheWatchIsCaptured(t *testing.T) {
 	c := &Cluster{Config: Config{SchedulerName: v1alpha1.SchedulerName}, Pending: newPending(func() {}, func() {})}
+	c.Successors = successors.New(informers.NewSharedInformerFactory(nil, 0))
 	c.board.Store(&seats.Board{})
 	refused := func(uid types.UID) *corev1.Pod {
 		return &corev1.Pod{

@@ -107,9 +107,12 @@ func departuresOf(all []*departing) (leaving []handover.Departure) {
 	return leaving
 }
 
+// held lets only the handovers that have begun go on, since the drain may be waiting for the surge that they use.
 func held(leaving []handover.Departure) []handover.Departure {
 	for i := range leaving {
-		leaving[i].IsHeld, leaving[i].Obstacle = true, "its workload has pods on a node that is being drained"
+		if !handover.IsReleased(leaving[i].Pod) {
+			leaving[i].IsHeld, leaving[i].Obstacle = true, "its workload has pods on a node that is being drained"
+		}
 	}
 	return leaving
 }

@@ -107,9 +107,6 @@ func (decider *Decider) Decide(ctx context.Context, c *Cluster) (Decision, error
 			d.result.Due.Insert(node.Name())
 		}
 		if node.pool != nil && !node.Draining {
-			if d.shouldAwaitJobs(node) {
-				d.result.AwaitingJobs.Insert(node.Name())
-			}
 			d.sort(node)
 		}
 	}
@@ -119,6 +116,11 @@ func (decider *Decider) Decide(ctx context.Context, c *Cluster) (Decision, error
 	}
 	for _, pool := range d.pools {
 		d.result.Pools[pool.name] = pool.status()
+		for _, node := range pool.nodes {
+			if !node.Draining && d.shouldAwaitJobs(node) {
+				d.result.AwaitingJobs.Insert(node.Name())
+			}
+		}
 	}
 	return d.result, err
 }

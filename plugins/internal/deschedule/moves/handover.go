@@ -83,8 +83,22 @@ func (d *decision) obstacle(pod *corev1.Pod, node *candidate) string {
 	// Once the move has begun, its own successors use the quota.
 	case move == nil && w.fullQuota != "":
 		return "ResourceQuota " + w.fullQuota + " has no room for its successor beside it"
+	case d.followsAnother(pod, node):
+		return "its successor must run on the node of a pod that is evicted first"
 	}
 	return ""
+}
+
+// followsAnother reports whether a pod must share its node with one whose successor cannot start first.
+func (d *decision) followsAnother(pod *corev1.Pod, node *candidate) bool {
+	if pod.Spec.Affinity == nil || pod.Spec.Affinity.PodAffinity == nil {
+		return false
+	}
+	return slices.ContainsFunc(pod.Spec.Affinity.PodAffinity.RequiredDuringSchedulingIgnoredDuringExecution, func(term corev1.PodAffinityTerm) bool {
+		return term.TopologyKey == corev1.LabelHostname && slices.ContainsFunc(node.pods, func(other *corev1.Pod) bool {
+			return selects(selectorOf(term.LabelSelector, pod, nil), nil, other) && handover.Obstacle(other, d.workloadOf(other).Workload, d.VolumeClaims) != ""
+		})
+	})
 }
 
 func deploymentName(pod *corev1.Pod) string { return pod.Namespace + "/" + workloads.NameOf(pod).Name }
@@ -115,41 +129,72 @@ func (d *decision) disruptsWorkload(pod *corev1.Pod, node *candidate, reason v1a
 	if w.noSuccessor != "" && !isUnderWay {
 		return Verdict{v1alpha1.ReasonUnmovablePod, "would get no successor, since " + w.noSuccessor}
 	}
-	if !protection.IsReady(pod) {
-		if reason == v1alpha1.MoveUnderutilized && !isUnderWay && d.isStarting(pod, w) {
-			return Verdict{v1alpha1.ReasonWorkloadNotReady, "is not Ready, and may still be starting"}
-		}
-		return Verdict{}
+	isReady := protection.IsReady(pod)
+	if !isReady && reason == v1alpha1.MoveUnderutilized && (!isUnderWay || w.Replicas == 1) && d.isStarting(pod, w) {
+		return Verdict{v1alpha1.ReasonWorkloadNotReady, "is not Ready, and may still be starting"}
 	}
-	obstacle := d.obstacle(pod, node)
-	switch {
+	switch obstacle := d.obstacle(pod, node); {
 	case obstacle == "":
 		return Verdict{}
-	case handover.IsAsked(pod) && reason == v1alpha1.MoveUnderutilized:
+	case isReady && handover.IsAsked(pod) && reason == v1alpha1.MoveUnderutilized:
 		return Verdict{v1alpha1.ReasonUnmovablePod, fmt.Sprintf("has the annotation %s, but %s", v1alpha1.AnnotationSuccessorFirst, obstacle)}
+	default:
+		return d.cannotGoFirst(pod, node, reason, obstacle)
 	}
-	return d.cannotGoFirst(pod, reason, obstacle, isUnderWay)
 }
 
-// cannotGoFirst says why a Ready pod may not be evicted before its successor starts.
-func (d *decision) cannotGoFirst(pod *corev1.Pod, reason v1alpha1.MoveReason, obstacle string, isUnderWay bool) Verdict {
-	switch w := d.withPods(d.workloadOf(pod)); {
-	case w.Replicas <= 1 && urgency(pod, reason) == handover.ToSave && (!isUnderWay || w.Controller != nil):
-		return Verdict{v1alpha1.ReasonOnlyReplica, fmt.Sprintf(`is the only replica of %s, and no successor can start first, since %s; annotate it %s="false" to let it move`,
-			w.Name, obstacle, v1alpha1.AnnotationDoNotDisrupt)}
-	case !isUnderWay && w.MayLose(d.pdbs.Selecting(pod)) <= 0:
+// cannotGoFirst says why a pod may not be evicted before its successor starts.
+func (d *decision) cannotGoFirst(pod *corev1.Pod, node *candidate, reason v1alpha1.MoveReason, obstacle string) Verdict {
+	w, budgets, isUnderWay := d.withPods(d.workloadOf(pod)), d.pdbs.Selecting(pod), node.Claim.Spec.Move != nil
+	isTied, mustServe := handover.IsTied(pod, w.Workload, d.VolumeClaims), urgency(pod, reason) == handover.ToSave
+	switch {
+	case isTied && mustServe:
+		return Verdict{v1alpha1.ReasonOnlyReplica, fmt.Sprintf("can move only with all other pods of %s, since %s%s", w.Name, obstacle, howToOptIn)}
+	case w.Replicas <= 1 && mustServe && (!isUnderWay || w.Controller != nil):
+		return Verdict{v1alpha1.ReasonOnlyReplica, fmt.Sprintf("is the only replica of %s, and no successor can start first, since %s%s", w.Name, obstacle, howToOptIn)}
+	case isUnderWay || !protection.IsReady(pod):
+	case isTied && len(budgets) > 0 && int(budgets[0].Status.DisruptionsAllowed) < len(w.Pods):
+		return Verdict{v1alpha1.ReasonPodDisruptionBudget, fmt.Sprintf("can move only with all other pods of %s, since %s, and PodDisruptionBudget %s does not let them all go",
+			w.Name, obstacle, budgets[0].Name)}
+	case !isTied && (w.MayLose(budgets)+d.brokenBy(node, pod) <= 0 || w.awaitsSuccessor(node)):
 		return Verdict{v1alpha1.ReasonWorkloadNotReady, fmt.Sprintf("must serve until more pods of %s are Ready, since %s", w.Name, obstacle)}
 	}
 	return Verdict{}
 }
 
-// isStarting is false for a pod that crashes, or whose PodDisruptionBudget says that it need not be waited for.
+// brokenBy counts the pods of a pod's workload that are not Ready on a node that is due to go.
+// The node may be the cause, so they are not waited for: they leave first, and the others after their successors.
+func (d *decision) brokenBy(node *candidate, pod *corev1.Pod) (count int) {
+	for _, other := range node.pods {
+		if node.due != "" && other.DeletionTimestamp == nil && !protection.IsReady(other) && workloads.NameOf(other) == workloads.NameOf(pod) {
+			count++
+		}
+	}
+	return count
+}
+
+// awaitsSuccessor reports whether the workload's newest pod is elsewhere and not Ready.
+// Whatever a budget allows, the next successor would fare no better.
+func (w *workload) awaitsSuccessor(node *candidate) bool {
+	if len(w.Pods) == 0 {
+		return false
+	}
+	newest := slices.MaxFunc(w.Pods, func(a, b *corev1.Pod) int { return a.CreationTimestamp.Compare(b.CreationTimestamp.Time) })
+	return slices.ContainsFunc(w.Pods, func(pod *corev1.Pod) bool {
+		return pod.CreationTimestamp.Equal(&newest.CreationTimestamp) && !protection.IsReady(pod) && !slices.Contains(node.pods, pod)
+	})
+}
+
+// isStarting is false for a pod that keeps crashing, or whose PodDisruptionBudget says that it need not be waited for.
 func (d *decision) isStarting(pod *corev1.Pod, w *workload) bool {
 	since := pod.CreationTimestamp.Time
 	if ready := podutil.GetPodReadyCondition(pod.Status); ready != nil && ready.LastTransitionTime.After(since) {
 		since = ready.LastTransitionTime.Time
 	}
-	return !hasRestarted(pod) && !d.pdbs.Selecting(pod).EvictsUnready() && !d.hasCome(since.Add(w.Patience))
+	isCrashing := slices.ContainsFunc(pod.Status.ContainerStatuses, func(s corev1.ContainerStatus) bool {
+		return s.State.Waiting != nil && s.State.Waiting.Reason == "CrashLoopBackOff"
+	})
+	return !isCrashing && !d.pdbs.Selecting(pod).EvictsUnready() && !d.hasCome(since.Add(w.Patience))
 }
 
 // mayAllGoAtOnce reports whether a node's workloads can do without all their pods there.
@@ -174,6 +219,7 @@ func (d *decision) departures(node *candidate) (leaving []handover.Departure) {
 			continue
 		}
 		departure := handover.Departure{Pod: pod, Urgency: urgency(pod, reason), Obstacle: d.obstacle(pod, node), Budgets: d.pdbs.Selecting(pod)}
+		departure.IsTied = handover.IsTied(pod, d.workloadOf(pod).Workload, d.VolumeClaims)
 		departure.IsHeld = departure.Budgets.Refusal(pod) != ""
 		if departure.IsHeld && !handover.IsAsked(pod) {
 			departure.Obstacle = "its PodDisruptionBudget allows no disruption"

@@ -30,6 +30,14 @@ func onePerZone(pod *corev1.Pod) {
 	pod.Spec.Affinity.PodAntiAffinity.RequiredDuringSchedulingIgnoredDuringExecution[0].TopologyKey = corev1.LabelTopologyZone
 }
 
+func beside(other string) podOption {
+	return func(pod *corev1.Pod) {
+		pod.Spec.Affinity = &corev1.Affinity{PodAffinity: &corev1.PodAffinity{
+			RequiredDuringSchedulingIgnoredDuringExecution: []corev1.PodAffinityTerm{{TopologyKey: corev1.LabelHostname, LabelSelector: app(other)}},
+		}}
+	}
+}
+
 func inFirstZone(pod *corev1.Pod) {
 	pod.Spec.NodeSelector = map[string]string{corev1.LabelTopologyZone: zones[0]}
 }
@@ -90,17 +98,22 @@ func TestAnOnlyReplicaIsNotStoppedToSaveMoney(t *testing.T) {
 		w.deployment("web").Spec.Strategy.RollingUpdate = &appsv1.RollingUpdateDeployment{MaxSurge: new(intstr.FromInt32(0))}
 	}
 	runCases(t, map[string]testCase{
-		"its successor starts first":         {oversized(), shrinks},
-		"a StatefulSet's":                    {oversized(stateful), only("StatefulSet default/web")},
-		"a bare ReplicaSet's":                {oversized(ownedBy("apps/v1", "ReplicaSet")), only("not a Deployment's")},
-		"a volume for one node":              {oversized(mounting(corev1.ReadWriteOnce)), only("only one node")},
-		"the strategy Recreate":              {with(func(w *world) { w.deployment("web").Spec.Strategy.Type = appsv1.RecreateDeploymentStrategyType }), only("no surge")},
-		"no maxSurge":                        {with(noSurge), only("no surge")},
-		"unless it insists on a successor":   {with(noSurge, successorFirst("true")), shrinks},
-		"successors turned off":              {oversized(successorFirst("false")), only(`="false"`)},
-		"a full quota":                       {with(func(w *world) { w.quota("1", "1") }), only("ResourceQuota few")},
-		"not one with room":                  {with(func(w *world) { w.quota("1", "2") }), shrinks},
-		"no room beside it":                  {oversized(onePerZone, inFirstZone), stays(v1alpha1.ReasonNoRoom, "while it still runs")},
+		"its successor starts first":                {oversized(), shrinks},
+		"a StatefulSet's":                           {oversized(stateful), only("StatefulSet default/web")},
+		"a bare ReplicaSet's":                       {oversized(ownedBy("apps/v1", "ReplicaSet")), only("not a Deployment's")},
+		"a volume for one node":                     {oversized(mounting(corev1.ReadWriteOnce)), only("only one node")},
+		"the strategy Recreate":                     {with(func(w *world) { w.deployment("web").Spec.Strategy.Type = appsv1.RecreateDeploymentStrategyType }), only("no surge")},
+		"no maxSurge":                               {with(noSurge), only("no surge")},
+		"unless it insists on a successor":          {with(noSurge, successorFirst("true")), shrinks},
+		"successors turned off":                     {oversized(successorFirst("false")), only(`="false"`)},
+		"a full quota":                              {with(func(w *world) { w.quota("1", "1") }), only("ResourceQuota few")},
+		"not one with room":                         {with(func(w *world) { w.quota("1", "2") }), shrinks},
+		"no room beside it":                         {oversized(onePerZone, inFirstZone), stays(v1alpha1.ReasonNoRoom, "while it still runs")},
+		"while it recovers from a crash":            {func(w *world) { oversized(stateful, unready)(w); w.Now = w.Now.Add(time.Hour) }, only("StatefulSet default/web")},
+		"replicas that share a volume for one node": {func(w *world) { w.node("m5.xlarge", w.pods("web", 2, "100m", mounting(corev1.ReadWriteOnce))) }, only("with all other pods")},
+		"one that must join a pod that is evicted first": {func(w *world) {
+			w.node("m5.xlarge", w.pods("web", 1, "100m", beside("db")), w.pods("db", 1, "100m", stateful, optedIn))
+		}, only("evicted first")},
 		"a PDB is no consent":                {with(func(w *world) { w.pdb("web", "web", 1) }, stateful), only("")},
 		"it opts in":                         {oversized(stateful, optedIn), shrinks},
 		"as it would for Cluster Autoscaler": {oversized(stateful, annotated(safeToEvict, "true")), shrinks},
@@ -123,9 +136,22 @@ func TestAWorkloadThatIsNotWholeIsLeftAlone(t *testing.T) {
 	}
 	replaced := moved("Drifted: new-1 -> m5.large")
 	runCases(t, map[string]testCase{
-		"a whole StatefulSet moves":                {besides([]podOption{stateful}), replaced},
-		"not while another of its pods is down":    {besides([]podOption{stateful}, unready), stays(v1alpha1.ReasonWorkloadNotReady, "StatefulSet default/web")},
-		"nor does an operator's workload":          {besides([]podOption{ownedBy("example.com/v1", "Database")}, unready), stays(v1alpha1.ReasonWorkloadNotReady, "Database")},
+		"a whole StatefulSet moves":             {besides([]podOption{stateful}), replaced},
+		"not while another of its pods is down": {besides([]podOption{stateful}, unready), stays(v1alpha1.ReasonWorkloadNotReady, "StatefulSet default/web")},
+		"nor does an operator's workload":       {besides([]podOption{ownedBy("example.com/v1", "Database")}, unready), stays(v1alpha1.ReasonWorkloadNotReady, "Database")},
+		"whatever its PDB allows, while its newest pod is down": {func(w *world) {
+			besides([]podOption{stateful}, unready)(w)
+			w.foreignNode("m5.large", w.pods("web", 3, "600m", stateful))
+			w.pdb("web", "web", 3)
+		}, stays(v1alpha1.ReasonWorkloadNotReady, "StatefulSet default/web")},
+		"but a pod that the node itself may have broken is not waited for": {func(w *world) {
+			drifted(w.node("m5.large", w.pods("web", 1, "500m", stateful), w.pods("web", 1, "500m", stateful, unready)))
+			w.pdb("web", "web", 0).Status.CurrentHealthy = 1
+		}, replaced},
+		"unless a PDB would split them": {func(w *world) {
+			drifted(w.node("m5.large", w.pods("web", 2, "500m", mounting(corev1.ReadWriteOnce))))
+			w.pdb("web", "web", 1)
+		}, stays(v1alpha1.ReasonPodDisruptionBudget, "does not let them all go")},
 		"a successor that starts first costs none": {besides(nil, unready), replaced},
 		"a failed move, on whichever node":         {besides(nil, failed(start.Add(time.Minute))), stays(v1alpha1.ReasonMoveDropped, "its successor was not Ready")},
 		"until its rest is over":                   {besides(nil, failed(start)), replaced},
@@ -192,4 +218,41 @@ func TestPodsOfTheDefaultSchedulerMove(t *testing.T) {
 			w.foreignNode("m5.large").Real.Labels[corev1.LabelArchStable] = "arm64"
 		}, stays(v1alpha1.ReasonUnmovablePod, "CPU architecture")},
 	})
+}
+
+func TestAMoveBuysNoArchitectureThatADefaultSchedulersPodCouldLandOn(t *testing.T) {
+	w := newWorld(t, "m5.large", "m6g.large", "m5.2xlarge")
+	portable := func(pod *corev1.Pod) {
+		pod.Spec.Affinity = &corev1.Affinity{NodeAffinity: &corev1.NodeAffinity{RequiredDuringSchedulingIgnoredDuringExecution: &corev1.NodeSelector{
+			NodeSelectorTerms: []corev1.NodeSelectorTerm{{MatchExpressions: []corev1.NodeSelectorRequirement{
+				{Key: corev1.LabelArchStable, Operator: corev1.NodeSelectorOpIn, Values: []string{"amd64", "arm64"}},
+			}}},
+		}}}
+	}
+	w.node("m5.2xlarge", w.pods("web", 1, "1500m", portable), w.pods("dns", 1, "1500m", byDefaultScheduler))
+	w.expect(moved("Underutilized: new-1 -> m5.large m5.large"))
+}
+
+func TestANodeIsClosedForItsJobsOnlyWhileNothingElseKeepsIt(t *testing.T) {
+	job := ownedBy("batch/v1", "Job")
+	for name, c := range map[string]struct {
+		given               func(*world) []*corev1.Pod
+		wasClosed, isClosed bool
+	}{
+		"a Job runs": {func(w *world) []*corev1.Pod { return w.pods("job", 1, "1", job) }, false, true},
+		"and another pod pins it anyway": {func(w *world) []*corev1.Pod {
+			return append(w.pods("job", 1, "1", job), w.pods("web", 1, "10m", pinned)...)
+		}, true, false},
+		"its turn has come":        {func(w *world) []*corev1.Pod { return w.pods("web", 1, "1") }, true, true},
+		"its pool is at its limit": {func(w *world) []*corev1.Pod { w.spec().Limits = oneNode; return w.pods("web", 1, "1") }, true, false},
+	} {
+		w := newWorld(t, "m5.large")
+		node := drifted(w.node("m5.large", c.given(w)))
+		if c.wasClosed {
+			metav1.SetMetaDataAnnotation(&node.Real.ObjectMeta, v1alpha1.AnnotationAwaitsJobsSince, start.Format(time.RFC3339))
+		}
+		if decision := w.decide(); decision.AwaitingJobs.Has(node.Name()) != c.isClosed {
+			t.Errorf("%s: closed is not %t, and it stays for %v", name, c.isClosed, decision.Stays)
+		}
+	}
 }

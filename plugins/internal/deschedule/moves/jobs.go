@@ -33,12 +33,23 @@ func (p *Pool) jobsDeadline(node *Node) (time.Time, bool) {
 	return since.Add(grace), err == nil && isLimited
 }
 
-// shouldAwaitJobs stays true once the Jobs have ended, or new ones would come while the node waits its turn.
+// shouldAwaitJobs reports whether a node is to be closed, once the decision has said what keeps it. One that has waited
+// stays closed until its turn, or new Jobs would come. It opens again if something else keeps it, since its room is needed.
 func (d *decision) shouldAwaitJobs(node *candidate) bool {
 	pool := node.pool
 	// While a roll has halted, the old nodes may be the good ones.
 	if node.due == "" || node.due == v1alpha1.MoveUnhealthy || !first(pool.hold, node.protection).IsNone() || pool.rolling.Reason == v1alpha1.ReasonRollHalted {
 		return false
 	}
-	return protection.AwaitsJobs(node.Real) || pool.budgets.tightest(node.due).cap > 0 && slices.ContainsFunc(node.pods, protection.HasWork)
+	switch d.result.Stays[node.Claim.Name].Reason {
+	case v1alpha1.ReasonWaitingForJobs:
+		return true
+	case v1alpha1.ReasonDoNotDisrupt, v1alpha1.ReasonUnmovablePod:
+		return false
+	case "", v1alpha1.ReasonWaitingForRoll, v1alpha1.ReasonRecentlyUsed:
+		return protection.AwaitsJobs(node.Real)
+	case v1alpha1.ReasonBudget:
+		return protection.AwaitsJobs(node.Real) && (pool.budgets.tightest(node.due).cap > 0 || slices.ContainsFunc(node.pods, protection.HasWork))
+	}
+	return protection.AwaitsJobs(node.Real) && slices.ContainsFunc(node.pods, protection.HasWork)
 }

@@ -125,12 +125,14 @@ func (d *decision) unmovable(pod *corev1.Pod, node *candidate, savesMoney bool) 
 
 const howToOptIn = `; annotate it ` + v1alpha1.AnnotationDoNotDisrupt + `="false" to let it move`
 
-// mayChangeArchitecture is about a pod that no seat binds, and that any open node may get.
+// mayLandAnywhere reports whether neither a seat nor a selector keeps a pod's successor to an architecture.
+func (d *decision) mayLandAnywhere(pod *corev1.Pod) bool {
+	return pod.Spec.SchedulerName != d.Scheduler && len(successors.SelectedArchitectures(pod)) == 0
+}
+
 func (d *decision) mayChangeArchitecture(pod *corev1.Pod, node *candidate) bool {
-	if pod.Spec.SchedulerName == d.Scheduler || len(d.untaintedArchitectures) < 2 || len(successors.SelectedArchitectures(pod)) > 0 {
-		return false
-	}
-	return !sets.New(d.Successors.Architectures(pod, node.Real)...).IsSuperset(d.untaintedArchitectures)
+	return len(d.untaintedArchitectures) > 1 && d.mayLandAnywhere(pod) &&
+		!sets.New(d.Successors.Architectures(pod, node.Real)...).IsSuperset(d.untaintedArchitectures)
 }
 
 // budgetRefusal foresees the eviction API's answer, so that no move is begun that cannot end.
@@ -144,6 +146,8 @@ func (d *decision) budgetRefusal(pod *corev1.Pod, node *candidate) Verdict {
 		return Verdict{}
 	case handover.IsAsked(pod) && d.startsFirst(pod, node) && budgets.IsMet():
 		// The successor will be one more healthy pod.
+		return Verdict{}
+	case budgets.IsMet() && d.brokenBy(node, pod) > 0:
 		return Verdict{}
 	}
 	return unless(refusal == "", Verdict{v1alpha1.ReasonPodDisruptionBudget, refusal})
@@ -163,6 +167,9 @@ func (d *decision) countByBudget(pods []*corev1.Pod) map[*policyv1.PodDisruption
 // with those of nodes, in any pool, that are leaving or are about to. The drains'
 // deadlines would run meanwhile, and then delete the pods that were still waiting.
 func (d *decision) outrunsPDB(node *candidate, batch []*candidate) bool {
+	if node.isDead() {
+		return false
+	}
 	for pdb := range node.guarded {
 		ahead := int32(0)
 		_, isTimed := node.pool.drainDeadline()

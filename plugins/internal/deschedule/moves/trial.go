@@ -64,7 +64,7 @@ func (d *decision) try(ctx context.Context, reason v1alpha1.MoveReason, nodes, s
 	for _, unplaced := range t.plan.Unplaced {
 		pod := unplaced.Pod
 		if t.remaining.Has(pod) && unplaced.Reason != v1alpha1.ReasonLimitReached && hasRulesAboutPods(pod, unplaced) &&
-			!handover.IsAsked(pod) && !d.needsItsSiblings(pod) && d.cannotGoFirst(pod, reason, "", false).IsNone() {
+			!handover.IsAsked(pod) && !d.needsItsSiblings(pod) && d.cannotGoFirst(pod, t.from[pod], reason, "").IsNone() {
 			crowded.Insert(deploymentName(pod))
 		}
 	}
@@ -124,6 +124,9 @@ func (d *decision) tryEvicting(ctx context.Context, reason v1alpha1.MoveReason, 
 		}
 	}
 	snapshot := d.without(t, spared, savesMoney)
+	if savesMoney {
+		adjust = append(slices.Clone(adjust), d.addNoArchitecture(nodes))
+	}
 	for i := range snapshot.Pools {
 		for _, change := range adjust {
 			change(&snapshot.Pools[i])
@@ -145,6 +148,33 @@ func (d *decision) tryEvicting(ctx context.Context, reason v1alpha1.MoveReason, 
 		}
 	}
 	return t, nil
+}
+
+// addNoArchitecture keeps a move from buying a node that another scheduler could give to a pod that does not run on it.
+func (d *decision) addNoArchitecture(nodes []*candidate) func(*planner.Pool) {
+	var allowed [][]string
+	for _, node := range nodes {
+		for _, pod := range node.pods {
+			if d.mayLandAnywhere(pod) {
+				allowed = append(allowed, d.Successors.Architectures(pod, node.Real))
+			}
+		}
+	}
+	return func(pool *planner.Pool) {
+		if len(allowed) == 0 || len(pool.NodePool.Spec.Template.Spec.Taints) > 0 {
+			return
+		}
+		foreign := sets.Set[string]{}
+		for _, offered := range pool.InstanceTypes {
+			if slices.ContainsFunc(allowed, func(own []string) bool { return !slices.Contains(own, offered.Labels[corev1.LabelArchStable]) }) {
+				foreign.Insert(offered.Name)
+			}
+		}
+		pool.Blocks = append(slices.Clone(pool.Blocks), planner.Block{
+			Message:   "a moved pod of another scheduler could land on a node of another CPU architecture",
+			Offerings: func(instanceType string, _ v1alpha1.Offering) bool { return foreign.Has(instanceType) },
+		})
+	}
 }
 
 // without returns the cluster with a trial's nodes leaving. They still count against the limits, since replacements open first.
