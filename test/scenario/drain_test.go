@@ -128,6 +128,8 @@ func TestDrain(t *testing.T) {
 
 	t.Log("The drain goes on as its obstacles go.")
 	c.Delete(evictionBudget("second", "twice", 1))
+	// Kubernetes tells only one of a pod's budgets when it becomes Ready. A change makes the other count again.
+	c.Apply(evictionBudget("first", "twice", 2))
 	c.AwaitClaim("blocked", v1alpha1.ConditionDrained, metav1.ConditionFalse, "default/wanted", "do-not-disrupt")
 	c.Apply(Pod("wanted", "10m", "8Mi", OnClaim("blocked")))
 	c.AwaitEmpty()
