@@ -127,7 +127,11 @@ status: {allocatable: {cpu: 7, memory: 28Gi, pods: 58}, conditions: [{type: Read
 ---
 apiVersion: v1
 kind: Pod
-metadata: {name: web, annotations: {%s}, ownerReferences: [{apiVersion: apps/v1, kind: ReplicaSet, name: web, uid: web, controller: true}]}
+metadata:
+  name: web
+  annotations: {%s}
+  labels: {pod-template-hash: abc}
+  ownerReferences: [{apiVersion: apps/v1, kind: ReplicaSet, name: web-abc, uid: web, controller: true}]
 spec: {nodeName: node, containers: [{name: main, resources: {requests: {cpu: 1}}}]}
 status: {phase: Running}
 `
