@@ -16,6 +16,7 @@ import (
 	"github.com/mortise-autoscaler/mortise/plugins/internal/hypothetical"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/planner"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/profile"
+	"github.com/mortise-autoscaler/mortise/plugins/internal/snapshot"
 	"github.com/mortise-autoscaler/mortise/test/bench/workload"
 )
 
@@ -37,12 +38,12 @@ func solve(ctx context.Context, data, name string) (workload.Measurement, error)
 		return measured, err
 	}
 	pool := &v1alpha1.NodePool{ObjectMeta: metav1.ObjectMeta{Name: "bench"}}
-	snapshot := planner.Snapshot{Pools: []planner.Pool{{NodePool: pool, InstanceTypes: input.InstanceTypes}}}
+	state := snapshot.Snapshot{Pools: []snapshot.Pool{{NodePool: pool, InstanceTypes: input.InstanceTypes}}}
 	for _, pod := range input.Daemons {
-		snapshot.Daemons = append(snapshot.Daemons, daemons.New(pod))
+		state.Daemons = append(state.Daemons, daemons.New(pod))
 	}
 	if strings.HasSuffix(name, "/large-cluster") {
-		snapshot.Nodes = largeCluster(input)
+		state.Nodes = largeCluster(input)
 	}
 
 	config := planner.Config{Client: fake.NewSimpleClientset()}
@@ -60,11 +61,11 @@ func solve(ctx context.Context, data, name string) (workload.Measurement, error)
 	}
 
 	if name == removals {
-		return planRemovals(ctx, p, snapshot)
+		return planRemovals(ctx, p, state)
 	}
 	var result planner.Result
 	err = measured.Time(func() (err error) {
-		result, err = p.Plan(ctx, snapshot, input.Pods)
+		result, err = p.Plan(ctx, state, input.Pods)
 		return err
 	})
 	measured.Pods, measured.Nodes, measured.Unplaced = len(input.Pods), len(result.NewNodes), len(result.Unplaced)
@@ -75,24 +76,24 @@ func solve(ctx context.Context, data, name string) (workload.Measurement, error)
 }
 
 // planRemovals plans the pods of one node after another onto the rest, as the deschedule loop does.
-func planRemovals(ctx context.Context, p *planner.Planner, snapshot planner.Snapshot) (workload.Measurement, error) {
+func planRemovals(ctx context.Context, p *planner.Planner, state snapshot.Snapshot) (workload.Measurement, error) {
 	const nodes = 100
 	var measured workload.Measurement
-	snapshot.Pools = nil
+	state.Pools = nil
 	err := measured.Time(func() error {
 		for i := range nodes {
 			var moving []*corev1.Pod
-			for _, pod := range snapshot.Nodes[i].Info.GetPods() {
+			for _, pod := range state.Nodes[i].Info.GetPods() {
 				if daemons.Of(pod.GetPod()) == "" {
 					moving = append(moving, pod.GetPod())
 				}
 			}
-			snapshot.Nodes[i].Leaving = true
-			result, err := p.Plan(ctx, snapshot, moving)
+			state.Nodes[i].Leaving = true
+			result, err := p.Plan(ctx, state, moving)
 			if err != nil {
 				return err
 			}
-			snapshot.Nodes[i].Leaving = false
+			state.Nodes[i].Leaving = false
 			measured.Pods, measured.Unplaced = measured.Pods+len(moving), measured.Unplaced+len(result.Unplaced)
 		}
 		return nil
@@ -137,7 +138,7 @@ func inputOf(data, name string) (workload.Input, error) {
 const largePodMilliCPU = 4000
 
 // largeCluster returns 5,000 nodes with 30 pods each, daemons among them. A tenth of the services have anti-affinity, and a tenth a spread.
-func largeCluster(input workload.Input) []planner.Node {
+func largeCluster(input workload.Input) []snapshot.Node {
 	const nodes, podsPerNode, services = 5000, 30, 2000
 	var shape v1alpha1.InstanceType
 	for _, t := range input.InstanceTypes {
@@ -145,7 +146,7 @@ func largeCluster(input workload.Input) []planner.Node {
 			shape = t
 		}
 	}
-	cluster := make([]planner.Node, nodes)
+	cluster := make([]snapshot.Node, nodes)
 	for i := range cluster {
 		node := hypothetical.Node(fmt.Sprint("node-", i), shape.Labels, nil, shape.Allocatable)
 		node.Labels[corev1.LabelTopologyZone] = workload.Zones[i%len(workload.Zones)]

@@ -16,6 +16,7 @@ import (
 	"github.com/mortise-autoscaler/mortise/plugins/internal/daemons"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/room"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/seats"
+	"github.com/mortise-autoscaler/mortise/plugins/internal/snapshot"
 )
 
 // nodeFacts is what a cycle would otherwise work out for every node, kept until the node or its pods change.
@@ -72,10 +73,10 @@ func (f *Facts) of(info fwk.NodeInfo, set *daemons.Set) *nodeFacts {
 	if facts != nil && facts.generation == info.GetGeneration() && facts.daemons == set {
 		return facts
 	}
-	absent, growth := set.Owed(f.cluster.Steady(node), info)
+	absent, growth := daemons.Owed(set.All, f.cluster.Steady(node), info)
 	facts = &nodeFacts{
 		generation: info.GetGeneration(), daemons: set, free: room.Free(info),
-		node: node, host: seats.HostOf(node), isOpen: cluster.IsOpen(node), isSpot: share.IsSpot(node),
+		node: node, host: seats.HostOf(node), isOpen: snapshot.IsOpen(node), isSpot: share.IsSpot(node),
 		// Few cycles need these.
 		present:     sync.OnceValue(func() map[seats.Key]int { return f.cluster.Present(info) }),
 		controllers: sync.OnceValue(func() sets.Set[types.UID] { return controllersOn(info) }),

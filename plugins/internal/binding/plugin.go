@@ -16,6 +16,7 @@ import (
 	"github.com/mortise-autoscaler/mortise/plugins/internal/daemons"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/profile"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/seats"
+	"github.com/mortise-autoscaler/mortise/plugins/internal/snapshot"
 )
 
 // Plugin is the framework plugin named Mortise.
@@ -104,5 +105,5 @@ func (p *Plugin) Reserve(_ context.Context, _ fwk.CycleState, pod *corev1.Pod, n
 	if daemons.Of(pod) != "" {
 		return nil
 	}
-	return closed(cluster.IsOpen(node.Node()), p.cluster.IsLeaving(node.Node()))
+	return closed(snapshot.IsOpen(node.Node()), p.cluster.IsLeaving(node.Node()))
 }

@@ -24,7 +24,7 @@ func WithPredictedVolumeLimits(original config.KubeSchedulerProfile, registry fr
 	predicted := filters.PredictedCSINodes(c.Informers, func(name string) (map[string]int32, bool) {
 		if node, err := nodes.Get(name); err == nil {
 			if claim, ours := c.Claims.Get(seats.HostOf(node).Claim); ours {
-				return c.VolumeLimits(claim), false
+				return c.CatalogOf(claim).VolumeLimits(claim), false
 			}
 		}
 		return nil, false

@@ -11,9 +11,9 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
-	"github.com/mortise-autoscaler/mortise/plugins/internal/planner"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/room"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/seats"
+	"github.com/mortise-autoscaler/mortise/plugins/internal/snapshot"
 )
 
 // Pool is what is known of a pool's launches at one moment.
@@ -72,8 +72,8 @@ func isSince(b v1alpha1.Breaker, claim *v1alpha1.NodeClaim) bool {
 }
 
 // Block returns what an open breaker means for a plan.
-func (p Pool) Block(b v1alpha1.Breaker) planner.Block {
-	block := planner.Block{
+func (p Pool) Block(b v1alpha1.Breaker) snapshot.Block {
+	block := snapshot.Block{
 		Offerings: func(instanceType string, o v1alpha1.Offering) bool {
 			return p.holdsBack(b, instanceType, o.Zone, o.CapacityType)
 		},

@@ -14,6 +14,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 	quota "k8s.io/apiserver/pkg/quota/v1"
 	"k8s.io/apiserver/pkg/storage/names"
 	"k8s.io/klog/v2"
@@ -24,6 +25,7 @@ import (
 	"github.com/mortise-autoscaler/mortise/plugins/internal/cluster"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/planner"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/seats"
+	"github.com/mortise-autoscaler/mortise/plugins/internal/snapshot"
 )
 
 // Carry carries out a plan: it holds the seats and creates the claims, and
@@ -44,9 +46,9 @@ func (b *Buyer) Carry(ctx context.Context, view *cluster.View, ledger seats.Ledg
 		hold(node.Host, placement.Pods, b.Cluster.Present(node.Info))
 	}
 
-	orders := map[string][]*v1alpha1.NodeClaim{}
+	orders, taken := map[string][]*v1alpha1.NodeClaim{}, sets.Set[string]{}
 	for _, node := range plan.NewNodes {
-		claim := b.newClaim(view, node)
+		claim := b.newClaim(view, node, taken)
 		host := seats.Host{Claim: claim.Name}
 		hold(host, node.Pods, nil)
 		claim.Spec.Seats = ledger.Stored(host)
@@ -111,34 +113,16 @@ func (b *Buyer) holder(view *cluster.View, ledger seats.Ledger, plan planner.Res
 	}
 }
 
-func (b *Buyer) newClaim(view *cluster.View, node planner.NewNode) *v1alpha1.NodeClaim {
-	pool, template := node.Pool, node.Pool.Spec.Template
-	name := names.SimpleNameGenerator.GenerateName(strings.TrimRight(pool.Name[:min(len(pool.Name), 50)], ".-") + "-")
-	if _, taken := b.Cluster.Claims.Get(name); taken || view.Node(name) != nil {
-		return b.newClaim(view, node)
+// newClaim adds the name to taken, since the random ones of a large plan would now and then collide.
+func (b *Buyer) newClaim(view *cluster.View, node planner.NewNode, taken sets.Set[string]) *v1alpha1.NodeClaim {
+	name := names.SimpleNameGenerator.GenerateName(strings.TrimRight(node.Pool.Name[:min(len(node.Pool.Name), 50)], ".-") + "-")
+	if _, exists := b.Cluster.Claims.Get(name); exists || view.Node(name) != nil || taken.Has(name) {
+		return b.newClaim(view, node, taken)
 	}
-	return &v1alpha1.NodeClaim{
-		ObjectMeta: metav1.ObjectMeta{
-			Name:       name,
-			Labels:     map[string]string{v1alpha1.LabelNodePool: pool.Name, v1alpha1.LabelNodeClass: template.Spec.NodeClassRef.Name},
-			Finalizers: []string{v1alpha1.Finalizer},
-		},
-		Spec: v1alpha1.NodeClaimSpec{
-			NodePool:               pool.Name,
-			NodeClass:              template.Spec.NodeClassRef.Name,
-			Offerings:              node.Offerings,
-			Labels:                 node.Labels,
-			Annotations:            template.Metadata.Annotations,
-			Taints:                 template.Spec.Taints,
-			StartupTaints:          template.Spec.StartupTaints,
-			Allocatable:            node.Allocatable,
-			Capacity:               node.Capacity,
-			DaemonSets:             node.DaemonSets,
-			Purpose:                purpose(node),
-			StartupTimeout:         pool.Spec.StartupTimeout.Or(v1alpha1.DefaultStartupTimeout),
-			TerminationGracePeriod: template.Spec.TerminationGracePeriod,
-		},
-	}
+	taken.Insert(name)
+	claim := node.Claim(name)
+	claim.Spec.Purpose = purpose(node)
+	return claim
 }
 
 // purpose outlives the seats, so that a node can always say why it exists.
@@ -217,7 +201,7 @@ func exceeded(limits, used, added corev1.ResourceList) []corev1.ResourceName {
 
 func (b *Buyer) create(ctx context.Context, claims []*v1alpha1.NodeClaim) (created []*v1alpha1.NodeClaim, _ error) {
 	// A leader that was paused past its lease must not create claims whose charges have lapsed.
-	ctx, cancel := context.WithTimeout(ctx, cluster.ChargeTTL/2)
+	ctx, cancel := context.WithTimeout(ctx, snapshot.ChargeTTL/2)
 	defer cancel()
 	var mu sync.Mutex
 	err := inParallel(ctx, parallelCreates, claims, func(ctx context.Context, claim *v1alpha1.NodeClaim) error {

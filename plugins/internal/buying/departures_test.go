@@ -10,6 +10,7 @@ import (
 
 	"github.com/mortise-autoscaler/mortise/plugins/internal/cluster"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/seats"
+	"github.com/mortise-autoscaler/mortise/plugins/internal/snapshot"
 )
 
 func TestAJobsSeatIsKeptForAsLongAsItsEvictedPodStops(t *testing.T) {
@@ -30,8 +31,8 @@ func TestAJobsSeatIsKeptForAsLongAsItsEvictedPodStops(t *testing.T) {
 		}
 		seat := &seats.Seat{Key: seats.KeyOf(pod), KeptUntil: now.Add(time.Second)}
 		r := &round{view: &cluster.View{Now: now, Nodes: []*cluster.Node{
-			{Leaving: test.leaving, Info: framework.NewNodeInfo(pod)},
-			{Info: framework.NewNodeInfo(), Seats: []*cluster.Seating{{Seat: seat, Kept: true}}},
+			{Node: snapshot.Node{Leaving: test.leaving, Info: framework.NewNodeInfo(pod)}},
+			{Node: snapshot.Node{Info: framework.NewNodeInfo()}, Seats: []*cluster.Seating{{Seat: seat, Kept: true}}},
 		}}}
 
 		r.keepForStoppingJobs()

@@ -10,13 +10,13 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/klog/v2"
 
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/breaker"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/cluster"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/planner"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/room"
+	"github.com/mortise-autoscaler/mortise/plugins/internal/snapshot"
 )
 
 // failure is a node that did not serve the pods that it was bought for.
@@ -49,7 +49,7 @@ func (r *round) handleFailures(ctx context.Context, lapses []lapse) (bool, error
 		if !exists || r.Cluster.IsDeleted(claim) {
 			continue
 		}
-		if marked := cluster.Failure(claim); marked != nil {
+		if marked := snapshot.Failure(claim); marked != nil {
 			failures = append(failures, failure{node: node, Failure: breaker.Failure{
 				Claim: claim, Reason: marked.Reason, Message: marked.Message, Resource: missingResource(node),
 			}})
@@ -81,9 +81,9 @@ func (r *round) judgeLapses(ctx context.Context, lapses []lapse) (unfit []failur
 	if len(lapses) == 0 {
 		return nil, false, nil
 	}
-	snapshot := r.afterDepartures(klog.FromContext(ctx))
+	variant := r.afterDepartures()
 	for _, lost := range lapses {
-		result, err := r.planOn(ctx, snapshot, lost.node, lost.pods...)
+		result, err := r.planOn(ctx, variant, lost.node, lost.pods...)
 		if err != nil {
 			return unfit, reseated, fmt.Errorf("judging node %s: %w", lost.node.Name(), err)
 		}
@@ -102,12 +102,12 @@ func (r *round) judgeLapses(ctx context.Context, lapses []lapse) (unfit []failur
 }
 
 // planOn asks which of some pods one node would take.
-func (r *round) planOn(ctx context.Context, snapshot planner.Snapshot, node *cluster.Node, pods ...*corev1.Pod) (planner.Result, error) {
-	snapshot.Pools = nil
-	for i := range snapshot.Nodes {
-		snapshot.Nodes[i].Closed = snapshot.Nodes[i].Info.Node().Name != node.Name()
+func (r *round) planOn(ctx context.Context, variant snapshot.Snapshot, node *cluster.Node, pods ...*corev1.Pod) (planner.Result, error) {
+	variant.Pools = nil
+	for i := range variant.Nodes {
+		variant.Nodes[i].Closed = variant.Nodes[i].Info.Node().Name != node.Name()
 	}
-	return r.Planner.Plan(ctx, snapshot, pods)
+	return r.Planner.Plan(ctx, variant, pods)
 }
 
 func (r *round) refusalMessage(lost lapse) string {
@@ -178,7 +178,7 @@ func (r *round) markUnfit(ctx context.Context, found failure) error {
 	// A pod may have been bound since the view. The condition takes over from this mark once it is written.
 	r.Cluster.SetLeaving(found.Claim.Name, true)
 	defer r.Cluster.SetLeaving(found.Claim.Name, false)
-	if info, err := r.Cluster.Cache.GetNode(found.node.Name()); err == nil && len((&cluster.Node{Info: info}).Workloads()) > 0 {
+	if info, err := r.Cluster.Cache.GetNode(found.node.Name()); err == nil && len((&snapshot.Node{Info: info}).Workloads()) > 0 {
 		return nil
 	}
 	found.node.Leaving = true
@@ -193,7 +193,7 @@ func (r *round) markUnfit(ctx context.Context, found failure) error {
 
 // holdBack stops a pool for this round, whose view lacks the breaker and would repeat the failure.
 func holdBack(pool *cluster.Pool) {
-	pool.Blocks = append(pool.Blocks, planner.Block{
+	pool.Blocks = append(pool.Blocks, snapshot.Block{
 		Offerings: func(string, v1alpha1.Offering) bool { return true },
 		Message:   "a failed launch is being recorded",
 	})

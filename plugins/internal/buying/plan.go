@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"slices"
 	"strings"
 	"time"
 
@@ -19,6 +20,7 @@ import (
 	"github.com/mortise-autoscaler/mortise/plugins/internal/cluster"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/planner"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/seats"
+	"github.com/mortise-autoscaler/mortise/plugins/internal/snapshot"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/successors"
 )
 
@@ -138,34 +140,28 @@ func causeOf(err error) string {
 }
 
 // snapshotFor closes the nodes on which the planner would misjudge some of the pods.
-func (r *round) snapshotFor(demand []*corev1.Pod) planner.Snapshot {
-	maps.DeleteFunc(r.barred, func(_ bar, until time.Time) bool { return r.view.Now.After(until) })
-	keys, avoided := sets.Set[seats.Key]{}, sets.Set[string]{}
-	for _, pod := range demand {
-		if key := r.Cluster.Keys.Of(pod); !keys.Has(key) {
-			keys.Insert(key)
-			avoided.Insert(planner.LabelsAvoidedBy(pod)...)
-		}
-	}
-	closed := sets.Set[seats.Host]{}
-	for barred := range r.barred {
-		if keys.Has(barred.key) {
-			closed.Insert(barred.host)
-		}
-	}
-	snapshot := r.view.Snapshot()
-	snapshot.Gangs = map[string]gang.Gang{}
+func (r *round) snapshotFor(demand []*corev1.Pod) snapshot.Snapshot {
+	variant := r.view.Snapshot()
+	variant.Gangs = map[string]gang.Gang{}
 	for name, g := range r.view.Gangs {
-		snapshot.Gangs[name] = g.Gang
+		variant.Gangs[name] = g.Gang
 	}
-	for i, pool := range r.view.Pools {
-		snapshot.Pools[i].Lacks = pool.Missing()
+	barred := r.Barred(r.view.Now)
+	for node := range variant.AllNodes {
+		keys := barred[r.view.Node(node.Name()).Host]
+		node.Closed = node.Closed || len(keys) > 0 && slices.ContainsFunc(demand, func(pod *corev1.Pod) bool { return keys.Has(r.Cluster.Keys.Of(pod)) })
 	}
-	for i, planned := range snapshot.Nodes {
-		node := r.view.Node(planned.Info.Node().Name)
-		snapshot.Nodes[i].Closed = planned.Closed || closed.Has(node.Host) || r.view.IsUndecided(node, avoided)
+	return variant
+}
+
+// Barred returns, by host, the pods that the planner accepts there and the scheduling cycle does not. The caller holds the ledger.
+func (b *Buyer) Barred(now time.Time) map[seats.Host]sets.Set[seats.Key] {
+	maps.DeleteFunc(b.barred, func(_ bar, until time.Time) bool { return now.After(until) })
+	byHost := map[seats.Host]sets.Set[seats.Key]{}
+	for place := range b.barred {
+		byHost[place.host] = byHost[place.host].Union(sets.New(place.key))
 	}
-	return snapshot
+	return byHost
 }
 
 func (r *round) waitForCatalog() (wait time.Duration) {

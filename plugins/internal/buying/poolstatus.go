@@ -1,6 +1,7 @@
 package buying
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -31,7 +32,8 @@ func poolStatus(pool *cluster.Pool) v1alpha1.NodePoolStatus {
 		delete(status.Resources, v1alpha1.ResourceHourlyCost)
 	}
 	for _, node := range pool.Nodes {
-		status.HourlyCost += node.Price()
+		// Like the metrics and the command line, the status adds up what the claims record.
+		status.HourlyCost += cmp.Or(node.Claim.Status.Price, node.Price)
 	}
 
 	ready := metav1.Condition{Type: v1alpha1.ConditionReady, Status: metav1.ConditionTrue, Reason: pool.Reason, ObservedGeneration: generation}

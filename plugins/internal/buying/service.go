@@ -15,6 +15,7 @@ import (
 	"github.com/mortise-autoscaler/mortise/plugins/internal/breaker"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/cluster"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/seats"
+	"github.com/mortise-autoscaler/mortise/plugins/internal/snapshot"
 )
 
 const (
@@ -56,7 +57,7 @@ func (r *round) serviceOf(node *cluster.Node) string {
 	serves := len(node.Workloads()) > 0 || (len(node.Seats) == 0 && !slices.ContainsFunc(present, func(t corev1.Taint) bool {
 		return t.Effect != corev1.TaintEffectPreferNoSchedule && !taints.TaintExists(claim.Spec.Taints, &t)
 	}))
-	starts := slices.ContainsFunc(present, func(t corev1.Taint) bool { return cluster.IsStartupTaint(claim, t) })
+	starts := slices.ContainsFunc(present, func(t corev1.Taint) bool { return snapshot.IsStartupTaint(claim, t) })
 	for _, seating := range node.Seats {
 		switch {
 		case len(seating.Waiters) == 0:

@@ -12,13 +12,14 @@ import (
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/cluster"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/seats"
+	"github.com/mortise-autoscaler/mortise/plugins/internal/snapshot"
 )
 
 func TestWhatShowsANodeToBeInService(t *testing.T) {
 	const whole, partly = v1alpha1.ReasonInService, v1alpha1.ReasonPartlyInService
 	taint := func(key string) corev1.Taint { return corev1.Taint{Key: key, Effect: corev1.TaintEffectNoSchedule} }
 	pending, foreseen := cluster.Waiter{Pod: &corev1.Pod{}}, cluster.Waiter{Pod: &corev1.Pod{}, Foreseen: true}
-	moved := cluster.Waiter{Pod: cluster.OnNode(&corev1.Pod{}, "leaving")}
+	moved := cluster.Waiter{Pod: snapshot.OnNode(&corev1.Pod{}, "leaving")}
 	none, noGPU := cluster.Obstacle{}, cluster.Obstacle{Resource: "nvidia.com/gpu"}
 	seat := func(owner string, waiter cluster.Waiter, obstacle cluster.Obstacle) *cluster.Seating {
 		return &cluster.Seating{Seat: &seats.Seat{Key: seats.Key{Owner: owner}}, Waiters: []cluster.Waiter{waiter}, Obstacle: obstacle}
@@ -42,13 +43,13 @@ func TestWhatShowsANodeToBeInService(t *testing.T) {
 		"a pod runs before the start-up ends": {runsPod: true, taint: "startup", want: partly},
 		"a gang waits for its other nodes":    {seats: seated{seat("a", pending, cluster.Obstacle{Unopened: true, Gang: true})}, want: partly},
 	} {
-		node := &cluster.Node{Claim: &v1alpha1.NodeClaim{}, Real: &corev1.Node{}, Info: framework.NewNodeInfo(), Seats: test.seats}
+		node := &cluster.Node{Node: snapshot.Node{Claim: &v1alpha1.NodeClaim{}, Real: &corev1.Node{}, Info: framework.NewNodeInfo()}, Seats: test.seats}
 		node.Claim.Spec.Taints, node.Claim.Spec.StartupTaints = []corev1.Taint{taint("pool")}, []corev1.Taint{taint("startup")}
 		if test.taint != "" {
 			node.Real.Spec.Taints = []corev1.Taint{taint(test.taint)}
 		}
 		if test.runsPod {
-			node.Info.AddPod(&corev1.Pod{})
+			node.Info = framework.NewNodeInfo(&corev1.Pod{})
 		}
 		r := &round{Buyer: &Buyer{heldUp: sets.New(seats.Key{Owner: "held-up"})}}
 		if got := r.serviceOf(node); got != test.want {
@@ -67,7 +68,7 @@ func TestOnlyANewNodeIsOnTrialForItsStoredSeats(t *testing.T) {
 		"an old one that no leader has noted": {time.Hour, 59 * time.Minute, false},
 		"an adopted one":                      {time.Minute, time.Hour, false},
 	} {
-		node := &cluster.Node{Claim: &v1alpha1.NodeClaim{}, Real: &corev1.Node{}}
+		node := &cluster.Node{Node: snapshot.Node{Claim: &v1alpha1.NodeClaim{}, Real: &corev1.Node{}}}
 		node.Claim.CreationTimestamp = metav1.NewTime(now.Add(-test.claimAge))
 		node.Real.CreationTimestamp = metav1.NewTime(now.Add(-test.nodeAge))
 		node.Claim.Spec.Seats = []v1alpha1.Seat{{Owner: "a", Count: 1}}

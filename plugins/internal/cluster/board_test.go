@@ -10,6 +10,7 @@ import (
 	"k8s.io/kubernetes/pkg/scheduler/framework"
 
 	"github.com/mortise-autoscaler/mortise/plugins/internal/seats"
+	"github.com/mortise-autoscaler/mortise/plugins/internal/snapshot"
 )
 
 func TestAPodGoesUntriedOnlyWhileATwinWaitsInHope(t *testing.T) {
@@ -17,7 +18,7 @@ func TestAPodGoesUntriedOnlyWhileATwinWaitsInHope(t *testing.T) {
 	key := seats.KeyOf(pod)
 	seatOn := func(obstacle Obstacle) func(*View) {
 		return func(v *View) {
-			node := &Node{Info: framework.NewNodeInfo(), Seats: []*Seating{{Seat: &seats.Seat{Key: key, Count: 1}, Obstacle: obstacle}}}
+			node := &Node{Node: snapshot.Node{Info: framework.NewNodeInfo()}, Seats: []*Seating{{Seat: &seats.Seat{Key: key, Count: 1}, Obstacle: obstacle}}}
 			node.Info.SetNode(&corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: "node"}})
 			v.Nodes = append(v.Nodes, node)
 		}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
 	listers "github.com/mortise-autoscaler/mortise/api/v1alpha1/client/listers/api/v1alpha1"
+	"github.com/mortise-autoscaler/mortise/plugins/internal/snapshot"
 )
 
 // catalog joins each class's CatalogSlices. It hands out the same list until
@@ -21,8 +22,7 @@ type catalog struct {
 }
 
 type classCatalog struct {
-	// types are sorted by name.
-	types  []v1alpha1.InstanceType
+	types  snapshot.Catalog
 	slices int
 }
 
@@ -55,17 +55,7 @@ func (c *catalog) of(class string) classCatalog {
 	return joined
 }
 
-// lookUp returns an instance type of a class, or nil if no pool admits it.
-func (c *catalog) lookUp(class, instanceType string) *v1alpha1.InstanceType {
-	return findType(c.of(class).types, instanceType)
-}
-
-func findType(types []v1alpha1.InstanceType, instanceType string) *v1alpha1.InstanceType {
-	i, found := slices.BinarySearchFunc(types, instanceType, func(t v1alpha1.InstanceType, name string) int {
-		return strings.Compare(t.Name, name)
-	})
-	if !found {
-		return nil
-	}
-	return &types[i]
+// CatalogOf returns what a claim's class can launch.
+func (c *Cluster) CatalogOf(claim *v1alpha1.NodeClaim) snapshot.Catalog {
+	return c.catalog.of(claim.Spec.NodeClass).types
 }

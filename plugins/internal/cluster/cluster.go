@@ -89,7 +89,7 @@ type Cluster struct {
 	Shunned atomic.Pointer[sets.Set[string]]
 
 	leavingMu sync.RWMutex
-	leaving   map[string]bool
+	leaving   sets.Set[string]
 }
 
 // New registers the informers that Mortise needs. Call it before they start.
@@ -115,7 +115,7 @@ func New(cfg Config) (*Cluster, error) {
 		changed: make(chan struct{}, 1),
 		gone:    utilcache.NewExpiring(),
 		ledger:  seats.Ledger{},
-		leaving: map[string]bool{},
+		leaving: sets.Set[string]{},
 
 		buffers:    &bufferTracker{client: buffers, informer: buffers.NewInformer(), built: map[string]Buffer{}},
 		groups:     groups.NewInformer(),

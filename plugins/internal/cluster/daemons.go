@@ -107,7 +107,7 @@ func (t *daemonTracker) build(logger klog.Logger) *daemons.Set {
 		}
 	}
 	t.seen = seen
-	return daemons.NewSet(all, strconv.FormatUint(digest.Sum64(), 36))
+	return &daemons.Set{All: all, Digest: strconv.FormatUint(digest.Sum64(), 36)}
 }
 
 func (t *daemonTracker) admit(logger klog.Logger, set *appsv1.DaemonSet) *corev1.Pod {

@@ -52,7 +52,7 @@ func (v *View) displacedPods() (waiters []Waiter, made map[seats.Key]int) {
 		if !node.Leaving || node.Claim == nil {
 			continue
 		}
-		move, isDraining := node.Claim.Spec.Move, c.IsDeleted(node.Claim)
+		move, isDraining := node.Claim.Spec.Move, node.Draining
 		isDeparting := move != nil && move.DepartureTime != nil
 		for _, cached := range node.Workloads() {
 			// The scheduler's cache may lag the list that already has the pod's successor, and both would want a seat.

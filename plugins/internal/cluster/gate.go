@@ -4,27 +4,17 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/meta"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
 	"github.com/mortise-autoscaler/mortise/internal/nodepool"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/seats"
+	"github.com/mortise-autoscaler/mortise/plugins/internal/snapshot"
 )
-
-func hasTaint(node *corev1.Node, key string) bool {
-	return slices.ContainsFunc(node.Spec.Taints, func(t corev1.Taint) bool { return t.Key == key })
-}
-
-// IsOpen reports whether the launcher has opened a node. Other people's nodes are always open.
-func IsOpen(node *corev1.Node) bool {
-	_, opening := node.Annotations[v1alpha1.AnnotationOpening]
-	return !opening && !hasTaint(node, v1alpha1.TaintUnregistered)
-}
 
 // IsLeaving reports whether a node is on its way out.
 func (c *Cluster) IsLeaving(node *corev1.Node) bool {
-	if node.DeletionTimestamp != nil || hasTaint(node, v1alpha1.TaintLeaving) {
+	if snapshot.IsLeaving(node) {
 		return true
 	}
 	name := seats.HostOf(node).Claim
@@ -32,13 +22,18 @@ func (c *Cluster) IsLeaving(node *corev1.Node) bool {
 		return false
 	}
 	claim, ok := c.Claims.Get(name)
-	return ok && c.isClaimLeaving(claim)
-}
-
-func (c *Cluster) isClaimLeaving(claim *v1alpha1.NodeClaim) bool {
+	if !ok {
+		return false
+	}
 	c.leavingMu.RLock()
 	defer c.leavingMu.RUnlock()
-	return c.leaving[claim.Name] || claim.Spec.Move != nil || c.IsDeleted(claim) || Failure(claim) != nil
+	return c.leaving.Has(name) || c.IsDeleted(claim) || snapshot.IsGivenUp(claim)
+}
+
+func (c *Cluster) closing() sets.Set[string] {
+	c.leavingMu.RLock()
+	defer c.leavingMu.RUnlock()
+	return c.leaving.Clone()
 }
 
 // ClaimChanges grows whenever IsLeaving may have a new answer for the same Node.
@@ -51,38 +46,16 @@ func (c *Cluster) SetLeaving(claim string, leaving bool) {
 	defer c.leavingMu.Unlock()
 	defer c.Claims.changes.Add(1)
 	if leaving {
-		c.leaving[claim] = true
+		c.leaving.Insert(claim)
 	} else {
-		delete(c.leaving, claim)
+		c.leaving.Delete(claim)
 	}
 }
 
-// Failure returns the condition with which either side has given up on a claim, or nil.
-func Failure(claim *v1alpha1.NodeClaim) *metav1.Condition {
-	for _, kind := range []string{v1alpha1.ConditionLaunchFailed, v1alpha1.ConditionUnfit} {
-		if meta.IsStatusConditionTrue(claim.Status.Conditions, kind) {
-			return meta.FindStatusCondition(claim.Status.Conditions, kind)
-		}
-	}
-	return nil
-}
-
-// Steady returns a node without the taints that pass as it starts, for judging which daemons it will run.
+// Steady is snapshot.Steady for a node of the scheduling cycle.
 func (c *Cluster) Steady(node *corev1.Node) *corev1.Node {
-	claim, ours := c.Claims.Get(seats.HostOf(node).Claim)
-	if !ours || len(node.Spec.Taints) == 0 {
-		return node
-	}
-	steady := *node
-	steady.Spec.Taints = slices.DeleteFunc(slices.Clone(node.Spec.Taints), func(t corev1.Taint) bool {
-		return t.Key == corev1.TaintNodeNotReady || IsStartupTaint(claim, t)
-	})
-	return &steady
-}
-
-// IsStartupTaint reports whether a claim declares a taint to pass as its node starts.
-func IsStartupTaint(claim *v1alpha1.NodeClaim, taint corev1.Taint) bool {
-	return slices.ContainsFunc(claim.Spec.StartupTaints, func(t corev1.Taint) bool { return t.MatchTaint(&taint) })
+	claim, _ := c.Claims.Get(seats.HostOf(node).Claim)
+	return snapshot.Steady(node, claim)
 }
 
 // Reserved returns what a node's pool keeps free on it.

@@ -5,22 +5,15 @@ import (
 	"hash/fnv"
 	"slices"
 	"strconv"
-	"time"
 
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
-	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
 	"github.com/mortise-autoscaler/mortise/internal/nodepool"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/breaker"
-	"github.com/mortise-autoscaler/mortise/plugins/internal/planner"
+	"github.com/mortise-autoscaler/mortise/plugins/internal/snapshot"
 )
-
-// ChargeTTL is how long a charge stays in a pool's status. It is far longer
-// than the call that creates the claim, or than a healthy cache lags.
-const ChargeTTL = 2 * time.Minute
 
 // Reasons of a NodePool's Ready condition.
 const (
@@ -35,16 +28,13 @@ const (
 
 // Pool is a NodePool in one View.
 type Pool struct {
-	planner.Pool
-	// Class is nil when it does not exist.
-	Class *v1alpha1.EC2NodeClass
+	snapshot.Pool
 	Nodes []*Node
 	// Reason is that of the Ready condition, whose message is NotReady.
 	Reason string
 	// Unsettled is true until the launcher has caught up with the pool and its class.
 	Unsettled bool
-	// Charges and Breakers are those of the pool's status that still hold.
-	Charges  []v1alpha1.Charge
+	// Breakers are those of the pool's status that still hold.
 	Breakers []v1alpha1.Breaker
 }
 
@@ -58,57 +48,24 @@ func (v *View) Pool(name string) *Pool {
 
 // Missing returns how many nodes a static pool lacks, which is negative if it has too many.
 func (p *Pool) Missing() int {
-	if !nodepool.IsStatic(p.NodePool) {
-		return 0
-	}
-	missing := int(*p.NodePool.Spec.Replicas)
-	for _, node := range p.Nodes {
-		if !node.Leaving {
-			missing--
+	return snapshot.Lacking(p.NodePool, func(yield func(*snapshot.Node) bool) {
+		for _, node := range p.Nodes {
+			if !yield(&node.Node) {
+				return
+			}
 		}
-	}
-	return missing
+	})
 }
 
-// Price returns what one of our nodes costs, or will cost at the offering that it asks for first.
-func (n *Node) Price() v1alpha1.Price {
-	if n.Claim.Status.InstanceType != "" {
-		return n.Claim.Status.Price
-	}
-	return n.Claim.Spec.Offerings[0].Price
-}
-
-func (v *View) readPools() {
-	nodes, reservations := map[string][]*Node{}, map[string]int32{}
-	for _, node := range v.Nodes {
-		if node.Claim == nil {
-			continue
-		}
-		nodes[node.Claim.Spec.NodePool] = append(nodes[node.Claim.Spec.NodePool], node)
-		if node.Claim.Status.InstanceType != "" {
-			reservations[node.Claim.Status.ReservationID]++
-			continue
-		}
-		for _, offering := range node.Claim.Spec.Offerings {
-			reservations[offering.ReservationID]++
-		}
-	}
-	delete(reservations, "")
-
-	for _, nodePool := range v.cluster.Pools.List() {
-		className := nodePool.Spec.Template.Spec.NodeClassRef.Name
-		catalog := v.cluster.catalog.of(className)
-		pool := &Pool{
-			Pool:  planner.Pool{NodePool: nodePool, InstanceTypes: catalog.types, ReservationsUsed: reservations},
-			Nodes: nodes[nodePool.Name],
-		}
-		pool.Class, _ = v.cluster.Classes.Get(className)
-		pool.Unsettled = !pool.isCoveredBy(catalog)
-		pool.Reason, pool.NotReady = pool.readiness()
-		v.countUsage(pool)
-		v.readBreakers(pool)
-		v.Pools = append(v.Pools, pool)
-	}
+// readPool returns a pool with what it can buy.
+func (c *Cluster) readPool(nodePool *v1alpha1.NodePool) *Pool {
+	className := nodePool.Spec.Template.Spec.NodeClassRef.Name
+	catalog := c.catalog.of(className)
+	pool := &Pool{Pool: snapshot.Pool{NodePool: nodePool, InstanceTypes: catalog.types}}
+	pool.Class, _ = c.Classes.Get(className)
+	pool.Unsettled = !pool.isCoveredBy(catalog)
+	pool.Reason, pool.NotReady = pool.readiness()
+	return pool
 }
 
 func (p *Pool) isCoveredBy(catalog classCatalog) bool {
@@ -168,45 +125,9 @@ func setupDigest(pool *Pool, daemons string) string {
 	return strconv.FormatUint(digest.Sum64(), 36)
 }
 
-// countUsage counts a node for as long as its claim exists, since it is billed until then.
-func (v *View) countUsage(pool *Pool) {
-	pool.Used = corev1.ResourceList{}
-	add := func(resources corev1.ResourceList) {
-		for name, quantity := range resources {
-			sum := pool.Used[name]
-			sum.Add(quantity)
-			pool.Used[name] = sum
-		}
-	}
-	counted := map[string]bool{}
-	for _, node := range pool.Nodes {
-		counted[node.Claim.Name] = true
-		capacity, price := node.Claim.Spec.Capacity, node.Price()
-		if node.Type != nil {
-			capacity = node.Type.Capacity
-		}
-		if node.Claim.Status.InstanceType == "" {
-			price = nodepool.Dearest(node.Claim.Spec.Offerings)
-		}
-		add(nodepool.Charge(pool.NodePool, capacity, price))
-	}
-	pool.Used[v1alpha1.ResourceNodes] = *resource.NewQuantity(int64(len(pool.Nodes)), resource.DecimalSI)
-	for _, charge := range pool.NodePool.Status.Charges {
-		exists := counted[charge.NodeClaim]
-		// A charge outlasts its claim's creation, for the sake of a leader whose cache lags.
-		if v.Now.Sub(charge.Time.Time) > ChargeTTL || v.cluster.isGone(charge.NodeClaim) {
-			continue
-		}
-		pool.Charges = append(pool.Charges, charge)
-		if !exists {
-			add(charge.Resources)
-		}
-	}
-}
-
 // NoteGone frees the charge of a claim that has been deleted, or that was refused.
 func (c *Cluster) NoteGone(claim *v1alpha1.NodeClaim) {
-	c.gone.Set(claim.Name, claim.UID, ChargeTTL)
+	c.gone.Set(claim.Name, claim.UID, snapshot.ChargeTTL)
 	c.Claims.changes.Add(1)
 }
 
@@ -231,7 +152,7 @@ func (v *View) readBreakers(pool *Pool) {
 // Launches returns how far each of a pool's claims has come, but for those that are leaving.
 func (v *View) Launches(pool *Pool) breaker.Pool {
 	launches := breaker.Pool{Now: v.Now, Setup: setupDigest(pool, v.Daemons.Digest), ImageKindOf: func(name string) string {
-		if instanceType := findType(pool.InstanceTypes, name); instanceType != nil {
+		if instanceType := pool.InstanceTypes.Find(name); instanceType != nil {
 			return breaker.ImageKind(instanceType.Labels)
 		}
 		return ""

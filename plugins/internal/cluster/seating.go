@@ -49,16 +49,10 @@ func (c *Cluster) Present(node fwk.NodeInfo) map[seats.Key]int {
 
 // Held returns the room on a node that no workload pod may take: what its daemons still need, and its pool's reserve.
 func (c *Cluster) Held(set *daemons.Set, node fwk.NodeInfo) room.Amounts {
-	absent, reserve := c.owed(set, node)
-	absent.Add(reserve, 1)
-	return absent
-}
-
-// owed splits Held into the daemons that have no pod yet, which the planner adds itself, and the rest.
-func (c *Cluster) owed(set *daemons.Set, node fwk.NodeInfo) (absent, reserve room.Amounts) {
-	absent, reserve = set.Owed(c.Steady(node.Node()), node)
-	reserve.Add(room.Of(c.Reserved(node.Node())), 1)
-	return absent, reserve
+	held, growth := daemons.Owed(set.All, c.Steady(node.Node()), node)
+	held.Add(growth, 1)
+	held.Add(room.Of(c.Reserved(node.Node())), 1)
+	return held
 }
 
 // seat matches the waiting pods to seats. Open nodes come first and then the

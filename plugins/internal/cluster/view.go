@@ -1,25 +1,20 @@
 package cluster
 
 import (
-	"cmp"
-	"path"
 	"slices"
-	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/klog/v2"
+	fwk "k8s.io/kube-scheduler/framework"
 	schedulercache "k8s.io/kubernetes/pkg/scheduler/backend/cache"
 	"k8s.io/kubernetes/pkg/scheduler/framework"
 
-	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
-	"github.com/mortise-autoscaler/mortise/internal/protection"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/daemons"
-	"github.com/mortise-autoscaler/mortise/plugins/internal/planner"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/seats"
+	"github.com/mortise-autoscaler/mortise/plugins/internal/snapshot"
 )
 
 // Supply differs between two views when a pod that could get no node might get one.
@@ -71,8 +66,7 @@ func (c *Cluster) View(logger klog.Logger, ledger seats.Ledger) *View {
 	c.backlog.refresh()
 	dump := c.Cache.Dump()
 
-	v.readNodes(dump, ledger)
-	v.readPools()
+	v.read(dump, ledger)
 	c.Pending.keepOnly(c.backlog.uids, v.Now)
 	displaced, successors := v.displacedPods()
 	pending := v.pendingPods(ledger, captured, dump.AssumedPods, successors)
@@ -84,92 +78,75 @@ func (c *Cluster) View(logger klog.Logger, ledger seats.Ledger) *View {
 // Node returns the node of a name, as in Snapshot, or nil.
 func (v *View) Node(name string) *Node { return v.byName[name] }
 
-func (v *View) readNodes(dump *schedulercache.Dump, ledger seats.Ledger) {
+func (v *View) read(dump *schedulercache.Dump, ledger seats.Ledger) {
 	c := v.cluster
-	claims := map[string]*v1alpha1.NodeClaim{}
-	// A Node that has lost its labels is still its claim's, until the launcher puts them back.
-	opened := map[string]string{}
-	for _, claim := range c.Claims.List() {
-		claims[claim.Name] = claim
-		if meta.IsStatusConditionTrue(claim.Status.Conditions, v1alpha1.ConditionOpened) {
-			opened[claim.Status.InstanceID] = claim.Name
-		}
+	objects := snapshot.Objects{
+		Now: v.Now, Claims: c.Claims.List(), Daemons: v.Daemons.All, CatalogOf: c.CatalogOf,
+		Closing: c.closing(), Deleted: sets.Set[string]{}, Freed: sets.Set[string]{}, Seated: sets.Set[string]{},
 	}
 	for _, info := range dump.Nodes {
-		joined := info.Node()
 		// The cache keeps pods whose node is gone.
-		if joined == nil {
-			continue
+		if info.Node() != nil {
+			objects.Nodes = append(objects.Nodes, info)
 		}
-		node := &Node{Host: seats.HostOf(joined), Real: joined, Info: info, Leaving: c.IsLeaving(joined)}
-		if claim, ok := opened[path.Base(joined.Spec.ProviderID)]; ok {
-			node.Host = seats.Host{Claim: claim}
-		} else if hasTaint(joined, v1alpha1.TaintUnregistered) {
-			// Until the launcher has labelled a node, its claim stands for it.
-			continue
+	}
+	for _, claim := range objects.Claims {
+		if c.IsDeleted(claim) {
+			objects.Deleted.Insert(claim.Name)
 		}
-		if _, held := joined.Annotations[v1alpha1.AnnotationAwaitedDaemons]; held {
-			info.SetNode(uncordoned(joined))
-		}
-		if node.Claim = claims[node.Host.Claim]; node.Claim != nil {
-			delete(claims, node.Host.Claim)
-			node.Type = c.catalog.lookUp(node.Claim.Spec.NodeClass, node.Claim.Status.InstanceType)
-			if !node.Leaving && (!node.IsOpen() || !node.IsOverdue(v.Now)) {
-				info.SetNode(node.started(!node.IsOpen() || len(ledger[node.Host]) > 0 || node.isEmpty()))
+	}
+	for host := range ledger {
+		objects.Seated.Insert(host.Claim)
+	}
+	for _, nodePool := range c.Pools.List() {
+		pool := c.readPool(nodePool)
+		v.Pools, objects.Pools = append(v.Pools, pool), append(objects.Pools, pool.Pool)
+		for _, charge := range nodePool.Status.Charges {
+			if c.isGone(charge.NodeClaim) {
+				objects.Freed.Insert(charge.NodeClaim)
 			}
 		}
-		v.Nodes = append(v.Nodes, node)
 	}
-	for _, claim := range claims {
-		node := &Node{Host: seats.Host{Claim: claim.Name}, Claim: claim, Type: c.catalog.lookUp(claim.Spec.NodeClass, claim.Status.InstanceType), Leaving: c.isClaimLeaving(claim)}
-		node.Info = expected(claim, node.Type, v.Daemons)
-		v.Nodes = append(v.Nodes, node)
+
+	built, byPool := snapshot.Build(objects), map[string][]*Node{}
+	for _, each := range built.Nodes {
+		node := &Node{Node: each}
+		if each.Claim == nil {
+			node.Host = seats.HostOf(each.Real)
+		} else {
+			node.Host = seats.Host{Claim: each.Claim.Name}
+			byPool[each.Claim.Spec.NodePool] = append(byPool[each.Claim.Spec.NodePool], node)
+		}
+		v.Nodes, v.byName[node.Name()] = append(v.Nodes, node), node
 	}
-	for _, node := range v.Nodes {
-		v.byName[node.Name()] = node
+	for i, pool := range v.Pools {
+		pool.Pool, pool.Nodes = built.Pools[i], byPool[pool.NodePool.Name]
+		v.readBreakers(pool)
 	}
-	slices.SortFunc(v.Nodes, func(a, b *Node) int {
-		return cmp.Or(a.created().Compare(b.created()), strings.Compare(a.Host.Claim, b.Host.Claim), strings.Compare(a.Name(), b.Name()))
-	})
 }
 
-func (n *Node) created() time.Time {
-	if n.Claim != nil {
-		return n.Claim.CreationTimestamp.Time
-	}
-	return n.Real.CreationTimestamp.Time
-}
-
-// Snapshot returns the view as the planner takes it, with seated pods on their nodes.
-func (v *View) Snapshot() planner.Snapshot {
-	snapshot := planner.Snapshot{Daemons: v.cluster.LatestDaemons(v.logger).All}
+// Snapshot returns the view as plans start from it, with seated pods on their nodes.
+func (v *View) Snapshot() snapshot.Snapshot {
+	c := v.cluster
+	current := snapshot.Snapshot{Now: v.Now, Daemons: c.LatestDaemons(v.logger).All, Nodes: make([]snapshot.Node, len(v.Nodes))}
 	for _, pool := range v.Pools {
-		snapshot.Pools = append(snapshot.Pools, pool.Pool)
+		current.Pools = append(current.Pools, pool.Pool)
 	}
-	for _, node := range v.Nodes {
-		if node.Real != nil || !node.Leaving {
-			snapshot.Nodes = append(snapshot.Nodes, v.forPlanner(node))
+	for i, node := range v.Nodes {
+		current.Nodes[i] = node.Node
+	}
+	planned := current.ForPlanning(func(pod *corev1.Pod) bool { return seats.HasSuccessor(pod) && c.Seats(pod) })
+	for each := range planned.AllNodes {
+		if node := v.Node(each.Name()); len(node.Seats) > 0 && !node.Leaving {
+			each.Info, each.Headroom = node.withSeatedPods(), node.Headroom()
 		}
 	}
-	return snapshot
+	return planned
 }
 
-func (v *View) forPlanner(node *Node) planner.Node {
-	info := node.Info
-	if node.Leaving || len(node.Seats) > 0 {
-		info = info.SnapshotConcrete()
-	}
-	if node.Leaving {
-		// Left in place, a pod would count against its own successor.
-		for _, pod := range node.Workloads() {
-			if node.Claim != nil && (pod.DeletionTimestamp != nil || (seats.HasSuccessor(pod) && v.cluster.Seats(pod))) {
-				// The pod was just read from this node, so it is there to remove.
-				_ = info.RemovePod(v.logger, pod)
-			}
-		}
-		return planner.Node{Info: info, Leaving: true}
-	}
-	for _, seating := range node.PodSeats() {
+func (n *Node) withSeatedPods() fwk.NodeInfo {
+	info := n.Info.Snapshot()
+	for _, seating := range n.PodSeats() {
 		var first *framework.PodInfo
 		for _, waiter := range seating.Waiters {
 			if first == nil {
@@ -179,23 +156,9 @@ func (v *View) forPlanner(node *Node) planner.Node {
 			}
 			// Twins have the same requests and terms, which are slow to work out.
 			twin := *first
-			twin.Pod = OnNode(waiter.Pod, node.Name())
+			twin.Pod = snapshot.OnNode(waiter.Pod, n.Name())
 			info.AddPodInfo(&twin)
 		}
 	}
-	_, reserve := v.cluster.owed(v.Daemons, node.Info)
-	planned := planner.Node{Info: info, Reserve: reserve.List(), Headroom: node.Headroom(), Closed: protection.AwaitsJobs(info.Node())}
-	if node.Claim != nil {
-		planned.VolumeLimits, planned.Overdue = v.cluster.VolumeLimits(node.Claim), node.IsOpen() && node.IsOverdue(v.Now)
-	}
-	return planned
-}
-
-// VolumeLimits predicts the least attach limits of what a claim has launched or may launch.
-func (c *Cluster) VolumeLimits(claim *v1alpha1.NodeClaim) map[string]int32 {
-	class := planner.Pool{InstanceTypes: c.catalog.of(claim.Spec.NodeClass).types}
-	if launched := findType(class.InstanceTypes, claim.Status.InstanceType); launched != nil {
-		return launched.VolumeLimits
-	}
-	return class.LeastVolumeLimits(claim.Spec.Offerings)
+	return info
 }

@@ -11,6 +11,7 @@ import (
 	fwk "k8s.io/kube-scheduler/framework"
 
 	"github.com/mortise-autoscaler/mortise/plugins/internal/seats"
+	"github.com/mortise-autoscaler/mortise/plugins/internal/snapshot"
 )
 
 // Waiter is a pod that needs room: a pending one, or the successor
@@ -120,7 +121,7 @@ func (v *View) countOnItsNode(pod *corev1.Pod) bool {
 		return isAssumed
 	}
 	if !slices.ContainsFunc(node.Info.GetPods(), func(p fwk.PodInfo) bool { return p.GetPod().UID == pod.UID }) {
-		node.Info.AddPod(OnNode(pod, name))
+		node.Info = snapshot.WithPods(node.Info, []*corev1.Pod{snapshot.OnNode(pod, name)})
 	}
 	return true
 }

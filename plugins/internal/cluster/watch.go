@@ -19,6 +19,7 @@ import (
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
 	"github.com/mortise-autoscaler/mortise/internal/gang"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/daemons"
+	"github.com/mortise-autoscaler/mortise/plugins/internal/snapshot"
 )
 
 // The pod informer's indexes.
@@ -165,7 +166,7 @@ func isUnschedulable(pod *corev1.Pod) bool {
 }
 
 func (c *Cluster) nodeChanged(before, after *corev1.Node) {
-	if before != nil && after != nil && maps.Equal(before.Labels, after.Labels) && IsOpen(before) == IsOpen(after) &&
+	if before != nil && after != nil && maps.Equal(before.Labels, after.Labels) && snapshot.IsOpen(before) == snapshot.IsOpen(after) &&
 		equality.Semantic.DeepEqual(before.Spec, after.Spec) && equality.Semantic.DeepEqual(before.Status.Allocatable, after.Status.Allocatable) {
 		return
 	}

@@ -13,6 +13,7 @@ import (
 	daemonutil "k8s.io/kubernetes/pkg/controller/daemon/util"
 
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
+	"github.com/mortise-autoscaler/mortise/plugins/internal/room"
 )
 
 // Daemon is a DaemonSet, as the pod that it puts on each of its nodes.
@@ -28,6 +29,7 @@ type Daemon struct {
 	SeenInPools sets.Set[string]
 
 	affinity nodeaffinity.RequiredNodeAffinity
+	size     room.Amounts
 }
 
 // Template returns the pod that a DaemonSet's controller would submit, not yet tied to a node.
@@ -43,7 +45,10 @@ func Template(set *appsv1.DaemonSet) *corev1.Pod {
 
 // New returns the daemon whose pod is the result of Template after admission.
 func New(pod *corev1.Pod) Daemon {
-	return Daemon{Name: pod.Namespace + "/" + pod.Name, Pod: pod, affinity: nodeaffinity.GetRequiredNodeAffinity(pod)}
+	return Daemon{
+		Name: pod.Namespace + "/" + pod.Name, Pod: pod,
+		affinity: nodeaffinity.GetRequiredNodeAffinity(pod), size: room.OfPod(room.Requests(pod)),
+	}
 }
 
 // ForSet returns the pods that a DaemonSet needs room for on each node: one,
@@ -87,6 +92,9 @@ func (d Daemon) RunsOn(node *corev1.Node) bool {
 	pool, family := groupsOf(node)
 	return d.SeenInPools.HasAny(pool, family)
 }
+
+// CouldFit is false for a daemon that is larger than a whole node. Room held for it would only shut out everything else.
+func (d Daemon) CouldFit(allocatable room.Amounts) bool { return allocatable.Holds(d.size) > 0 }
 
 // groupsOf returns the two entries of SeenInPools that cover a node.
 func groupsOf(node *corev1.Node) (pool, family string) {

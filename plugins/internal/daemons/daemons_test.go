@@ -96,7 +96,7 @@ func TestOwed(t *testing.T) {
 		"a daemon for different nodes": {set: daemonSet(requesting("1").NodeSelector(map[string]string{"a": "b"}))},
 	} {
 		node := st.MakeNode().Name("n").Capacity(map[corev1.ResourceName]string{corev1.ResourceCPU: "2"}).Obj()
-		absent, growth := NewSet(ForSet(tc.set, Template(tc.set)), "").Owed(node, framework.NewNodeInfo(tc.present...))
+		absent, growth := Owed(ForSet(tc.set, Template(tc.set)), node, framework.NewNodeInfo(tc.present...))
 		if absent[corev1.ResourceCPU] != tc.absent || growth[corev1.ResourceCPU] != tc.growth {
 			t.Errorf("%s: absent %v and growth %v, want %dm and %dm", name, absent, growth, tc.absent, tc.growth)
 		}

@@ -13,23 +13,12 @@ type Set struct {
 	All []Daemon
 	// Digest changes when a DaemonSet is added, changed or deleted.
 	Digest string
-
-	sizes []room.Amounts
-}
-
-// NewSet returns the set of these daemons, which are sorted by name.
-func NewSet(all []Daemon, digest string) *Set {
-	set := &Set{All: all, Digest: digest}
-	for _, daemon := range all {
-		set.sizes = append(set.sizes, room.OfPod(room.Requests(daemon.Pod)))
-	}
-	return set
 }
 
 // Owed returns the room that a node's daemons need beyond what their pods take
 // now: for those that have no pod there, and for the rest to grow or surge.
 // steady is the node without the taints that will pass.
-func (s *Set) Owed(steady *corev1.Node, info fwk.NodeInfo) (absent, growth room.Amounts) {
+func Owed(all []Daemon, steady *corev1.Node, info fwk.NodeInfo) (absent, growth room.Amounts) {
 	present := map[string]room.Amounts{}
 	for _, pod := range info.GetPods() {
 		if name := Of(pod.GetPod()); name != "" {
@@ -42,17 +31,16 @@ func (s *Set) Owed(steady *corev1.Node, info fwk.NodeInfo) (absent, growth room.
 	}
 	absent, growth = room.Amounts{}, room.Amounts{}
 	allocatable := room.Of(steady.Status.Allocatable)
-	for i, daemon := range s.All {
-		// Holding room for a daemon that could never fit would only shut out everything else.
-		if !daemon.RunsOn(steady) || allocatable.Holds(s.sizes[i]) == 0 {
+	for _, daemon := range all {
+		if !daemon.RunsOn(steady) || !daemon.CouldFit(allocatable) {
 			continue
 		}
 		taken, isPresent := present[daemon.Name]
 		if !isPresent {
-			absent.Add(s.sizes[i], 1)
+			absent.Add(daemon.size, 1)
 			continue
 		}
-		for name, wanted := range s.sizes[i] {
+		for name, wanted := range daemon.size {
 			covered := min(wanted, taken[name])
 			taken[name] -= covered
 			growth[name] += wanted - covered

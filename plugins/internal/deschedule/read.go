@@ -23,10 +23,14 @@ import (
 
 // read takes a view, which is all that buying waits for, and puts it in the form that deciding takes.
 func (p *pass) read(ctx context.Context) {
-	p.exclusively(func(ledger seats.Ledger) { p.view = p.Cluster.View(klog.FromContext(ctx), ledger) })
+	var barred map[seats.Host]sets.Set[seats.Key]
+	p.exclusively(func(ledger seats.Ledger) {
+		p.view = p.Cluster.View(klog.FromContext(ctx), ledger)
+		barred = p.Buyer.Barred(p.view.Now)
+	})
 	version, used, lastUsed := p.activity.read(p.view)
-	snapshot := p.view.Snapshot()
-	p.state = &moves.Cluster{Now: p.view.Now, Version: version, Daemons: snapshot.Daemons, Scheduler: p.Cluster.SchedulerName, Pause: p.pause()}
+	variant := p.view.Snapshot()
+	p.state = &moves.Cluster{Now: p.view.Now, Version: version, Daemons: variant.Daemons, Scheduler: p.Cluster.SchedulerName, Pause: p.pause()}
 	p.state.Seats, p.state.Successors = p.Cluster.Seats, p.Cluster.Successors
 	// A lister only fails on a bad selector.
 	p.state.PDBs, _ = p.Cluster.Informers.Policy().V1().PodDisruptionBudgets().Lister().List(labels.Everything())
@@ -44,15 +48,11 @@ func (p *pass) read(ctx context.Context) {
 	for _, pod := range p.view.StuckDaemons {
 		stuck[daemons.NodeOf(pod)] = append(stuck[daemons.NodeOf(pod)], pod)
 	}
-	for _, planned := range snapshot.Nodes {
+	for _, planned := range variant.Nodes {
 		seen := p.view.Node(planned.Info.Node().Name)
-		node := &moves.Node{Node: planned, Claim: seen.Claim, Pods: seen.Workloads(), LastUsed: used[seen.Name()]}
+		node := &moves.Node{Node: planned, Pods: seen.Workloads(), LastUsed: used[seen.Name()], Barred: barred[seen.Host]}
 		node.Awaited = slices.ContainsFunc(seen.PodSeats(), (*cluster.Seating).IsAwaited)
-		if seen.IsOpen() {
-			node.Real = seen.Real
-		}
 		if seen.Claim != nil {
-			node.Price, node.Draining = priceNow(seen), p.Cluster.IsDeleted(seen.Claim)
 			node.StuckDaemons, node.Held = stuck[seen.Name()], p.held(seen.Claim.Name)
 			node.Moved, node.Intact = p.fillingOf(seen.Claim.Name, len(node.Pods))
 			slices.SortFunc(node.StuckDaemons, func(a, b *corev1.Pod) int { return strings.Compare(a.Name, b.Name) })
@@ -124,7 +124,7 @@ func (p *pass) readPools() {
 				p.activity.note()
 			}
 		}
-		read := &moves.Pool{Pool: pool.Pool, Class: pool.Class, Since: current.since}
+		read := &moves.Pool{Pool: pool.Pool, Since: current.since}
 		for _, node := range pool.Nodes {
 			if node.Real != nil || !node.Leaving || !meta.IsStatusConditionTrue(node.Claim.Status.Conditions, v1alpha1.ConditionOpened) {
 				continue
@@ -137,18 +137,6 @@ func (p *pass) readPools() {
 		p.state.Pools = append(p.state.Pools, read)
 	}
 	p.lastRead = p.view.Now
-}
-
-// priceNow follows the catalog, since a spot price moves after the launch.
-func priceNow(node *cluster.Node) v1alpha1.Price {
-	if status := node.Claim.Status; node.Type != nil {
-		for _, offering := range node.Type.Offerings {
-			if offering.Zone == status.Zone && offering.CapacityType == status.CapacityType && offering.ReservationID == status.ReservationID {
-				return offering.Price
-			}
-		}
-	}
-	return node.Price()
 }
 
 // pause reads the cluster-wide switch. A misspelt value pauses, since whoever wrote it meant to stop something.

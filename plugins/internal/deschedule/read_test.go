@@ -19,6 +19,7 @@ import (
 
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
 	mortisefake "github.com/mortise-autoscaler/mortise/api/v1alpha1/client/clientset/fake"
+	"github.com/mortise-autoscaler/mortise/plugins/internal/buying"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/cluster"
 )
 
@@ -36,7 +37,7 @@ func BenchmarkOnePassHoldsUpBuying(b *testing.B) {
 		b.Fatal(err)
 	}
 	c.Cache = schedulercache.New(b.Context(), nil, false, false)
-	loop, err := New(Config{Cluster: c})
+	loop, err := New(Config{Cluster: c, Buyer: &buying.Buyer{}})
 	own, core := c.Own().Mortise().V1alpha1(), c.Informers.Core().V1()
 	err = errors.Join(err, own.NodePools().Informer().GetStore().Add(&v1alpha1.NodePool{ObjectMeta: metav1.ObjectMeta{Name: "default"}}))
 	for i := range nodes {

@@ -18,7 +18,7 @@ import (
 	"github.com/mortise-autoscaler/mortise/plugins/internal/buying"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/cluster"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/deschedule/moves"
-	"github.com/mortise-autoscaler/mortise/plugins/internal/planner"
+	"github.com/mortise-autoscaler/mortise/plugins/internal/snapshot"
 )
 
 const (
@@ -104,7 +104,7 @@ func (p *pass) reportPools(ctx context.Context, statuses map[string]moves.PoolSt
 		if equality.Semantic.DeepEqual(status, pool.Status) {
 			continue
 		}
-		written := &cluster.Pool{Pool: planner.Pool{NodePool: pool}}
+		written := &cluster.Pool{Pool: snapshot.Pool{NodePool: pool}}
 		err := buying.Each(ctx, []*cluster.Pool{written}, func(ctx context.Context, pool *cluster.Pool) error {
 			return p.Cluster.UpdatePoolStatus(ctx, pool, status)
 		})

@@ -26,6 +26,7 @@ import (
 	"github.com/mortise-autoscaler/mortise/plugins/internal/daemons"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/deschedule/moves"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/seats"
+	"github.com/mortise-autoscaler/mortise/plugins/internal/snapshot"
 )
 
 const (
@@ -80,11 +81,11 @@ func (p *pass) tend(ctx context.Context, decision moves.Decision) error {
 	underway := map[string][]*moves.Node{}
 	for _, node := range p.state.Nodes {
 		switch {
-		case node.Real == nil || node.Draining:
+		case !node.IsOpen() || node.Draining:
 		case node.Claim != nil && node.Claim.Spec.Move != nil:
 			id := idOf(node.Claim.Spec.Move)
 			underway[id] = append(underway[id], node)
-		case node.Claim != nil && isTainted(node) && node.Real.DeletionTimestamp == nil && cluster.Failure(node.Claim) == nil:
+		case node.Claim != nil && isTainted(node) && node.Real.DeletionTimestamp == nil && snapshot.Failure(node.Claim) == nil:
 			steps = append(steps, func(ctx context.Context) error { return p.liftStray(ctx, node) })
 		default:
 			if undo := p.giveBack(node); undo != nil {
@@ -239,7 +240,7 @@ func (p *pass) doubt(nodes []*moves.Node, decision moves.Decision) (why string, 
 
 func (p *pass) lostReplacement(move *v1alpha1.Move) string {
 	for _, name := range move.Replacements {
-		if claim, exists := p.Cluster.Claims.Get(name); !exists || p.Cluster.IsDeleted(claim) || cluster.Failure(claim) != nil {
+		if claim, exists := p.Cluster.Claims.Get(name); !exists || p.Cluster.IsDeleted(claim) || snapshot.Failure(claim) != nil {
 			return fmt.Sprintf("the replacement %s has failed or was deleted", name)
 		}
 	}

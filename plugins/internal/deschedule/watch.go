@@ -18,6 +18,7 @@ import (
 	"github.com/mortise-autoscaler/mortise/internal/protection"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/cluster"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/daemons"
+	"github.com/mortise-autoscaler/mortise/plugins/internal/snapshot"
 )
 
 // activity follows the changes that bear on moves. A standby follows them too,
@@ -146,7 +147,7 @@ func (a *activity) nodeChanged(before, after *corev1.Node) {
 	switch {
 	case after == nil:
 		a.note()
-	case before == nil || cluster.IsOpen(before) != cluster.IsOpen(after):
+	case before == nil || snapshot.IsOpen(before) != snapshot.IsOpen(after):
 		a.note(after.Name)
 	case !maps.Equal(before.Annotations, after.Annotations) || !maps.Equal(before.Labels, after.Labels) ||
 		!equality.Semantic.DeepEqual(before.Spec, after.Spec) || !slices.EqualFunc(before.Status.Conditions, after.Status.Conditions, sameState):

@@ -9,7 +9,7 @@ import (
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
 	"github.com/mortise-autoscaler/mortise/internal/inventory"
 	"github.com/mortise-autoscaler/mortise/internal/metrics"
-	"github.com/mortise-autoscaler/mortise/plugins/internal/cluster"
+	"github.com/mortise-autoscaler/mortise/plugins/internal/snapshot"
 )
 
 const (
@@ -46,7 +46,7 @@ func readClaim(r metrics.Reading, claim *v1alpha1.NodeClaim) {
 		capacityType = claim.Spec.Offerings[0].CapacityType
 	}
 	r[metrics.Nodes.Of(pool, state)]++
-	r[metrics.Cost.Of(pool, string(capacityType))] += (&cluster.Node{Claim: claim}).Price().Dollars()
+	r[metrics.Cost.Of(pool, string(capacityType))] += snapshot.LaunchPrice(claim).Dollars()
 	if move := claim.Spec.Move; move != nil {
 		r[metrics.MovingNodes.Of(pool, string(move.Reason))]++
 	}

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -22,6 +23,7 @@ import (
 	"github.com/mortise-autoscaler/mortise/internal/instance"
 	"github.com/mortise-autoscaler/mortise/internal/inventory"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/planner"
+	"github.com/mortise-autoscaler/mortise/plugins/internal/snapshot"
 )
 
 // ReasonRefusedByAdmission is the reason of a pod that the API server would not create.
@@ -29,7 +31,7 @@ const ReasonRefusedByAdmission = "RefusedByAdmission"
 
 // Cluster is some objects as the planner sees them.
 type Cluster struct {
-	Snapshot planner.Snapshot
+	Snapshot snapshot.Snapshot
 	// Demand is the pending pods, and those that the workloads lack.
 	Demand []*corev1.Pod
 	// Headroom is the stand-ins of the CapacityBuffers.
@@ -73,7 +75,7 @@ func Load(objects *inventory.Objects, catalog []instance.Type) (*Cluster, error)
 	if err := c.loadPools(catalog); err != nil {
 		return nil, err
 	}
-	c.loadNodes()
+	c.build(c.pools, time.Now())
 	c.Notes = objects.Notes
 	return c, nil
 }

@@ -15,7 +15,7 @@ import (
 	"github.com/mortise-autoscaler/mortise/internal/manifest"
 	"github.com/mortise-autoscaler/mortise/internal/printing"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/deschedule/moves"
-	"github.com/mortise-autoscaler/mortise/plugins/internal/planner"
+	"github.com/mortise-autoscaler/mortise/plugins/internal/snapshot"
 )
 
 func (c *Cluster) loadHeadroom(a *admitter) error {
@@ -79,9 +79,9 @@ func find[T interface {
 
 // HoldHeadroom gives the stand-ins what room the existing nodes have, so that moves leave it alone.
 func (c *Cluster) HoldHeadroom(ctx context.Context, p moves.Planner) error {
-	result, err := p.Plan(ctx, planner.Snapshot{Nodes: c.Snapshot.Nodes, Daemons: c.Snapshot.Daemons}, c.Headroom)
+	result, err := p.Plan(ctx, snapshot.Snapshot{Nodes: c.Snapshot.Nodes, Daemons: c.Snapshot.Daemons}, c.Headroom)
 	for _, placement := range result.Placements {
-		at := slices.IndexFunc(c.Snapshot.Nodes, func(n planner.Node) bool { return n.Info.Node().Name == placement.Node })
+		at := slices.IndexFunc(c.Snapshot.Nodes, func(n snapshot.Node) bool { return n.Info.Node().Name == placement.Node })
 		c.Snapshot.Nodes[at].Headroom = placement.Pods
 	}
 	return err

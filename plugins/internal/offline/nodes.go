@@ -1,11 +1,14 @@
 package offline
 
 import (
+	"cmp"
 	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation/field"
+	quota "k8s.io/apiserver/pkg/quota/v1"
 	coredefaults "k8s.io/kubernetes/pkg/apis/core/v1"
 	"k8s.io/kubernetes/pkg/scheduler/framework"
 
@@ -13,11 +16,8 @@ import (
 	"github.com/mortise-autoscaler/mortise/internal/inventory"
 	"github.com/mortise-autoscaler/mortise/internal/nodepool"
 	"github.com/mortise-autoscaler/mortise/internal/printing"
-	"github.com/mortise-autoscaler/mortise/plugins/internal/planner"
+	"github.com/mortise-autoscaler/mortise/plugins/internal/snapshot"
 )
-
-// leavingTaints are those with which Mortise, Karpenter and Cluster Autoscaler mark a node that they are removing.
-var leavingTaints = []string{v1alpha1.TaintLeaving, "karpenter.sh/disrupted", "karpenter.sh/disruption", "ToBeDeletedByClusterAutoscaler"}
 
 // prepareNodes completes nodes that were written by hand.
 func (c *Cluster) prepareNodes() error {
@@ -41,32 +41,72 @@ func (c *Cluster) prepareNodes() error {
 	return nil
 }
 
-// loadNodes puts the nodes in the snapshot with their pods. Pods on other nodes count for nothing.
-func (c *Cluster) loadNodes() {
+// build makes the snapshot, as a running Mortise would if it had launched every node that is in a pool.
+// Pods on nodes that the objects lack count for nothing.
+func (c *Cluster) build(pools []inventory.Pool, now time.Time) {
+	objects := snapshot.Objects{Now: now, Daemons: c.Snapshot.Daemons}
+	for _, pool := range pools {
+		objects.Pools = append(objects.Pools, snapshot.Pool{NodePool: pool.NodePool, InstanceTypes: pool.InstanceTypes, NotReady: pool.NoClass})
+	}
+	// The node of a pool that the objects lack is priced by any catalog that has its type.
+	objects.CatalogOf = func(claim *v1alpha1.NodeClaim) (catalog snapshot.Catalog) {
+		for _, pool := range objects.Pools {
+			if pool.InstanceTypes.Find(claim.Status.InstanceType) != nil && (catalog == nil || pool.NodePool.Name == claim.Spec.NodePool) {
+				catalog = pool.InstanceTypes
+			}
+		}
+		return catalog
+	}
 	bound := map[string][]*corev1.Pod{}
 	for _, pod := range c.existing {
 		bound[pod.Spec.NodeName] = append(bound[pod.Spec.NodeName], pod)
 	}
-	pools := inventory.ByKey(c.objects.Pools)
 	for _, node := range c.objects.Nodes {
-		// A node that is still opening counts as it will be.
-		if metav1.HasAnnotation(node.ObjectMeta, v1alpha1.AnnotationOpening) {
-			node.Spec.Unschedulable = false
-			node.Spec.Taints = slices.DeleteFunc(node.Spec.Taints, func(t corev1.Taint) bool { return t.Key == corev1.TaintNodeUnschedulable })
+		if inventory.PoolOf(node) != "" {
+			claim := claimOf(node)
+			claim.Status.Price = priceOf(claim, objects.CatalogOf(claim))
+			objects.Claims, node.Labels[v1alpha1.LabelNodeClaim] = append(objects.Claims, claim), claim.Name
 		}
 		info := framework.NewNodeInfo(bound[node.Name]...)
 		info.SetNode(node)
-		existing := planner.Node{
-			Info: info,
-			Closed: slices.ContainsFunc(node.Status.Conditions, func(condition corev1.NodeCondition) bool {
-				return condition.Type == corev1.NodeReady && condition.Status != corev1.ConditionTrue
-			}),
-			Leaving: node.DeletionTimestamp != nil ||
-				slices.ContainsFunc(node.Spec.Taints, func(t corev1.Taint) bool { return slices.Contains(leavingTaints, t.Key) }),
-		}
-		if pool := pools[inventory.PoolOf(node)]; pool != nil {
-			existing.Reserve = nodepool.Reserved(pool, node.Status.Allocatable)
-		}
-		c.Snapshot.Nodes = append(c.Snapshot.Nodes, existing)
+		objects.Nodes = append(objects.Nodes, info)
 	}
+	gangs := c.Snapshot.Gangs
+	// No seat is held here for the successors of a leaving node's pods, so those stay.
+	c.Snapshot = snapshot.Build(objects).ForPlanning(func(*corev1.Pod) bool { return false })
+	c.Snapshot.Gangs = gangs
+}
+
+// claimOf returns the claim that a node's labels stand for.
+func claimOf(node *corev1.Node) *v1alpha1.NodeClaim {
+	labels := node.Labels
+	got := v1alpha1.ClaimOffering{
+		InstanceType: labels[corev1.LabelInstanceTypeStable], Zone: labels[corev1.LabelTopologyZone], ReservationID: labels[v1alpha1.LabelReservationID],
+		CapacityType: cmp.Or(v1alpha1.CapacityType(labels[v1alpha1.LabelCapacityType]), v1alpha1.CapacityTypeOnDemand),
+	}
+	return &v1alpha1.NodeClaim{
+		ObjectMeta: metav1.ObjectMeta{Name: node.Name},
+		Spec: v1alpha1.NodeClaimSpec{
+			NodePool: inventory.PoolOf(node), Offerings: []v1alpha1.ClaimOffering{got}, Labels: labels,
+			Allocatable: node.Status.Allocatable, Capacity: quota.Max(node.Status.Capacity, node.Status.Allocatable),
+			// These two go when a node opens.
+			Taints: slices.DeleteFunc(slices.Clone(node.Spec.Taints), func(t corev1.Taint) bool {
+				return t.Key == corev1.TaintNodeUnschedulable || t.Key == v1alpha1.TaintUnregistered
+			}),
+		},
+		Status: v1alpha1.NodeClaimStatus{InstanceType: got.InstanceType, Zone: got.Zone, CapacityType: got.CapacityType, ReservationID: got.ReservationID},
+	}
+}
+
+// priceOf returns that of what a claim has launched, or zero if a catalog lacks it. A node that was written by hand may name no zone.
+func priceOf(claim *v1alpha1.NodeClaim, catalog snapshot.Catalog) v1alpha1.Price {
+	status := claim.Status
+	if instanceType := catalog.Find(status.InstanceType); instanceType != nil {
+		for _, offering := range instanceType.Offerings {
+			if offering.CapacityType == status.CapacityType && (offering.Zone == status.Zone || status.Zone == "") {
+				return offering.Price
+			}
+		}
+	}
+	return 0
 }

@@ -1,19 +1,16 @@
 package offline
 
 import (
-	"cmp"
 	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	quota "k8s.io/apiserver/pkg/quota/v1"
 
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
 	"github.com/mortise-autoscaler/mortise/internal/instance"
 	"github.com/mortise-autoscaler/mortise/internal/inventory"
 	"github.com/mortise-autoscaler/mortise/internal/nodepool"
-	"github.com/mortise-autoscaler/mortise/plugins/internal/planner"
 )
 
 func (c *Cluster) loadPools(catalog []instance.Type) error {
@@ -25,55 +22,12 @@ func (c *Cluster) loadPools(catalog []instance.Type) error {
 	if len(c.objects.Pools) == 0 {
 		c.objects.Pools = c.assumePools(catalog)
 	}
-	if c.pools, err = c.objects.OfflinePools(catalog, region); err != nil {
-		return err
-	}
-	for _, pool := range c.pools {
-		planned := planner.Pool{NodePool: pool.NodePool, InstanceTypes: pool.InstanceTypes, Used: c.used(pool), NotReady: pool.NoClass}
-		if nodes := planned.Used[v1alpha1.ResourceNodes]; nodepool.IsStatic(pool.NodePool) {
-			planned.Lacks = int(*pool.Spec.Replicas - nodes.Value())
-		}
-		c.Snapshot.Pools = append(c.Snapshot.Pools, planned)
-	}
-	return nil
+	c.pools, err = c.objects.OfflinePools(catalog, region)
+	return err
 }
 
 // Pools returns the pools with their classes.
 func (c *Cluster) Pools() []inventory.Pool { return c.pools }
-
-// used adds up what a pool's existing nodes count against its limits.
-func (c *Cluster) used(pool inventory.Pool) corev1.ResourceList {
-	used := corev1.ResourceList{}
-	for _, node := range c.objects.Nodes {
-		if inventory.PoolOf(node) != pool.Name {
-			continue
-		}
-		capacity, price := quota.Max(node.Status.Capacity, node.Status.Allocatable), v1alpha1.Price(0)
-		// A running Mortise charges the catalog's capacity, which has the devices that a node has yet to advertise.
-		if i, ok := slices.BinarySearchFunc(pool.InstanceTypes, node.Labels[corev1.LabelInstanceTypeStable],
-			func(t v1alpha1.InstanceType, name string) int { return strings.Compare(t.Name, name) }); ok {
-			capacity = quota.Max(capacity, pool.InstanceTypes[i].Capacity)
-			price, _ = priceOf(node, pool.InstanceTypes[i])
-		}
-		used = quota.Add(used, nodepool.Charge(pool.NodePool, capacity, price))
-	}
-	return used
-}
-
-func capacityTypeOf(node *corev1.Node) v1alpha1.CapacityType {
-	return cmp.Or(v1alpha1.CapacityType(node.Labels[v1alpha1.LabelCapacityType]), v1alpha1.CapacityTypeOnDemand)
-}
-
-// priceOf returns that of the offering which a node's labels name, if its type has it.
-func priceOf(node *corev1.Node, instanceType v1alpha1.InstanceType) (v1alpha1.Price, bool) {
-	zone := node.Labels[corev1.LabelTopologyZone]
-	for _, offering := range instanceType.Offerings {
-		if offering.CapacityType == capacityTypeOf(node) && (offering.Zone == zone || zone == "") {
-			return offering.Price, true
-		}
-	}
-	return 0, false
-}
 
 // assumePools returns the pool for files that have none. It holds what any
 // image runs well on; lighter pools beside it serve pods that ask for something else.

@@ -14,7 +14,6 @@ import (
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
 	"github.com/mortise-autoscaler/mortise/internal/inventory"
 	"github.com/mortise-autoscaler/mortise/internal/printing"
-	"github.com/mortise-autoscaler/mortise/plugins/internal/daemons"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/deschedule/moves"
 )
 
@@ -39,11 +38,7 @@ func (c *Cluster) Movable(now time.Time, scheduler string, others []string) (*mo
 	for _, pdb := range c.objects.PodDisruptionBudgets {
 		movable.PDBs = append(movable.PDBs, c.withStatus(pdb))
 	}
-	published := c.objects.PublishedPools()
-	for i, pool := range c.Snapshot.Pools {
-		if c.HasLivePrices() && published[i].NoClass == "" {
-			pool.InstanceTypes = published[i].InstanceTypes
-		}
+	for _, pool := range c.Snapshot.Pools {
 		// A window only puts moves off.
 		pool.NodePool = pool.NodePool.DeepCopy()
 		budgets := &pool.NodePool.Spec.Disruption.Budgets
@@ -54,19 +49,16 @@ func (c *Cluster) Movable(now time.Time, scheduler string, others []string) (*mo
 	var unpooled, unpriced, strays []string
 	for _, existing := range c.Snapshot.Nodes {
 		// The live loop too takes a node whose past it does not know for one that was just bought.
-		node := &moves.Node{Node: existing, Real: existing.Info.Node(), Intact: true}
+		node := &moves.Node{Node: existing, Pods: existing.Workloads(), Intact: true}
 		movable.Nodes = append(movable.Nodes, node)
-		for _, info := range existing.Info.GetPods() {
-			if pod := info.GetPod(); daemons.Of(pod) == "" && !metav1.HasAnnotation(pod.ObjectMeta, corev1.MirrorPodAnnotationKey) {
-				node.Pods = append(node.Pods, pod)
-			}
-		}
-		switch pool := inventory.PoolOf(node.Real); {
-		case existing.Leaving:
+		switch pool := inventory.PoolOf(existing.Info.Node()); {
+		case existing.Leaving || !existing.IsOpen():
+			node.Claim = nil
 		case pool == "":
 			unpooled = append(unpooled, node.Name())
-		case !claim(node, movable):
-			unpriced = append(unpriced, node.Name())
+		// A reservation is paid for whether or not the node runs.
+		case node.Price == 0 && node.Claim.Status.CapacityType != v1alpha1.CapacityTypeReserved:
+			node.Claim, unpriced = nil, append(unpriced, node.Name())
 		case movable.Pool(pool) == nil:
 			strays = append(strays, node.Name())
 		}
@@ -80,6 +72,20 @@ func (c *Cluster) Movable(now time.Time, scheduler string, others []string) (*mo
 	return movable, nil
 }
 
+// UseLivePrices builds the snapshot again from the catalog that a running launcher has published, if the objects hold it.
+func (c *Cluster) UseLivePrices(now time.Time) {
+	if !c.HasLivePrices() {
+		return
+	}
+	pools := slices.Clone(c.pools)
+	for i, published := range c.objects.PublishedPools() {
+		if published.NoClass == "" {
+			pools[i].InstanceTypes = published.InstanceTypes
+		}
+	}
+	c.build(pools, now)
+}
+
 // HasLivePrices reports whether the objects hold the catalog that a running launcher has published.
 func (c *Cluster) HasLivePrices() bool { return len(c.objects.Slices) > 0 }
 
@@ -87,35 +93,6 @@ func (c *Cluster) noteNodes(format string, names []string) {
 	if len(names) > 0 {
 		c.Notes = append(c.Notes, fmt.Sprintf(format, printing.Some(names, 5)))
 	}
-}
-
-// claim gives a node the claim and the price that its labels stand for. It reports false if no pool's catalog has it.
-func claim(node *moves.Node, cluster *moves.Cluster) bool {
-	nodeLabels := node.Real.Labels
-	status := v1alpha1.NodeClaimStatus{
-		InstanceType: nodeLabels[corev1.LabelInstanceTypeStable], Zone: nodeLabels[corev1.LabelTopologyZone],
-		CapacityType: capacityTypeOf(node.Real),
-	}
-	// A reservation is paid for whether or not the node runs.
-	isPriced := status.CapacityType == v1alpha1.CapacityTypeReserved
-	pools := cluster.Pools
-	if own := cluster.Pool(inventory.PoolOf(node.Real)); own != nil {
-		pools = append([]*moves.Pool{own}, pools...)
-	}
-	for _, pool := range pools {
-		i := slices.IndexFunc(pool.InstanceTypes, func(t v1alpha1.InstanceType) bool { return t.Name == status.InstanceType })
-		if !isPriced && i >= 0 {
-			node.Price, isPriced = priceOf(node.Real, pool.InstanceTypes[i])
-		}
-	}
-	if isPriced {
-		node.Claim = &v1alpha1.NodeClaim{
-			ObjectMeta: metav1.ObjectMeta{Name: node.Name()},
-			Spec:       v1alpha1.NodeClaimSpec{NodePool: inventory.PoolOf(node.Real), Capacity: node.Real.Status.Capacity},
-			Status:     status,
-		}
-	}
-	return isPriced
 }
 
 // withStatus does the disruption controller's sum for a PodDisruptionBudget that comes from a manifest and has no status.

@@ -77,6 +77,7 @@ func (o *options) readCluster(command *cobra.Command) (*inventory.Objects, error
 func (o *options) planMoves(ctx context.Context, decider *moves.Decider, cluster *offline.Cluster,
 	scheduler string, others []string, progress *printing.Progress,
 ) (printing.Report, error) {
+	cluster.UseLivePrices(time.Now())
 	if err := cluster.HoldHeadroom(ctx, decider.Planner); err != nil {
 		return nil, fmt.Errorf("placing the headroom: %w", err)
 	}

@@ -16,6 +16,7 @@ import (
 	"github.com/mortise-autoscaler/mortise/internal/workloads"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/offline"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/planner"
+	"github.com/mortise-autoscaler/mortise/plugins/internal/snapshot"
 )
 
 // report is a plan as it is printed. Scripts rely on its JSON: add fields, never change one. No list is ever null.
@@ -92,16 +93,16 @@ func newReport(cluster *offline.Cluster, result planner.Result, took time.Durati
 	return r
 }
 
-func (r *report) addNewNodes(snapshot planner.Snapshot, nodes []planner.NewNode) {
+func (r *report) addNewNodes(planned snapshot.Snapshot, nodes []planner.NewNode) {
 	daemonPods := map[string]*corev1.Pod{}
-	for _, daemon := range snapshot.Daemons {
+	for _, daemon := range planned.Daemons {
 		if !daemon.Surge {
 			daemonPods[daemon.Name] = daemon.Pod
 		}
 	}
 	type poolType struct{ pool, instanceType string }
 	allocatable := map[poolType]corev1.ResourceList{}
-	for _, pool := range snapshot.Pools {
+	for _, pool := range planned.Pools {
 		for _, t := range pool.InstanceTypes {
 			allocatable[poolType{pool.NodePool.Name, t.Name}] = t.Allocatable
 		}

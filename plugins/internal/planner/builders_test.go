@@ -22,7 +22,7 @@ import (
 	"github.com/mortise-autoscaler/mortise/plugins/internal/admission"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/daemons"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/hypothetical"
-	"github.com/mortise-autoscaler/mortise/plugins/internal/planner"
+	"github.com/mortise-autoscaler/mortise/plugins/internal/snapshot"
 )
 
 const (
@@ -54,11 +54,11 @@ func catalogOf(class *v1alpha1.EC2NodeClassSpec, names ...string) []v1alpha1.Ins
 	return must(instance.NewProfile(class)).Offline(chosen, "us-east-1", []string{"a", "b", "c"})
 }
 
-type poolOption func(*planner.Pool)
+type poolOption func(*snapshot.Pool)
 
 // pool buys on demand unless an option asks for a capacity type.
-func pool(name, typeNames string, options ...poolOption) planner.Pool {
-	p := planner.Pool{NodePool: &v1alpha1.NodePool{ObjectMeta: metav1.ObjectMeta{Name: name}}, InstanceTypes: catalogOf(nil, strings.Fields(typeNames)...)}
+func pool(name, typeNames string, options ...poolOption) snapshot.Pool {
+	p := snapshot.Pool{NodePool: &v1alpha1.NodePool{ObjectMeta: metav1.ObjectMeta{Name: name}}, InstanceTypes: catalogOf(nil, strings.Fields(typeNames)...)}
 	for _, option := range options {
 		option(&p)
 	}
@@ -69,7 +69,7 @@ func pool(name, typeNames string, options ...poolOption) planner.Pool {
 }
 
 func requiring(requirement v1alpha1.Requirement) poolOption {
-	return func(p *planner.Pool) {
+	return func(p *snapshot.Pool) {
 		spec := &p.NodePool.Spec.Template.Spec
 		spec.Requirements = append(spec.Requirements, requirement)
 	}
@@ -83,32 +83,34 @@ func minValues(key string, count int32) poolOption {
 	return requiring(v1alpha1.Requirement{Key: key, Operator: v1alpha1.OperatorExists, MinValues: count})
 }
 
-func notReady(p *planner.Pool) { p.NotReady = "no subnet matches" }
+func notReady(p *snapshot.Pool) { p.NotReady = "no subnet matches" }
 
 func inZones(zones ...string) poolOption { return allowing(zoneKey, zones...) }
 
 func weighing(weight int32) poolOption {
-	return func(p *planner.Pool) { p.NodePool.Spec.Weight = weight }
+	return func(p *snapshot.Pool) { p.NodePool.Spec.Weight = weight }
 }
 
 func limited(pairs ...string) poolOption {
-	return func(p *planner.Pool) { p.NodePool.Spec.Limits = resources(pairs...) }
+	return func(p *snapshot.Pool) { p.NodePool.Spec.Limits = resources(pairs...) }
 }
 
-func using(pairs ...string) poolOption { return func(p *planner.Pool) { p.Used = resources(pairs...) } }
+func using(pairs ...string) poolOption {
+	return func(p *snapshot.Pool) { p.Used = resources(pairs...) }
+}
 
 func tainted(key string, effect corev1.TaintEffect) poolOption {
-	return func(p *planner.Pool) {
+	return func(p *snapshot.Pool) {
 		p.NodePool.Spec.Template.Spec.Taints = []corev1.Taint{{Key: key, Effect: effect}}
 	}
 }
 
-func blocked(block planner.Block) poolOption {
-	return func(p *planner.Pool) { p.Blocks = append(p.Blocks, block) }
+func blocked(block snapshot.Block) poolOption {
+	return func(p *snapshot.Pool) { p.Blocks = append(p.Blocks, block) }
 }
 
 func eachOffering(change func(instanceType string, offering *v1alpha1.Offering)) poolOption {
-	return func(p *planner.Pool) {
+	return func(p *snapshot.Pool) {
 		for _, t := range p.InstanceTypes {
 			for i := range t.Offerings {
 				change(t.Name, &t.Offerings[i])
@@ -283,7 +285,7 @@ func daemonOf(pod *corev1.Pod, limitRanges ...*corev1.LimitRange) daemons.Daemon
 }
 
 // node returns a node of the pool "default".
-func node(name, typeName, zone string, pods ...[]*corev1.Pod) planner.Node {
+func node(name, typeName, zone string, pods ...[]*corev1.Pod) snapshot.Node {
 	t := catalogOf(nil, typeName)[0]
 	labels := nodepool.Labels(&v1alpha1.NodePool{ObjectMeta: metav1.ObjectMeta{Name: "default"}})
 	maps.Copy(labels, t.Labels)
@@ -291,13 +293,13 @@ func node(name, typeName, zone string, pods ...[]*corev1.Pod) planner.Node {
 	return nodeWith(hypothetical.Node(name, labels, nil, t.Allocatable), all(pods...))
 }
 
-func nodeWith(object *corev1.Node, pods []*corev1.Pod) planner.Node {
+func nodeWith(object *corev1.Node, pods []*corev1.Pod) snapshot.Node {
 	info := framework.NewNodeInfo()
 	info.SetNode(object)
 	for _, pod := range pods {
 		info.AddPod(boundTo(pod, object.Name))
 	}
-	return planner.Node{Info: info}
+	return snapshot.Node{Info: info}
 }
 
 func boundTo(pod *corev1.Pod, node string) *corev1.Pod {

@@ -14,6 +14,7 @@ import (
 
 	"github.com/mortise-autoscaler/mortise/plugins/internal/daemons"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/market"
+	"github.com/mortise-autoscaler/mortise/plugins/internal/room"
 )
 
 // censusLife is how long a census outlives the last plan.
@@ -134,8 +135,9 @@ func (c *census) withDaemons(info fwk.NodeInfo) fwk.NodeInfo {
 			present = append(present, name)
 		}
 	}
+	allocatable := room.Of(info.Node().Status.Allocatable)
 	for i, daemon := range c.daemons.List {
-		if !slices.Contains(present, daemon.Name) && daemon.RunsOn(info.Node()) {
+		if !slices.Contains(present, daemon.Name) && daemon.RunsOn(info.Node()) && daemon.CouldFit(allocatable) {
 			whole.AddPodInfo(c.daemons.Pods[i])
 		}
 	}

@@ -2,28 +2,23 @@ package planner
 
 import (
 	"context"
-	"maps"
 	"slices"
 	"strconv"
-	"strings"
+	"sync"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
-	quota "k8s.io/apiserver/pkg/quota/v1"
 	fwk "k8s.io/kube-scheduler/framework"
-	"k8s.io/kubernetes/pkg/scheduler/framework"
 
-	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
-	"github.com/mortise-autoscaler/mortise/internal/nodepool"
-	"github.com/mortise-autoscaler/mortise/plugins/internal/hypothetical"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/market"
+	"github.com/mortise-autoscaler/mortise/plugins/internal/snapshot"
 )
 
 // draft is a plan that is made in stages.
 type draft struct {
 	*Planner
 	ctx      context.Context
-	snapshot Snapshot
+	snapshot snapshot.Snapshot
 	result   Result
 	// unseen are the accepted stages that the snapshot does not show yet. Most plans have one stage, and never need that.
 	unseen []Result
@@ -32,21 +27,18 @@ type draft struct {
 }
 
 // solve plans some pods on the cluster as the stages so far leave it. adjust may change its own copy of the nodes and pools.
-func (d *draft) solve(pods []*corev1.Pod, adjust ...func(*Snapshot)) Result {
+func (d *draft) solve(pods []*corev1.Pod, adjust ...func(*snapshot.Snapshot)) Result {
 	if len(pods) == 0 || d.ctx.Err() != nil {
 		return Result{}
 	}
-	snapshot := d.current()
-	if len(d.bought) > 0 {
-		adjust = append(adjust, d.closeUndecided(pods))
-	}
-	if len(adjust) > 0 {
-		snapshot.Nodes, snapshot.Pools = slices.Clone(snapshot.Nodes), slices.Clone(snapshot.Pools)
+	cluster := d.current()
+	if adjust = append(adjust, closeUndecided(cluster, pods)...); len(adjust) > 0 {
+		cluster = cluster.Fork()
 	}
 	for _, change := range adjust {
-		change(&snapshot)
+		change(&cluster)
 	}
-	return d.prepare(d.ctx, snapshot, pods).solve()
+	return d.prepare(d.ctx, cluster, pods, nil).solve()
 }
 
 // accept makes a stage part of the plan.
@@ -71,11 +63,11 @@ func (d *draft) accept(stage Result) {
 func (r Result) placesNothing() bool { return len(r.NewNodes)+len(r.Placements) == 0 }
 
 // current returns the snapshot with the accepted stages in it.
-func (d *draft) current() Snapshot {
+func (d *draft) current() snapshot.Snapshot {
 	if len(d.unseen) == 0 {
 		return d.snapshot
 	}
-	d.snapshot.Nodes, d.snapshot.Pools = slices.Clone(d.snapshot.Nodes), slices.Clone(d.snapshot.Pools)
+	d.snapshot = d.snapshot.Fork()
 	placed := map[string][]*corev1.Pod{}
 	for _, stage := range d.unseen {
 		for _, placement := range stage.Placements {
@@ -101,79 +93,34 @@ func (d *draft) show(bought NewNode) string {
 	}
 	name := "mortise-bought-" + strconv.Itoa(len(d.bought))
 	d.bought[name] = len(d.bought)
-	info := framework.NewNodeInfo()
-	info.SetNode(hypothetical.Node(name, bought.Labels, bought.Pool.Spec.Template.Spec.Taints, bought.Allocatable))
-	shown := Node{Info: info, Reserve: nodepool.Reserved(bought.Pool, bought.Allocatable)}
-	for _, daemon := range d.snapshot.Daemons {
-		if slices.Contains(bought.DaemonSets, daemon.Name) {
-			info.AddPod(onNode(daemon.Pod, name))
-		}
-	}
+	shown := snapshot.Expected(bought.Claim(name), d.snapshot.Pool(bought.Pool.Name).InstanceTypes, d.snapshot.Daemons)
+	d.snapshot.Prepare(&shown)
 	for i := range d.snapshot.Pools {
-		pool := &d.snapshot.Pools[i]
-		if id := bought.Offerings[0].ReservationID; id != "" {
-			used := map[string]int32{}
-			maps.Copy(used, pool.ReservationsUsed)
-			used[id]++
-			pool.ReservationsUsed = used
-		}
-		if pool.NodePool.Name == bought.Pool.Name {
-			pool.charge(bought)
-			shown.VolumeLimits = pool.LeastVolumeLimits(bought.Offerings)
-		}
+		d.snapshot.Pools[i].Add(&shown)
 	}
 	d.snapshot.Nodes = append(d.snapshot.Nodes, shown)
 	return name
 }
 
-// charge takes a new node from the pool's limits, and from the probes of any block that it may have used.
-func (p *Pool) charge(bought NewNode) {
-	p.Used = quota.Add(p.Used, nodepool.Charge(p.NodePool, bought.Capacity, nodepool.Dearest(bought.Offerings)))
-	first := bought.Offerings[0]
-	p.Blocks = slices.Clone(p.Blocks)
-	for i, b := range p.Blocks {
-		if b.Offerings == nil || b.Offerings(first.InstanceType, v1alpha1.Offering{Zone: first.Zone, CapacityType: first.CapacityType}) {
-			p.Blocks[i].Probes--
+// closeUndecided returns the changes that close the nodes whose launch may yet give them a label that some pods avoid.
+func closeUndecided(cluster snapshot.Snapshot, pods []*corev1.Pod) (changes []func(*snapshot.Snapshot)) {
+	avoided := sync.OnceValue(func() []string {
+		keys := sets.Set[string]{}
+		for _, pod := range pods {
+			keys.Insert(labelsAvoidedBy(pod)...)
+		}
+		return keys.UnsortedList()
+	})
+	for i := range cluster.Nodes {
+		if node := &cluster.Nodes[i]; node.Claim != nil && node.Real == nil && slices.ContainsFunc(avoided(), node.MayGain) {
+			changes = append(changes, func(variant *snapshot.Snapshot) { variant.Nodes[i].Closed = true })
 		}
 	}
+	return changes
 }
 
-// LeastVolumeLimits returns the attach limits that hold whichever of some offerings is launched.
-func (p *Pool) LeastVolumeLimits(offerings []v1alpha1.ClaimOffering) map[string]int32 {
-	least := map[string]int32{}
-	for _, offering := range offerings {
-		at, isListed := slices.BinarySearchFunc(p.InstanceTypes, offering.InstanceType, func(t v1alpha1.InstanceType, name string) int { return strings.Compare(t.Name, name) })
-		if !isListed {
-			continue
-		}
-		for driver, limit := range p.InstanceTypes[at].VolumeLimits {
-			if known, ok := least[driver]; !ok || limit < known {
-				least[driver] = limit
-			}
-		}
-	}
-	return least
-}
-
-// closeUndecided closes the new nodes whose launch may yet give them a label that some of the pods avoid.
-func (d *draft) closeUndecided(pods []*corev1.Pod) func(*Snapshot) {
-	avoided := sets.Set[string]{}
-	for _, pod := range pods {
-		avoided.Insert(LabelsAvoidedBy(pod)...)
-	}
-	return func(snapshot *Snapshot) {
-		added := snapshot.Nodes[len(snapshot.Nodes)-len(d.bought):]
-		for i := range added {
-			for key := range avoided {
-				_, isDecided := added[i].Info.Node().Labels[key]
-				added[i].Closed = added[i].Closed || !isDecided && nodepool.IsDecidedByEC2(key) && len(d.result.NewNodes[i].Offerings) > 1
-			}
-		}
-	}
-}
-
-// LabelsAvoidedBy returns the node labels whose absence satisfies one of a pod's rules.
-func LabelsAvoidedBy(pod *corev1.Pod) (keys []string) {
+// labelsAvoidedBy returns the node labels whose absence satisfies one of a pod's rules.
+func labelsAvoidedBy(pod *corev1.Pod) (keys []string) {
 	if required := market.RequiredAffinity(pod); required != nil {
 		for _, term := range required.NodeSelectorTerms {
 			for _, r := range term.MatchExpressions {
@@ -189,23 +136,13 @@ func LabelsAvoidedBy(pod *corev1.Pod) (keys []string) {
 	return keys
 }
 
-// withPods returns a node that also has some pods. It leaves the given one as it is.
+// withPods returns a node on which some planned pods are bound.
 func withPods(info fwk.NodeInfo, pods []*corev1.Pod) fwk.NodeInfo {
-	if len(pods) > 0 {
-		info = info.Snapshot()
+	bound := make([]*corev1.Pod, len(pods))
+	for i, pod := range pods {
+		bound[i] = snapshot.OnNode(asPending(pod), info.Node().Name)
 	}
-	for _, pod := range pods {
-		// A pod whose terms do not parse is never placed.
-		parsed, _ := framework.NewPodInfo(onNode(asPending(pod), info.Node().Name))
-		info.AddPodInfo(parsed)
-	}
-	return info
-}
-
-func onNode(pod *corev1.Pod, node string) *corev1.Pod {
-	bound := *pod
-	bound.Spec.NodeName = node
-	return &bound
+	return snapshot.WithPods(info, bound)
 }
 
 func partition(pods []*corev1.Pod, test func(*corev1.Pod) bool) (passed, failed []*corev1.Pod) {

@@ -15,12 +15,13 @@ import (
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/daemons"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/planner"
+	"github.com/mortise-autoscaler/mortise/plugins/internal/snapshot"
 )
 
 type counts = map[string]int
 
 func withDisk(size string) poolOption {
-	return func(p *planner.Pool) {
+	return func(p *snapshot.Pool) {
 		p.InstanceTypes = catalogOf(&v1alpha1.EC2NodeClassSpec{BlockDeviceMappings: []v1alpha1.BlockDeviceMapping{
 			{DeviceName: "/dev/xvda", RootVolume: true, EBS: v1alpha1.EBS{VolumeSize: new(resource.MustParse(size))}},
 		}}, "m5.large")
@@ -115,7 +116,7 @@ func TestSizeOfPodsAndDaemons(t *testing.T) {
 			mentions: []string{"needs 2Gi hugepages-2Mi, and none of its types has any"},
 		},
 		"huge pages that a pool offers are counted": {
-			pools: pools(pool("default", "m5.large", func(p *planner.Pool) {
+			pools: pools(pool("default", "m5.large", func(p *snapshot.Pool) {
 				p.InstanceTypes[0].Allocatable["hugepages-2Mi"], p.InstanceTypes[0].Capacity["hugepages-2Mi"] = resource.MustParse("3Gi"), resource.MustParse("3Gi")
 			})),
 			pods: replicas("db", 2, "100m", requesting("hugepages-2Mi", "2Gi")), bought: counts{"m5.large": 2},
@@ -144,7 +145,7 @@ func TestSizeOfPodsAndDaemons(t *testing.T) {
 			unplaced: counts{v1alpha1.ReasonNoInstanceTypeFits: 200},
 		},
 		"a pool's reserve stays free": {
-			pools: pools(pool("default", "m5.large", func(p *planner.Pool) {
+			pools: pools(pool("default", "m5.large", func(p *snapshot.Pool) {
 				p.NodePool.Spec.Reserve = map[corev1.ResourceName]v1alpha1.Reserve{"cpu": {IntOrString: intstr.FromString("50%")}}
 			})),
 			pods:     all(replicas("web", 2, "900m"), replicas("large", 1, "1")),
@@ -223,7 +224,7 @@ func TestSelectorsTaintsAndPorts(t *testing.T) {
 			mentions: []string{"does not tolerate its taint gpu:NoExecute"},
 		},
 		"a start-up taint needs no toleration": {
-			pools: pools(pool("default", "m5.large", func(p *planner.Pool) {
+			pools: pools(pool("default", "m5.large", func(p *snapshot.Pool) {
 				p.NodePool.Spec.Template.Spec.StartupTaints = []corev1.Taint{{Key: "cni", Effect: corev1.TaintEffectNoSchedule}}
 			})),
 			pods: replicas("web", 1, "1"), bought: counts{"m5.large": 1},
@@ -247,33 +248,33 @@ func TestSelectorsTaintsAndPorts(t *testing.T) {
 }
 
 func TestExistingNodes(t *testing.T) {
-	with := func(n planner.Node, change func(*planner.Node)) planner.Node {
+	with := func(n snapshot.Node, change func(*snapshot.Node)) snapshot.Node {
 		change(&n)
 		return n
 	}
 	runCases(t, map[string]planCase{
 		"the tightest node is filled first, then the first of equals": {
-			nodes:  []planner.Node{node("roomy", "m5.4xlarge", "a"), node("z", "m5.large", "a"), node("y", "m5.large", "a")},
+			nodes:  []snapshot.Node{node("roomy", "m5.4xlarge", "a"), node("z", "m5.large", "a"), node("y", "m5.large", "a")},
 			pods:   replicas("web", 3, "900m"),
 			placed: counts{"z": 2, "y": 1},
 		},
 		"closed and leaving nodes take no pod": {
-			nodes: []planner.Node{
-				with(node("closed", "m5.large", "a"), func(n *planner.Node) { n.Closed = true }),
-				with(node("leaving", "m5.large", "a"), func(n *planner.Node) { n.Leaving = true }),
+			nodes: []snapshot.Node{
+				with(node("closed", "m5.large", "a"), func(n *snapshot.Node) { n.Closed = true }),
+				with(node("leaving", "m5.large", "a"), func(n *snapshot.Node) { n.Leaving = true }),
 			},
 			pods: replicas("web", 1, "1"), unplaced: counts{v1alpha1.ReasonNoNodePool: 1},
 		},
 		"room is kept for the reserve and for daemon pods to come": {
 			pools:   pools(pool("default", "m5.large")),
-			nodes:   []planner.Node{with(node("one", "m5.large", "a"), func(n *planner.Node) { n.Reserve = resources("cpu", "500m") })},
+			nodes:   []snapshot.Node{with(node("one", "m5.large", "a"), func(n *snapshot.Node) { n.Reserve = resources("cpu", "500m") })},
 			daemons: []daemons.Daemon{daemon("agent", "500m")},
 			pods:    replicas("web", 3, "500m"),
 			placed:  counts{"one": 1}, bought: counts{"m5.large": 1},
 		},
 		"a pod that is being moved does not stand in its own way": {
-			nodes: []planner.Node{
-				with(node("old", "m5.large", "a", replicas("db", 1, "1", avoiding("db", zoneKey))), func(n *planner.Node) { n.Leaving = true }),
+			nodes: []snapshot.Node{
+				with(node("old", "m5.large", "a", replicas("db", 1, "1", avoiding("db", zoneKey))), func(n *snapshot.Node) { n.Leaving = true }),
 				node("other", "m5.large", "a"),
 			},
 			pods:   []*corev1.Pod{boundTo(replicas("db", 1, "1", avoiding("db", zoneKey))[0], "old")},
@@ -284,7 +285,7 @@ func TestExistingNodes(t *testing.T) {
 
 func TestAPlannerSeesWhatChangedSinceItsLastPlan(t *testing.T) {
 	r, web := newRig(t, planCase{}), replicas("web", 1, "1")
-	snapshot := planner.Snapshot{Nodes: []planner.Node{node("one", "m5.large", "a")}, Pools: pools(pool("default", "m5.large m5.xlarge"))}
+	state := snapshot.Snapshot{Nodes: []snapshot.Node{node("one", "m5.large", "a")}, Pools: pools(pool("default", "m5.large m5.xlarge"))}
 	for _, step := range []struct {
 		change func()
 		want   planCase
@@ -292,18 +293,18 @@ func TestAPlannerSeesWhatChangedSinceItsLastPlan(t *testing.T) {
 		{func() {}, planCase{placed: counts{"one": 1}}},
 		{func() {
 			guard := replicas("guard", 1, "10m", avoiding("web", zoneKey))[0]
-			snapshot.Nodes[0].Info.AddPodInfo(must(framework.NewPodInfo(guard)))
+			state.Nodes[0].Info.AddPodInfo(must(framework.NewPodInfo(guard)))
 		}, planCase{bought: counts{"m5.large/b": 1}}},
-		{func() { snapshot.Nodes = nil }, planCase{bought: counts{"m5.large/a": 1}}},
-		{func() { snapshot.Daemons = []daemons.Daemon{daemon("agent", "1")} }, planCase{bought: counts{"m5.xlarge/a": 1}}},
+		{func() { state.Nodes = nil }, planCase{bought: counts{"m5.large/a": 1}}},
+		{func() { state.Daemons = []daemons.Daemon{daemon("agent", "1")} }, planCase{bought: counts{"m5.xlarge/a": 1}}},
 		{func() {
-			snapshot.Pools[0].NodePool = snapshot.Pools[0].NodePool.DeepCopy()
-			inZones("c")(&snapshot.Pools[0])
+			state.Pools[0].NodePool = state.Pools[0].NodePool.DeepCopy()
+			inZones("c")(&state.Pools[0])
 		}, planCase{bought: counts{"m5.xlarge/c": 1}}},
-		{func() { snapshot.Pools[0].InstanceTypes = catalogOf(nil, "c5.xlarge", "c5.large") }, planCase{bought: counts{"c5.xlarge/c": 1}}},
-		{func() { notReady(&snapshot.Pools[0]) }, planCase{unplaced: counts{v1alpha1.ReasonNodePoolNotReady: 1}}},
+		{func() { state.Pools[0].InstanceTypes = catalogOf(nil, "c5.xlarge", "c5.large") }, planCase{bought: counts{"c5.xlarge/c": 1}}},
+		{func() { notReady(&state.Pools[0]) }, planCase{unplaced: counts{v1alpha1.ReasonNodePoolNotReady: 1}}},
 	} {
 		step.change()
-		step.want.compare(t, r.plan(snapshot, web))
+		step.want.compare(t, r.plan(state, web))
 	}
 }

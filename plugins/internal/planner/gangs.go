@@ -15,6 +15,7 @@ import (
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
 	"github.com/mortise-autoscaler/mortise/internal/gang"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/market"
+	"github.com/mortise-autoscaler/mortise/plugins/internal/snapshot"
 )
 
 // maxFailedGangs bounds the plans made in vain for a long queue of gangs.
@@ -145,13 +146,13 @@ func (d *draft) zones() []string {
 	return sets.List(zones.Delete(""))
 }
 
-func confineTo(zone string) func(*Snapshot) {
-	return func(snapshot *Snapshot) {
-		for i, n := range snapshot.Nodes {
-			snapshot.Nodes[i].Closed = n.Closed || n.Info.Node().Labels[corev1.LabelTopologyZone] != zone
+func confineTo(zone string) func(*snapshot.Snapshot) {
+	return func(cluster *snapshot.Snapshot) {
+		for i, n := range cluster.Nodes {
+			cluster.Nodes[i].Closed = n.Closed || n.Info.Node().Labels[corev1.LabelTopologyZone] != zone
 		}
-		for i, pool := range snapshot.Pools {
-			snapshot.Pools[i].Blocks = append(slices.Clip(pool.Blocks), Block{
+		for i, pool := range cluster.Pools {
+			cluster.Pools[i].Blocks = append(slices.Clip(pool.Blocks), snapshot.Block{
 				Offerings: func(_ string, o v1alpha1.Offering) bool { return o.Zone != zone },
 				Reason:    v1alpha1.ReasonPlacementRules, Message: "it has no more to offer in " + zone + ", which holds the most of the group",
 			})

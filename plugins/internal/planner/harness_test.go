@@ -36,12 +36,13 @@ import (
 	"github.com/mortise-autoscaler/mortise/plugins/internal/daemons"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/hypothetical"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/planner"
+	"github.com/mortise-autoscaler/mortise/plugins/internal/snapshot"
 )
 
 // planCase is a plan and what it must be. Every case's plan is also confirmed by the upstream framework.
 type planCase struct {
-	pools   []planner.Pool
-	nodes   []planner.Node
+	pools   []snapshot.Pool
+	nodes   []snapshot.Node
 	daemons []daemons.Daemon
 	objects []runtime.Object
 	pods    []*corev1.Pod
@@ -60,10 +61,10 @@ type planCase struct {
 	check    func(*testing.T, planner.Result)
 }
 
-func pools(p ...planner.Pool) []planner.Pool { return p }
+func pools(p ...snapshot.Pool) []snapshot.Pool { return p }
 
-func (c planCase) snapshot() planner.Snapshot {
-	return planner.Snapshot{Nodes: c.nodes, Pools: c.pools, Daemons: c.daemons, Gangs: c.gangs}
+func (c planCase) snapshot() snapshot.Snapshot {
+	return snapshot.Snapshot{Nodes: c.nodes, Pools: c.pools, Daemons: c.daemons, Gangs: c.gangs}
 }
 
 func runCases(t *testing.T, cases map[string]planCase) {
@@ -181,8 +182,8 @@ func newRig(t *testing.T, c planCase) *rig {
 	return r
 }
 
-func (r *rig) plan(snapshot planner.Snapshot, pods []*corev1.Pod) planner.Result {
-	return must(r.planner.Plan(r.t.Context(), snapshot, pods))
+func (r *rig) plan(state snapshot.Snapshot, pods []*corev1.Pod) planner.Result {
+	return must(r.planner.Plan(r.t.Context(), state, pods))
 }
 
 // cluster is nodes and bound pods as the upstream framework is shown them.
@@ -191,7 +192,7 @@ type cluster struct {
 	pods  []*corev1.Pod
 }
 
-func (r *rig) clusterOf(snapshot planner.Snapshot) *cluster {
+func (r *rig) clusterOf(state snapshot.Snapshot) *cluster {
 	c := &cluster{}
 	var reported []any
 	for _, object := range r.objects {
@@ -199,11 +200,11 @@ func (r *rig) clusterOf(snapshot planner.Snapshot) *cluster {
 			reported = append(reported, csiNode)
 		}
 	}
-	for _, n := range snapshot.Nodes {
+	for _, n := range state.Nodes {
 		if n.Leaving {
 			continue
 		}
-		c.add(n.Info.Node(), snapshot.Daemons, n.Info.GetPods()...)
+		c.add(n.Info.Node(), state.Daemons, n.Info.GetPods()...)
 		if n.VolumeLimits != nil {
 			reported = append(reported, csiNode(n.Info.Node().Name, n.VolumeLimits))
 		}
@@ -228,7 +229,7 @@ func (c *cluster) add(node *corev1.Node, all []daemons.Daemon, pods ...fwk.PodIn
 }
 
 // launch returns the node that an offering becomes, as the launcher would label it.
-func (r *rig) launch(name string, pool planner.Pool, labels map[string]string, offering v1alpha1.ClaimOffering) (*corev1.Node, v1alpha1.InstanceType) {
+func (r *rig) launch(name string, pool snapshot.Pool, labels map[string]string, offering v1alpha1.ClaimOffering) (*corev1.Node, v1alpha1.InstanceType) {
 	t := pool.InstanceTypes[slices.IndexFunc(pool.InstanceTypes, func(t v1alpha1.InstanceType) bool { return t.Name == offering.InstanceType })]
 	listed := t.Offerings[slices.IndexFunc(t.Offerings, func(o v1alpha1.Offering) bool {
 		return o.Zone == offering.Zone && o.CapacityType == offering.CapacityType
@@ -272,20 +273,20 @@ func (r *rig) judge(c *cluster, pod *corev1.Pod, node string) *fwk.Status {
 	return r.upstream.RunFilterPlugins(r.t.Context(), state, pending, must(r.lister.NodeInfos().Get(node)))
 }
 
-func poolOf(snapshot planner.Snapshot, n planner.NewNode) planner.Pool {
-	return snapshot.Pools[slices.IndexFunc(snapshot.Pools, func(p planner.Pool) bool { return p.NodePool == n.Pool })]
+func poolOf(state snapshot.Snapshot, n planner.NewNode) snapshot.Pool {
+	return state.Pools[slices.IndexFunc(state.Pools, func(p snapshot.Pool) bool { return p.NodePool == n.Pool })]
 }
 
 // confirm checks that a plan accounts for every pod and keeps to the limits, and
 // that the upstream framework binds all of it: with the first offerings, and with any others.
-func (r *rig) confirm(snapshot planner.Snapshot, pods []*corev1.Pod, result planner.Result, random *rand.Rand) *cluster {
+func (r *rig) confirm(state snapshot.Snapshot, pods []*corev1.Pod, result planner.Result, random *rand.Rand) *cluster {
 	r.t.Helper()
-	r.confirmAccounts(snapshot, pods, result)
-	r.bind(snapshot, result, random, random.IntN)
-	return r.bind(snapshot, result, random, func(int) int { return 0 })
+	r.confirmAccounts(state, pods, result)
+	r.bind(state, result, random, random.IntN)
+	return r.bind(state, result, random, func(int) int { return 0 })
 }
 
-func (r *rig) confirmAccounts(snapshot planner.Snapshot, pods []*corev1.Pod, result planner.Result) {
+func (r *rig) confirmAccounts(state snapshot.Snapshot, pods []*corev1.Pod, result planner.Result) {
 	var listed []*corev1.Pod
 	for _, p := range result.Placements {
 		listed = append(listed, p.Pods...)
@@ -303,9 +304,9 @@ func (r *rig) confirmAccounts(snapshot planner.Snapshot, pods []*corev1.Pod, res
 	if len(listed) != len(pods) || !sets.New(listed...).Equal(sets.New(pods...)) {
 		r.t.Errorf("the plan lists %d pods, which are not the %d given", len(listed), len(pods))
 	}
-	for i, after := range charged(snapshot, result) {
+	for i, after := range charged(state, result) {
 		for name, limit := range after.NodePool.Spec.Limits {
-			if used, before := after.Used[name], snapshot.Pools[i].Used[name]; used.Cmp(limit) > 0 && used.Cmp(before) > 0 {
+			if used, before := after.Used[name], state.Pools[i].Used[name]; used.Cmp(limit) > 0 && used.Cmp(before) > 0 {
 				r.t.Errorf("pool %s uses %s of %s, over its limit of %s", after.NodePool.Name, used.String(), name, limit.String())
 			}
 		}
@@ -313,11 +314,11 @@ func (r *rig) confirmAccounts(snapshot planner.Snapshot, pods []*corev1.Pod, res
 }
 
 // charged returns the pools with a plan's nodes counted as used.
-func charged(snapshot planner.Snapshot, result planner.Result) []planner.Pool {
-	after := slices.Clone(snapshot.Pools)
+func charged(state snapshot.Snapshot, result planner.Result) []snapshot.Pool {
+	after := slices.Clone(state.Pools)
 	for i := range after {
 		after[i].Used = corev1.ResourceList{}
-		maps.Copy(after[i].Used, snapshot.Pools[i].Used)
+		maps.Copy(after[i].Used, state.Pools[i].Used)
 		for _, n := range result.NewNodes {
 			if n.Pool != after[i].NodePool {
 				continue
@@ -332,9 +333,9 @@ func charged(snapshot planner.Snapshot, result planner.Result) []planner.Pool {
 }
 
 // bind launches one offering of each new node, then binds the pods in a random order, retrying as the scheduler does.
-func (r *rig) bind(snapshot planner.Snapshot, result planner.Result, random *rand.Rand, choose func(offerings int) int) *cluster {
+func (r *rig) bind(state snapshot.Snapshot, result planner.Result, random *rand.Rand, choose func(offerings int) int) *cluster {
 	r.t.Helper()
-	c := r.clusterOf(snapshot)
+	c := r.clusterOf(state)
 	var waiting []*corev1.Pod
 	for _, p := range result.Placements {
 		for _, pod := range p.Pods {
@@ -342,8 +343,8 @@ func (r *rig) bind(snapshot planner.Snapshot, result planner.Result, random *ran
 		}
 	}
 	for i, n := range result.NewNodes {
-		node, t := r.launch(fmt.Sprint("new-", len(snapshot.Nodes)+i), poolOf(snapshot, n), n.Labels, n.Offerings[choose(len(n.Offerings))])
-		if running := c.add(node, snapshot.Daemons); !sets.New(running...).Equal(sets.New(n.DaemonSets...)) {
+		node, t := r.launch(fmt.Sprint("new-", len(state.Nodes)+i), poolOf(state, n), n.Labels, n.Offerings[choose(len(n.Offerings))])
+		if running := c.add(node, state.Daemons); !sets.New(running...).Equal(sets.New(n.DaemonSets...)) {
 			r.t.Errorf("%s runs the daemons %v, and lists %v", node.Name, running, n.DaemonSets)
 		}
 		for name, least := range n.Allocatable {

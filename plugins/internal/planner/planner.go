@@ -15,6 +15,7 @@ import (
 	"github.com/mortise-autoscaler/mortise/internal/headroom"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/filters"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/market"
+	"github.com/mortise-autoscaler/mortise/plugins/internal/snapshot"
 )
 
 // Planner makes plans, one at a time.
@@ -65,8 +66,8 @@ func New(ctx context.Context, cfg Config) (*Planner, error) {
 
 // Plan finds a node, existing or new, for each pod, or says why there is none.
 // The order of the pods, pools and daemons changes nothing. The only error is that of ctx.
-func (p *Planner) Plan(ctx context.Context, snapshot Snapshot, pods []*corev1.Pod) (Result, error) {
-	if len(pods) == 0 && !slices.ContainsFunc(snapshot.Pools, func(pool Pool) bool { return pool.Lacks > 0 }) {
+func (p *Planner) Plan(ctx context.Context, cluster snapshot.Snapshot, pods []*corev1.Pod) (Result, error) {
+	if len(pods) == 0 && !slices.ContainsFunc(cluster.Pools, func(pool snapshot.Pool) bool { return pool.Lacks > 0 }) {
 		return Result{}, ctx.Err()
 	}
 	select {
@@ -80,7 +81,7 @@ func (p *Planner) Plan(ctx context.Context, snapshot Snapshot, pods []*corev1.Po
 		<-p.turn
 	}()
 	// Each stage plans on what those before it have bought and placed.
-	d := &draft{Planner: p, ctx: ctx, snapshot: snapshot}
+	d := &draft{Planner: p, ctx: ctx, snapshot: cluster}
 	pods, standIns := partition(pods, func(pod *corev1.Pod) bool { return headroom.Of(pod) == "" })
 	d.replenish()
 	d.placePods(pods)
@@ -99,7 +100,7 @@ type Choice struct {
 }
 
 // Buyable says what a pool's requirements admit.
-func Buyable(pool Pool) Choice {
+func Buyable(pool snapshot.Pool) Choice {
 	if variants, _ := market.Variants(pool.NodePool, &market.Interest{}, 1); len(variants) == 0 {
 		return Choice{}
 	}

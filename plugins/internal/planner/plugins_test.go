@@ -9,7 +9,7 @@ import (
 	fwk "k8s.io/kube-scheduler/framework"
 
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
-	"github.com/mortise-autoscaler/mortise/plugins/internal/planner"
+	"github.com/mortise-autoscaler/mortise/plugins/internal/snapshot"
 )
 
 type filterFunc func(*corev1.Pod, fwk.NodeInfo) *fwk.Status
@@ -110,11 +110,11 @@ func TestCancellationEndsAPlan(t *testing.T) {
 		cancel()
 		return false
 	})})
-	snapshot, pods := planner.Snapshot{Pools: small}, replicas("web", 3, "1")
-	if _, err := r.planner.Plan(ctx, snapshot, pods); !errors.Is(err, context.Canceled) {
+	state, pods := snapshot.Snapshot{Pools: small}, replicas("web", 3, "1")
+	if _, err := r.planner.Plan(ctx, state, pods); !errors.Is(err, context.Canceled) {
 		t.Errorf("got %v, want the context's error", err)
 	}
-	if result := r.plan(snapshot, pods); len(result.NewNodes) != 3 {
+	if result := r.plan(state, pods); len(result.NewNodes) != 3 {
 		t.Errorf("the next plan is %v", summary(result))
 	}
 }

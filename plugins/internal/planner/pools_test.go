@@ -10,6 +10,7 @@ import (
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/daemons"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/planner"
+	"github.com/mortise-autoscaler/mortise/plugins/internal/snapshot"
 )
 
 const gpu = "nvidia.com/gpu"
@@ -45,7 +46,7 @@ func TestChoiceOfPool(t *testing.T) {
 		},
 		"small nodes win while they are cheaper": {pools: pools(pool("default", "m5.large m5.4xlarge")), pods: replicas("web", 5, "1500m"), bought: counts{"m5.large": 5}},
 		"a cost per node favours fewer": {
-			pools: pools(pool("default", "m5.large m5.4xlarge", func(p *planner.Pool) { p.NodePool.Spec.NodeCost = 100_000 })),
+			pools: pools(pool("default", "m5.large m5.4xlarge", func(p *snapshot.Pool) { p.NodePool.Spec.NodeCost = 100_000 })),
 			pods:  replicas("web", 5, "1500m"), bought: counts{"m5.4xlarge": 1},
 		},
 		"at equal cost, fewer nodes win": {pools: pools(pool("default", "m5.large m5.xlarge m5.2xlarge")), pods: replicas("web", 8, "900m"), bought: counts{"m5.2xlarge": 1}},
@@ -88,7 +89,7 @@ func TestLimitsAndBlocks(t *testing.T) {
 	burst := func(limit, amount string) planCase {
 		return planCase{
 			pools: pools(pool("default", "m5.large", limited(limit, amount), using("nodes", "2", "cpu", "4"))),
-			nodes: []planner.Node{node("one", "m5.large", "a", web[:1]), node("two", "m5.large", "a", web[1:2])}, pods: web[2:],
+			nodes: []snapshot.Node{node("one", "m5.large", "a", web[:1]), node("two", "m5.large", "a", web[1:2])}, pods: web[2:],
 			bought: counts{"m5.large": 1}, unplaced: counts{v1alpha1.ReasonLimitReached: 2}, mentions: []string{"the limit " + limit + ": " + amount},
 		}
 	}
@@ -120,21 +121,21 @@ func TestLimitsAndBlocks(t *testing.T) {
 			bought: counts{"m5.xlarge": 1}, unplaced: counts{v1alpha1.ReasonLimitReached: 1}, check: only("huge"),
 		},
 		"a block sends pods to another pool": {
-			pools: pools(pool("heavy", "m5.large", weighing(10), blocked(planner.Block{Offerings: everything})), pool("light", "m5.large")),
+			pools: pools(pool("heavy", "m5.large", weighing(10), blocked(snapshot.Block{Offerings: everything})), pool("light", "m5.large")),
 			pods:  replicas("web", 2, "1500m"), bought: counts{"light:": 2},
 		},
 		"a probe is one small node, and the rest are told": {
-			pools: pools(pool("default", "m5.large m5.2xlarge", blocked(planner.Block{Offerings: everything, Probes: 1, Message: "nodes never joined"}))),
+			pools: pools(pool("default", "m5.large m5.2xlarge", blocked(snapshot.Block{Offerings: everything, Probes: 1, Message: "nodes never joined"}))),
 			pods:  replicas("web", 3, "1500m"), bought: counts{"m5.large": 1},
 			unplaced: counts{v1alpha1.ReasonLaunchesPaused: 2}, mentions: []string{"nodes never joined"},
 		},
 		"a block for some pods leaves the others be": {
-			pools:  pools(pool("default", "m5.large", blocked(planner.Block{Offerings: everything, Pods: isTraining, Probes: 1}))),
+			pools:  pools(pool("default", "m5.large", blocked(snapshot.Block{Offerings: everything, Pods: isTraining, Probes: 1}))),
 			pods:   all(replicas("train", 3, "1500m"), replicas("web", 3, "1500m")),
 			bought: counts{"m5.large": 4}, unplaced: counts{v1alpha1.ReasonLaunchesPaused: 2}, check: only("train"),
 		},
 		"a blocked offering is no alternative": {
-			pools: pools(pool("default", "m5.large", blocked(planner.Block{Offerings: func(_ string, o v1alpha1.Offering) bool { return o.Zone != "b" }}))),
+			pools: pools(pool("default", "m5.large", blocked(snapshot.Block{Offerings: func(_ string, o v1alpha1.Offering) bool { return o.Zone != "b" }}))),
 			pods:  replicas("web", 1, "1"), check: labelsOfNodes(zoneKey, "b"),
 		},
 	})
@@ -169,7 +170,7 @@ func TestAlternatives(t *testing.T) {
 		})
 	}
 	reservation := func(used int32) poolOption {
-		return func(p *planner.Pool) {
+		return func(p *snapshot.Pool) {
 			allowing(v1alpha1.LabelCapacityType, "on-demand", "reserved")(p)
 			p.ReservationsUsed = map[string]int32{"cr-m5.xlarge": used}
 			for i, t := range p.InstanceTypes {

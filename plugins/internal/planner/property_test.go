@@ -16,6 +16,7 @@ import (
 	"github.com/mortise-autoscaler/mortise/internal/nodepool"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/market"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/planner"
+	"github.com/mortise-autoscaler/mortise/plugins/internal/snapshot"
 )
 
 var seeds = flag.Int("seeds", 150, "how many clusters the property test generates")
@@ -36,7 +37,7 @@ func (g *generator) sometimes(oneIn int, note ...any) bool {
 	return drawn
 }
 
-func (g *generator) pool(name string) planner.Pool {
+func (g *generator) pool(name string) snapshot.Pool {
 	types := oneOf(g, "m5.large", "m5.large m5.xlarge m5.2xlarge", "c6g.large m6g.xlarge m5a.large m5.large r5.large", "c5.xlarge c6i.xlarge g4dn.xlarge")
 	g.notes = append(g.notes, fmt.Sprintln("pool", name, types))
 	var options []poolOption
@@ -170,20 +171,20 @@ func TestGeneratedClusters(t *testing.T) {
 }
 
 func (r *rig) confirmOrderIsIrrelevant(g *generator, c planCase, result planner.Result) {
-	again := r.plan(planner.Snapshot{Nodes: c.nodes, Pools: shuffled(g, c.pools), Daemons: shuffled(g, c.daemons)}, shuffled(g, c.pods))
+	again := r.plan(snapshot.Snapshot{Nodes: c.nodes, Pools: shuffled(g, c.pools), Daemons: shuffled(g, c.daemons)}, shuffled(g, c.pods))
 	if diff := cmp.Diff(summary(result), summary(again)); diff != "" {
 		r.t.Errorf("another order of the input gives another plan:\n%s", diff)
 	}
 }
 
 func (r *rig) confirmBadObjectsAreIrrelevant(c planCase, result planner.Result) {
-	snapshot := c.snapshot()
-	snapshot.Pools = append(slices.Clip(c.pools),
+	state := c.snapshot()
+	state.Pools = append(slices.Clip(c.pools),
 		pool("broken", "m5.large", weighing(100), notReady), pool("stray", "m5.large", inZones("z")))
 	bad := all(
 		replicas("huge", 2, "900", spreadBy(zoneKey), withPriority(100)), replicas("lost", 1, "1", mounting("lost")),
 		replicas("odd", 1, "1", requesting("example.com/device", "1")), replicas("picky", 1, "1", selecting("rack", "r9")))
-	again := r.plan(snapshot, all(c.pods, bad))
+	again := r.plan(state, all(c.pods, bad))
 	result.Unplaced, again.Unplaced = nil, nil
 	if diff := cmp.Diff(summary(result), summary(again)); diff != "" {
 		r.t.Errorf("broken pools and hopeless pods change the plan:\n%s", diff)
@@ -192,7 +193,7 @@ func (r *rig) confirmBadObjectsAreIrrelevant(c planCase, result planner.Result) 
 
 // confirmNothingWasMissed offers each unplaced pod every open node, and a new one of every offering
 // that the limits allow. A place counts only if it would leave every planned pod's rules intact.
-func (r *rig) confirmNothingWasMissed(snapshot planner.Snapshot, result planner.Result, final *cluster) {
+func (r *rig) confirmNothingWasMissed(state snapshot.Snapshot, result planner.Result, final *cluster) {
 	planned := final.pods[len(final.pods)-placedCount(result):]
 	stands := func(c *cluster, pod *corev1.Pod, node string) bool {
 		if !r.judge(c, pod, node).IsSuccess() {
@@ -209,20 +210,20 @@ func (r *rig) confirmNothingWasMissed(snapshot planner.Snapshot, result planner.
 			continue
 		}
 		tried[u.Pod.Labels["app"]] = true
-		for _, n := range snapshot.Nodes {
+		for _, n := range state.Nodes {
 			if !n.Closed && stands(final, u.Pod, n.Info.Node().Name) {
 				r.t.Errorf("%s could have gone to %s", u.Pod.Name, n.Info.Node().Name)
 			}
 		}
-		for _, p := range charged(snapshot, result) {
-			if offering, found := r.findOffering(p, snapshot, final, func(c *cluster) bool { return stands(c, u.Pod, "extra") }); found {
+		for _, p := range charged(state, result) {
+			if offering, found := r.findOffering(p, state, final, func(c *cluster) bool { return stands(c, u.Pod, "extra") }); found {
 				r.t.Errorf("%s could have had %v of %s", u.Pod.Name, offering, p.NodePool.Name)
 			}
 		}
 	}
 }
 
-func (r *rig) findOffering(p planner.Pool, snapshot planner.Snapshot, final *cluster, serves func(*cluster) bool) (v1alpha1.ClaimOffering, bool) {
+func (r *rig) findOffering(p snapshot.Pool, state snapshot.Snapshot, final *cluster, serves func(*cluster) bool) (v1alpha1.ClaimOffering, bool) {
 	racks := []string{""}
 	for _, requirement := range p.NodePool.Spec.Template.Spec.Requirements {
 		if requirement.MinValues > 0 {
@@ -234,7 +235,7 @@ func (r *rig) findOffering(p planner.Pool, snapshot planner.Snapshot, final *clu
 	}
 	for t, o := range market.Admitted(p.NodePool, p.InstanceTypes) {
 		offering := v1alpha1.ClaimOffering{InstanceType: t.Name, Zone: o.Zone, CapacityType: o.CapacityType}
-		after := charged(planner.Snapshot{Pools: pools(p)}, planner.Result{NewNodes: []planner.NewNode{{Pool: p.NodePool, Capacity: t.Capacity}}})[0]
+		after := charged(snapshot.Snapshot{Pools: pools(p)}, planner.Result{NewNodes: []planner.NewNode{{Pool: p.NodePool, Capacity: t.Capacity}}})[0]
 		affordable := o.Available
 		for name, limit := range p.NodePool.Spec.Limits {
 			affordable = affordable && limit.Cmp(after.Used[name]) >= 0
@@ -246,7 +247,7 @@ func (r *rig) findOffering(p planner.Pool, snapshot planner.Snapshot, final *clu
 			}
 			extra, _ := r.launch("extra", p, labels, offering)
 			c := &cluster{slices.Clone(final.nodes), slices.Clone(final.pods)}
-			if c.add(extra, snapshot.Daemons); serves(c) {
+			if c.add(extra, state.Daemons); serves(c) {
 				return offering, true
 			}
 		}
@@ -266,19 +267,19 @@ func placedCount(result planner.Result) int {
 }
 
 // appliedTo returns the snapshot once a plan's nodes are there with their pods.
-func appliedTo(snapshot planner.Snapshot, result planner.Result, final *cluster) planner.Snapshot {
-	applied := planner.Snapshot{Pools: charged(snapshot, result), Daemons: snapshot.Daemons}
+func appliedTo(state snapshot.Snapshot, result planner.Result, final *cluster) snapshot.Snapshot {
+	applied := snapshot.Snapshot{Pools: charged(state, result), Daemons: state.Daemons}
 	for i, object := range final.nodes {
 		n := nodeWith(object, slices.DeleteFunc(slices.Clone(final.pods), func(p *corev1.Pod) bool {
 			return p.Spec.NodeName != object.Name || p.OwnerReferences[0].Kind == "DaemonSet"
 		}))
-		n.Closed = i < len(snapshot.Nodes) && snapshot.Nodes[i].Closed
+		n.Closed = i < len(state.Nodes) && state.Nodes[i].Closed
 		applied.Nodes = append(applied.Nodes, n)
 	}
 	return applied
 }
 
-func (r *rig) confirmReplanBuysNothing(applied planner.Snapshot, result planner.Result) {
+func (r *rig) confirmReplanBuysNothing(applied snapshot.Snapshot, result planner.Result) {
 	var waiting []*corev1.Pod
 	for _, u := range result.Unplaced {
 		waiting = append(waiting, u.Pod)
@@ -289,7 +290,7 @@ func (r *rig) confirmReplanBuysNothing(applied planner.Snapshot, result planner.
 }
 
 // confirmRemoval takes a node away. Where the planner finds its pods places on the others, the scheduler must agree, so that nothing is left to buy.
-func (r *rig) confirmRemoval(g *generator, applied planner.Snapshot) {
+func (r *rig) confirmRemoval(g *generator, applied snapshot.Snapshot) {
 	if len(applied.Nodes) == 0 {
 		return
 	}

@@ -15,6 +15,7 @@ import (
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/daemons"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/planner"
+	"github.com/mortise-autoscaler/mortise/plugins/internal/snapshot"
 )
 
 var small = pools(pool("default", "m5.large"))
@@ -24,7 +25,7 @@ func TestTopologySpread(t *testing.T) {
 	revision := func(domains int32) []*corev1.Pod {
 		return replicas("web", 3, "1500m", labelled("revision", "2"), spreadBy(zoneKey, minDomains(domains), func(c *corev1.TopologySpreadConstraint) { c.MatchLabelKeys = []string{"revision"} }))
 	}
-	oldNodes := []planner.Node{node("old-0", "m5.large", "a", old[:1]), node("old-1", "m5.large", "a", old[1:])}
+	oldNodes := []snapshot.Node{node("old-0", "m5.large", "a", old[:1]), node("old-1", "m5.large", "a", old[1:])}
 	withStray := pools(pool("main", "m5.large"), pool("stray", "m5.large", inZones("z")))
 	oneEach := replicas("web", 5, "100m", spreadBy(hostKey))
 	draining := func(scheduler string) planCase {
@@ -32,7 +33,7 @@ func TestTopologySpread(t *testing.T) {
 		for i := range 4 {
 			c.nodes = append(c.nodes, node(fmt.Sprint("node-", i), "m5.large", "a", oneEach[i:i+1]))
 		}
-		c.nodes = append(c.nodes, planner.Node{Info: node("leaving", "m5.large", "a").Info, Leaving: true})
+		c.nodes = append(c.nodes, snapshot.Node{Info: node("leaving", "m5.large", "a").Info, Leaving: true})
 		return c
 	}
 	ours, theirs := draining(v1alpha1.SchedulerName), draining(corev1.DefaultSchedulerName)
@@ -64,7 +65,7 @@ func TestTopologySpread(t *testing.T) {
 			bought: counts{"/a": 2, "/b": 2, "/c": 2},
 		},
 		"an empty zone is a domain, and existing room takes its share": {
-			pools: small, nodes: []planner.Node{node("roomy", "m5.4xlarge", "a")},
+			pools: small, nodes: []snapshot.Node{node("roomy", "m5.4xlarge", "a")},
 			pods: replicas("web", 9, "500m", spreadBy(zoneKey)), placed: counts{"roomy": 3}, bought: counts{"/b": 1, "/c": 1},
 		},
 		"a zone out of stock is no domain": {
@@ -91,16 +92,16 @@ func TestTopologySpread(t *testing.T) {
 			bought: counts{"m5.large": 2}, unplaced: counts{v1alpha1.ReasonLimitReached: 2}, check: only("low"),
 		},
 		"a tainted node is a domain by default": {
-			pools: twoZones, nodes: []planner.Node{taintedZone}, pods: replicas("web", 4, "1500m", spreadBy(zoneKey)),
+			pools: twoZones, nodes: []snapshot.Node{taintedZone}, pods: replicas("web", 4, "1500m", spreadBy(zoneKey)),
 			bought: counts{"/a": 1, "/b": 1}, unplaced: counts{v1alpha1.ReasonPlacementRules: 2}, mentions: []string{"a has 1, b has 1, c has 0"},
 		},
 		"and is none if taints are honoured": {
-			pools: twoZones, nodes: []planner.Node{taintedZone},
+			pools: twoZones, nodes: []snapshot.Node{taintedZone},
 			pods:   replicas("web", 4, "1500m", spreadBy(zoneKey, func(c *corev1.TopologySpreadConstraint) { c.NodeTaintsPolicy = new(corev1.NodeInclusionPolicyHonor) })),
 			bought: counts{"/a": 2, "/b": 2},
 		},
 		"a zone outside the pod's affinity counts if affinity is ignored": {
-			pools: small, nodes: []planner.Node{node("other", "m5.large", "c")},
+			pools: small, nodes: []snapshot.Node{node("other", "m5.large", "c")},
 			pods: replicas("web", 3, "1500m", selecting(zoneKey, "a"),
 				spreadBy(zoneKey, func(c *corev1.TopologySpreadConstraint) { c.NodeAffinityPolicy = new(corev1.NodeInclusionPolicyIgnore) })),
 			bought: counts{"/a": 1}, unplaced: counts{v1alpha1.ReasonPlacementRules: 2},
@@ -154,7 +155,7 @@ func TestPodAffinity(t *testing.T) {
 	runCases(t, map[string]planCase{
 		"pods with affinity for each other share a zone": {pools: small, pods: together, bought: counts{"/a": 2}},
 		"also when the first one's node is still on its way": {
-			pools: small, nodes: []planner.Node{node("booting", "m5.large", "c", together[:1])}, pods: together[1:], bought: counts{"/c": 1},
+			pools: small, nodes: []snapshot.Node{node("booting", "m5.large", "c", together[:1])}, pods: together[1:], bought: counts{"/c": 1},
 		},
 		"a pod goes where its follower can follow": {
 			pools: small, pods: all(replicas("a-follower", 1, "1500m", near("db", zoneKey), selecting(zoneKey, "c")), replicas("db", 1, "1500m")),
@@ -165,7 +166,7 @@ func TestPodAffinity(t *testing.T) {
 			unplaced: counts{v1alpha1.ReasonPlacementRules: 1}, mentions: []string{`affinity for pods with "app=db"`, "finds no such pod"},
 		},
 		"pods that must share a node get one that holds them all": {
-			pools: sizes, nodes: []planner.Node{node("tight", "m5.large", "a")}, pods: replicas("web", 4, "1500m", near("web", hostKey)),
+			pools: sizes, nodes: []snapshot.Node{node("tight", "m5.large", "a")}, pods: replicas("web", 4, "1500m", near("web", hostKey)),
 			bought: counts{"m5.2xlarge": 1},
 		},
 		"each web pod gets a node with its cache": {
@@ -174,17 +175,17 @@ func TestPodAffinity(t *testing.T) {
 			bought: counts{"m5.xlarge": 3},
 		},
 		"a pod passes over existing room that would strand its follower": {
-			pools: small, nodes: []planner.Node{node("tight", "m5.large", "a", replicas("old", 1, "1700m"))},
+			pools: small, nodes: []snapshot.Node{node("tight", "m5.large", "a", replicas("old", 1, "1700m"))},
 			pods: all(replicas("cache", 1, "100m"), replicas("web", 1, "1", near("cache", hostKey))), bought: counts{"m5.large": 1},
 		},
 		"a daemon that runs in a zone already serves another pool's node there": {
 			pools:   pools(pool("default", "m5.large", limited("nodes", "1"), using("nodes", "1")), pool("other", "m5.large")),
-			daemons: []daemons.Daemon{daemon("store", "1500m", selecting(v1alpha1.LabelNodePool, "default"))}, nodes: []planner.Node{node("one", "m5.large", "b")},
+			daemons: []daemons.Daemon{daemon("store", "1500m", selecting(v1alpha1.LabelNodePool, "default"))}, nodes: []snapshot.Node{node("one", "m5.large", "b")},
 			pods: replicas("web", 1, "1", near("store", zoneKey)), bought: counts{"/b": 1},
 		},
 		"a pool that may give a label any value gives the one that affinity needs": {
 			pools: pools(pool("default", "m5.large", requiring(v1alpha1.Requirement{Key: "team", Operator: v1alpha1.OperatorExists}))),
-			nodes: []planner.Node{teamNode}, pods: replicas("web", 1, "1", near("db", "team")), check: labelsOfNodes("team", "x"),
+			nodes: []snapshot.Node{teamNode}, pods: replicas("web", 1, "1", near("db", "team")), check: labelsOfNodes("team", "x"),
 		},
 		"affinity for a daemon picks the nodes that run it": {
 			pools:   pools(pool("plain", "m5.large"), pool("storage", "m5.xlarge")),
@@ -202,7 +203,7 @@ func TestPodAffinity(t *testing.T) {
 		},
 		"an existing pod's anti-affinity holds against new pods": {
 			pools: pools(pool("default", "m5.large", inZones("a", "b"))),
-			nodes: []planner.Node{node("guard", "m5.4xlarge", "a", replicas("db", 1, "1", avoiding("web", zoneKey)))},
+			nodes: []snapshot.Node{node("guard", "m5.4xlarge", "a", replicas("db", 1, "1", avoiding("web", zoneKey)))},
 			pods:  replicas("web", 2, "1500m"), bought: counts{"/b": 2},
 		},
 		"pods that others avoid leave them a zone": {
@@ -220,7 +221,7 @@ func TestPodAffinity(t *testing.T) {
 			bought: counts{"m5.large": 1},
 		},
 		"a selector that does not parse stops only its own pod": {
-			pools: small, nodes: []planner.Node{node("full", "m5.large", "a", replicas("old", 1, "1900m", avoidingTerm(invalid, 0)))},
+			pools: small, nodes: []snapshot.Node{node("full", "m5.large", "a", replicas("old", 1, "1900m", avoidingTerm(invalid, 0)))},
 			daemons: []daemons.Daemon{daemon("agent", "10m", avoidingTerm(invalid, 0))},
 			pods: all(replicas("web", 1, "1"), replicas("shy", 1, "1", avoidingTerm(invalid, 0)),
 				replicas("wide", 1, "1", spreadBy(zoneKey, func(c *corev1.TopologySpreadConstraint) { c.LabelSelector = invalid.LabelSelector }))),
@@ -306,7 +307,7 @@ func TestReplicasWithoutRules(t *testing.T) {
 		"no node is bought just for that": {pools: small, pods: replicas("web", 3, "100m"), bought: counts{"m5.large": 1}},
 		"a new replica avoids the zones of the others": {
 			pools: small,
-			nodes: []planner.Node{
+			nodes: []snapshot.Node{
 				node("one", "m5.large", "a", replicas("web", 1, "1500m")), node("two", "m5.large", "c", replicas("web", 2, "1500m")[1:]),
 				node("three", "m5.large", "b", replicas("other", 1, "1500m")), node("four", "m5.large", "b", replicas("more", 1, "1500m")),
 			},
@@ -319,7 +320,7 @@ func TestReplicasWithoutRules(t *testing.T) {
 			pools: pools(pool("default", "m5.large", inZones("a"))), settings: required, pods: replicas("a", 3, "100m"), bought: counts{"m5.large": 2},
 		},
 		"it counts the replicas that run already": {
-			pools: small, settings: required, nodes: []planner.Node{node("one", "m5.large", "a", replicas("web", 1, "100m"))},
+			pools: small, settings: required, nodes: []snapshot.Node{node("one", "m5.large", "a", replicas("web", 1, "100m"))},
 			pods: replicas("web", 2, "100m")[1:], bought: counts{"/b": 1},
 		},
 	})

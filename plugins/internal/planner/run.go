@@ -14,6 +14,7 @@ import (
 	"github.com/mortise-autoscaler/mortise/plugins/internal/filters"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/market"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/packing"
+	"github.com/mortise-autoscaler/mortise/plugins/internal/snapshot"
 )
 
 // run is the making of one plan.
@@ -22,7 +23,7 @@ type run struct {
 	ctx context.Context
 
 	// pools are in order of name, like the market's.
-	pools []Pool
+	pools []snapshot.Pool
 	shop  *market.Market
 	supply
 	space space
@@ -64,12 +65,13 @@ const (
 	maxRounds   = 32
 )
 
-func (p *Planner) prepare(ctx context.Context, snapshot Snapshot, pods []*corev1.Pod) *run {
+// prepare begins a run. usedByOthers is what pools that the cluster leaves out take from the shared limits.
+func (p *Planner) prepare(ctx context.Context, cluster snapshot.Snapshot, pods []*corev1.Pod, usedByOthers corev1.ResourceList) *run {
 	r := &run{Planner: p, ctx: ctx, scopes: map[string]*scope{}, counters: map[string]int{}, fitting: map[string]bitset.Set{}}
-	r.pools = slices.SortedFunc(slices.Values(snapshot.Pools), func(a, b Pool) int { return cmp.Compare(a.NodePool.Name, b.NodePool.Name) })
-	p.daemons = p.daemons.Update(snapshot.Daemons)
+	r.pools = slices.SortedFunc(slices.Values(cluster.Pools), func(a, b snapshot.Pool) int { return cmp.Compare(a.NodePool.Name, b.NodePool.Name) })
+	p.daemons = p.daemons.Update(cluster.Daemons)
 	p.filters.Show(r)
-	r.enterNodes(snapshot.Nodes, pods)
+	r.enterNodes(cluster.Nodes, pods)
 	r.readShares(pods)
 	r.classify(pods)
 	r.openMarket()
@@ -77,7 +79,7 @@ func (p *Planner) prepare(ctx context.Context, snapshot Snapshot, pods []*corev1
 		r.splitByVerdict()
 	}
 	r.measure()
-	r.stock(snapshot.usedByOthers)
+	r.stock(usedByOthers)
 	r.readRules()
 	r.narrow()
 	r.orderClasses()

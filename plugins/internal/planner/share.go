@@ -8,6 +8,7 @@ import (
 
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
 	"github.com/mortise-autoscaler/mortise/internal/share"
+	"github.com/mortise-autoscaler/mortise/plugins/internal/snapshot"
 )
 
 // turn is a pod's place among those of its workload that are planned. The first ones make up what it lacks on demand.
@@ -18,7 +19,7 @@ type turn struct {
 
 // readShares blocks spot offerings for as many of each workload's pods as must be on demand.
 func (r *run) readShares(pods []*corev1.Pod) {
-	anyPool := slices.ContainsFunc(r.pools, func(pool Pool) bool { return pool.NodePool.Spec.MinOnDemand != nil })
+	anyPool := slices.ContainsFunc(r.pools, func(pool snapshot.Pool) bool { return pool.NodePool.Spec.MinOnDemand != nil })
 	workloads := map[string][]*corev1.Pod{}
 	for _, pod := range pods {
 		if anyPool || !share.For(pod, nil).IsNone() {
@@ -44,7 +45,7 @@ func (r *run) readShares(pods []*corev1.Pod) {
 	}
 	for i := range r.pools {
 		pool := &r.pools[i]
-		pool.Blocks = append(slices.Clip(pool.Blocks), Block{
+		pool.Blocks = append(slices.Clip(pool.Blocks), snapshot.Block{
 			Offerings: func(_ string, o v1alpha1.Offering) bool { return o.CapacityType == v1alpha1.CapacityTypeSpot },
 			Pods:      func(pod *corev1.Pod) bool { return r.isKeptOffSpot(pod, pool.NodePool) },
 			Reason:    v1alpha1.ReasonOnDemandShare,

@@ -17,10 +17,11 @@ import (
 	"github.com/mortise-autoscaler/mortise/internal/headroom"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/daemons"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/planner"
+	"github.com/mortise-autoscaler/mortise/plugins/internal/snapshot"
 )
 
 func static(replicas int64, lacks int) poolOption {
-	return func(p *planner.Pool) { p.NodePool.Spec.Replicas, p.Lacks = &replicas, lacks }
+	return func(p *snapshot.Pool) { p.NodePool.Spec.Replicas, p.Lacks = &replicas, lacks }
 }
 
 func TestLimitsInDollarsAndAcrossPools(t *testing.T) {
@@ -49,7 +50,7 @@ func TestLimitsInDollarsAndAcrossPools(t *testing.T) {
 func TestStaticPools(t *testing.T) {
 	runCases(t, map[string]planCase{
 		"evens out the zones, with no pod": {
-			pools: pools(pool("default", "m5.large m5.xlarge", static(3, 2))), nodes: []planner.Node{node("old", "m5.large", "a")},
+			pools: pools(pool("default", "m5.large m5.xlarge", static(3, 2))), nodes: []snapshot.Node{node("old", "m5.large", "a")},
 			bought: map[string]int{"m5.large/b": 1, "m5.large/c": 1},
 		},
 		"leaves room for daemons": {
@@ -113,7 +114,7 @@ func TestGangs(t *testing.T) {
 			bought: map[string]int{"m5.large": 4}, unplaced: refused(5), check: onlyRefuses("a"),
 		},
 		"not the zone where only some would fit": {
-			pools: pools(pool("p", "m5.large", inZones("b"))), nodes: []planner.Node{node("free", "m5.large", "a")},
+			pools: pools(pool("p", "m5.large", inZones("b"))), nodes: []snapshot.Node{node("free", "m5.large", "a")},
 			gangs: needing(3, "a"), pods: members("a", 3, near("a", zoneKey)), bought: map[string]int{"m5.large/b": 3},
 		},
 	})
@@ -124,7 +125,7 @@ func TestSpotShare(t *testing.T) {
 	keeping := func(least string) podOption {
 		return func(p *corev1.Pod) { p.Annotations = map[string]string{v1alpha1.AnnotationMinOnDemand: least} }
 	}
-	poolKeeping := func(p *planner.Pool) { p.NodePool.Spec.MinOnDemand = new(intstr.FromString("50%")) }
+	poolKeeping := func(p *snapshot.Pool) { p.NodePool.Spec.MinOnDemand = new(intstr.FromString("50%")) }
 	buys := func(onDemand, spot int) func(*testing.T, planner.Result) {
 		return func(t *testing.T, result planner.Result) {
 			got := map[v1alpha1.CapacityType]int{}
@@ -150,11 +151,11 @@ func TestSpotShare(t *testing.T) {
 			pools: pools(pool("p", "m5.large", both, poolKeeping)), pods: replicas("a", 2, "1500m", selecting(v1alpha1.LabelCapacityType, "spot")), check: buys(0, 2),
 		},
 		"running pods count": {
-			pools: mixed, nodes: []planner.Node{node("old", "m5.large", "a", replicas("web", 1, "1500m"))},
+			pools: mixed, nodes: []snapshot.Node{node("old", "m5.large", "a", replicas("web", 1, "1500m"))},
 			pods: replicas("web", 4, "1500m", keeping("2"))[1:], check: buys(1, 2),
 		},
 		"free spot room is for the rest": {
-			pools: mixed, nodes: []planner.Node{spotNode}, pods: replicas("web", 3, "1500m", keeping("1")), placed: map[string]int{"spot": 2}, check: buys(1, 0),
+			pools: mixed, nodes: []snapshot.Node{spotNode}, pods: replicas("web", 3, "1500m", keeping("1")), placed: map[string]int{"spot": 2}, check: buys(1, 0),
 		},
 		"with only spot to buy": {
 			pools: pools(pool("p", "m5.large", allowing(v1alpha1.LabelCapacityType, "spot"))), pods: replicas("web", 2, "1500m", keeping("1")),
@@ -170,8 +171,8 @@ func TestHeadroom(t *testing.T) {
 	holding := node("holding", "m5.large", "a")
 	holding.Headroom = standIns(2)[1:]
 	runCases(t, map[string]planCase{
-		"a pod takes held room":    {pools: pools(pool("p", "m5.large")), nodes: []planner.Node{holding}, pods: replicas("web", 1, "1500m"), placed: map[string]int{"holding": 1}},
-		"more headroom does not":   {pools: pools(pool("p", "m5.large")), nodes: []planner.Node{holding}, pods: standIns(1), bought: map[string]int{"m5.large": 1}},
+		"a pod takes held room":    {pools: pools(pool("p", "m5.large")), nodes: []snapshot.Node{holding}, pods: replicas("web", 1, "1500m"), placed: map[string]int{"holding": 1}},
+		"more headroom does not":   {pools: pools(pool("p", "m5.large")), nodes: []snapshot.Node{holding}, pods: standIns(1), bought: map[string]int{"m5.large": 1}},
 		"it fills what pods leave": {pools: pools(pool("p", "m5.xlarge")), pods: all(standIns(1), replicas("web", 1, "1500m")), bought: map[string]int{"m5.xlarge": 1}},
 		"a limit serves pods first": {
 			pools: pools(pool("p", "m5.large", limited("nodes", "2"))), pods: all(standIns(2), replicas("web", 2, "1500m", withPriority(-5))),
@@ -190,7 +191,7 @@ func TestNoPlanSplitsAGangOrPassesALimit(t *testing.T) {
 		random := rand.New(rand.NewPCG(seed, 0))
 		c := planCase{
 			pools: pools(pool("p", "m5.large m5.xlarge c5.2xlarge", limited("cpu", strconv.Itoa(4+random.IntN(40))))),
-			nodes: []planner.Node{node("old", "m5.xlarge", "a")}, gangs: map[string]gang.Gang{}, pods: replicas("web", random.IntN(6), "700m"),
+			nodes: []snapshot.Node{node("old", "m5.xlarge", "a")}, gangs: map[string]gang.Gang{}, pods: replicas("web", random.IntN(6), "700m"),
 		}
 		for i := range 1 + random.IntN(4) {
 			name, size := fmt.Sprint("gang", i), 1+random.IntN(6)

@@ -13,6 +13,7 @@ import (
 
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/market"
+	"github.com/mortise-autoscaler/mortise/plugins/internal/snapshot"
 )
 
 // replenish buys the nodes that static pools lack, as for so many pods that ask for nothing but a node each.
@@ -25,11 +26,12 @@ func (d *draft) replenish() {
 	}
 	for _, name := range slices.Sorted(slices.Values(short)) {
 		current := d.current()
-		pool := current.Pools[slices.IndexFunc(current.Pools, func(p Pool) bool { return p.NodePool.Name == name })]
+		pool := *current.Pool(name)
 		static, dynamic := pool.NodePool, *pool.NodePool
 		dynamic.Spec.Replicas, pool.NodePool = nil, &dynamic
-		alone := Snapshot{Pools: []Pool{pool}, Daemons: current.Daemons, usedByOthers: quota.Subtract(UsedByAll(current.Pools), pool.Used)}
-		stage := d.forStatic.prepare(d.ctx, alone, occupants(pool, current.Nodes)).solve()
+		alone := snapshot.Snapshot{Pools: []snapshot.Pool{pool}, Daemons: current.Daemons}
+		usedByOthers := quota.Subtract(UsedByAll(current.Pools), pool.Used)
+		stage := d.forStatic.prepare(d.ctx, alone, occupants(pool, current.Nodes), usedByOthers).solve()
 		for i := range stage.NewNodes {
 			bought := &stage.NewNodes[i]
 			bought.Pool, bought.Pods = static, nil
@@ -44,7 +46,7 @@ func (d *draft) replenish() {
 }
 
 // occupants returns a pod for each node that a static pool lacks. Their preferences even the pool out over its zones.
-func occupants(pool Pool, existing []Node) []*corev1.Pod {
+func occupants(pool snapshot.Pool, existing []snapshot.Node) []*corev1.Pod {
 	nodesByZone := map[string]int{}
 	for _, offering := range market.Admitted(pool.NodePool, pool.InstanceTypes) {
 		if offering.Available {

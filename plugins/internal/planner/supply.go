@@ -14,6 +14,7 @@ import (
 	"github.com/mortise-autoscaler/mortise/plugins/internal/bitset"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/market"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/packing"
+	"github.com/mortise-autoscaler/mortise/plugins/internal/snapshot"
 )
 
 // supply is how much of the market can be had. Limits, reservations and probes are all budgets.
@@ -100,7 +101,7 @@ func (r *run) stock(usedByOthers corev1.ResourceList) {
 }
 
 // UsedByAll returns what counts against the limits that the pools share.
-func UsedByAll(pools []Pool) (used corev1.ResourceList) {
+func UsedByAll(pools []snapshot.Pool) (used corev1.ResourceList) {
 	for _, pool := range pools {
 		used = quota.Add(used, pool.Used)
 	}

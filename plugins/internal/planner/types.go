@@ -4,6 +4,7 @@ package planner
 
 import (
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/informers"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
@@ -12,8 +13,6 @@ import (
 	frameworkruntime "k8s.io/kubernetes/pkg/scheduler/framework/runtime"
 
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
-	"github.com/mortise-autoscaler/mortise/internal/gang"
-	"github.com/mortise-autoscaler/mortise/plugins/internal/daemons"
 )
 
 // Config is what a Planner is built from. Build it before the informers start.
@@ -35,68 +34,6 @@ type Config struct {
 	RequireReplicaSpread bool
 	// Limits cap all pools together.
 	Limits corev1.ResourceList
-}
-
-// Snapshot is the cluster that a plan starts from. The planner changes nothing in it.
-type Snapshot struct {
-	Nodes   []Node
-	Pools   []Pool
-	Daemons []daemons.Daemon
-	// Gangs are by namespace/name. A member of any other group is planned as an ordinary pod.
-	Gangs map[string]gang.Gang
-	// KeepsHeadroom keeps pods out of the room that buffers hold, which pending pods are welcome to.
-	KeepsHeadroom bool
-
-	// usedByOthers is what pools that are left out take from the shared limits.
-	usedByOthers corev1.ResourceList
-}
-
-// Node is a node that exists or is on its way.
-type Node struct {
-	// Info holds the node as it will be once it has started, with its bound and
-	// seated pods. The planner adds the daemon pods that are not there yet.
-	Info fwk.NodeInfo
-	// Reserve is kept free of all but daemon pods.
-	Reserve corev1.ResourceList
-	// Headroom are the buffers' stand-ins that hold room here. They are not in Info.
-	Headroom []*corev1.Pod
-	// VolumeLimits hold for the CSI drivers that have not registered on the node.
-	// With them it is also taken to get every driver of the cluster, unless it is Overdue.
-	VolumeLimits map[string]int32
-	Overdue      bool
-	// Closed nodes count for spread and affinity rules, but take no pod.
-	Closed bool
-	// Leaving nodes take no pod, and are no spread domain for pods of Mortise's profile.
-	Leaving bool
-}
-
-// Pool is a NodePool with what it can buy now.
-type Pool struct {
-	NodePool *v1alpha1.NodePool
-	// InstanceTypes are the class's, sorted by name; the planner applies the
-	// pool's requirements. The slice is replaced, never changed, so what is
-	// derived from it can be kept between plans.
-	InstanceTypes []v1alpha1.InstanceType
-	// Used counts against the pool's limits, the number of nodes included.
-	Used corev1.ResourceList
-	// ReservationsUsed counts the cluster's claims by capacity reservation.
-	ReservationsUsed map[string]int32
-	// NotReady, when set, says why the pool can buy nothing.
-	NotReady string
-	Blocks   []Block
-	// Lacks is how many nodes to buy for a static pool, pods or no pods.
-	Lacks int
-}
-
-// Block holds back some of a pool's offerings from some pods.
-type Block struct {
-	Offerings func(instanceType string, offering v1alpha1.Offering) bool
-	// Pods is nil when the block holds for every pod.
-	Pods func(*corev1.Pod) bool
-	// Probes is how many nodes may be bought in spite of the block.
-	Probes int
-	// Reason and Message are told to the pods that the block leaves without a node. The reason defaults to LaunchesPaused.
-	Reason, Message string
 }
 
 // Result is a plan. Every pod of the demand is in exactly one of its first three lists, as the pointer that was passed in.
@@ -128,6 +65,33 @@ type NewNode struct {
 	Pods       []*corev1.Pod
 	// Why says in a sentence why the first offering was chosen.
 	Why string
+}
+
+// Claim returns the NodeClaim that buys the node.
+func (n NewNode) Claim(name string) *v1alpha1.NodeClaim {
+	template := n.Pool.Spec.Template
+	class := template.Spec.NodeClassRef.Name
+	return &v1alpha1.NodeClaim{
+		ObjectMeta: metav1.ObjectMeta{
+			Name:       name,
+			Labels:     map[string]string{v1alpha1.LabelNodePool: n.Pool.Name, v1alpha1.LabelNodeClass: class},
+			Finalizers: []string{v1alpha1.Finalizer},
+		},
+		Spec: v1alpha1.NodeClaimSpec{
+			NodePool:               n.Pool.Name,
+			NodeClass:              class,
+			Offerings:              n.Offerings,
+			Labels:                 n.Labels,
+			Annotations:            template.Metadata.Annotations,
+			Taints:                 template.Spec.Taints,
+			StartupTaints:          template.Spec.StartupTaints,
+			Allocatable:            n.Allocatable,
+			Capacity:               n.Capacity,
+			DaemonSets:             n.DaemonSets,
+			StartupTimeout:         n.Pool.Spec.StartupTimeout.Or(v1alpha1.DefaultStartupTimeout),
+			TerminationGracePeriod: template.Spec.TerminationGracePeriod,
+		},
+	}
 }
 
 // Placement puts pods on a node of the snapshot.

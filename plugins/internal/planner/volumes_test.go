@@ -13,6 +13,7 @@ import (
 
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/planner"
+	"github.com/mortise-autoscaler/mortise/plugins/internal/snapshot"
 )
 
 func TestVolumes(t *testing.T) {
@@ -66,7 +67,7 @@ func TestVolumes(t *testing.T) {
 		},
 		"also when the first of them has its node already": {
 			pools: small, objects: []runtime.Object{storageClass("gp3", ebs), unboundClaim("data", "gp3")},
-			nodes: []planner.Node{node("booting", "m5.large", "b", replicas("first", 1, "1500m", mounting("data")))},
+			nodes: []snapshot.Node{node("booting", "m5.large", "b", replicas("first", 1, "1500m", mounting("data")))},
 			pods:  db, bought: counts{"/b": 1},
 		},
 		"offerings agree on the zone that a volume will be in": {
@@ -78,15 +79,15 @@ func TestVolumes(t *testing.T) {
 		},
 		"attachments run out before CPU": attachments,
 		"a node on its way has its expected attach limit": {
-			pools: small, nodes: []planner.Node{booting}, objects: append(claimsFor(stateful, "gp3"), storageClass("gp3", ebs)),
+			pools: small, nodes: []snapshot.Node{booting}, objects: append(claimsFor(stateful, "gp3"), storageClass("gp3", ebs)),
 			pods: stateful, placed: counts{"booting": 2}, bought: counts{"m5.large": 1},
 		},
 		"an old node keeps that limit while its driver is not there": {
-			pools: small, nodes: []planner.Node{overdue}, objects: append(claimsFor(stateful, "gp3"), storageClass("gp3", ebs)),
+			pools: small, nodes: []snapshot.Node{overdue}, objects: append(claimsFor(stateful, "gp3"), storageClass("gp3", ebs)),
 			pods: stateful, placed: counts{"booting": 2}, bought: counts{"m5.large": 1},
 		},
 		"an old node is not taken to get a driver that must be installed first": {
-			pools: small, nodes: []planner.Node{overdue}, pods: db, bought: counts{"m5.large": 1},
+			pools: small, nodes: []snapshot.Node{overdue}, pods: db, bought: counts{"m5.large": 1},
 			objects: []runtime.Object{storageClass("gp3", ebs), unboundClaim("data", "gp3"), mustBeInstalled},
 		},
 		"a driver that must be installed first is taken to come with the node": {

@@ -12,6 +12,7 @@ import (
 	"github.com/mortise-autoscaler/mortise/plugins/internal/bitset"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/market"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/packing"
+	"github.com/mortise-autoscaler/mortise/plugins/internal/snapshot"
 )
 
 // world is the cluster with the plan so far.
@@ -32,7 +33,7 @@ type world struct {
 // node is an existing or a planned node.
 type node struct {
 	// given and record are nil for a planned node.
-	given  *Node
+	given  *snapshot.Node
 	record *record
 	at     int
 	// base is the node without the plan's pods, and info with them.
@@ -66,7 +67,7 @@ func (n *node) hasRoom(size packing.Vector) bool {
 func (w *world) existing() []*node { return w.nodes[:w.existingCount] }
 func (w *world) planned() []*node  { return w.nodes[w.existingCount:] }
 
-func (r *run) enterNodes(given []Node, pods []*corev1.Pod) {
+func (r *run) enterNodes(given []snapshot.Node, pods []*corev1.Pod) {
 	r.census = r.census.next(r.daemons, len(given))
 	all := make([]node, len(given))
 	r.nodes = make([]*node, 0, len(given))

@@ -16,6 +16,8 @@ import (
 	"github.com/mortise-autoscaler/mortise/internal/handover"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/daemons"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/planner"
+	"github.com/mortise-autoscaler/mortise/plugins/internal/seats"
+	"github.com/mortise-autoscaler/mortise/plugins/internal/snapshot"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/successors"
 )
 
@@ -54,21 +56,15 @@ type Cluster struct {
 // Node is a node that exists or is on its way.
 type Node struct {
 	// Node is the node as buying plans on it, with its seated pods.
-	planner.Node
-	// Real is nil until the node has joined and been opened.
-	Real *corev1.Node
-	// Claim is nil for a node that Mortise did not launch.
-	Claim *v1alpha1.NodeClaim
-	// Price is what its instance costs now.
-	Price v1alpha1.Price
+	snapshot.Node
 	// Pods are those that are on the node, but for daemon and static pods.
 	Pods []*corev1.Pod
 	// StuckDaemons are the daemon pods for this node that their scheduler could not place.
 	StuckDaemons []*corev1.Pod
 	// Awaited is true while a pod has a seat here.
 	Awaited bool
-	// Draining is true once its claim has been deleted.
-	Draining bool
+	// Barred are the pods that the scheduling cycle has refused here, although the planner would not.
+	Barred sets.Set[seats.Key]
 	// Moved is how many of its pods moves have put here, since it last lost one.
 	Moved int
 	// Intact is true while it is not known to have lost a pod.
@@ -79,14 +75,9 @@ type Node struct {
 	Held Verdict
 }
 
-// Name is the node's name, or its claim's until it has joined.
-func (n *Node) Name() string { return n.Info.Node().Name }
-
 // Pool is a NodePool with what it can buy.
 type Pool struct {
-	planner.Pool
-	// Class is nil when it does not exist.
-	Class *v1alpha1.EC2NodeClass
+	snapshot.Pool
 	// Departed counts the claims that are being deleted and whose nodes have gone. They keep their place in the budgets.
 	Departed int
 	// LastMove is when the latest of their moves began.

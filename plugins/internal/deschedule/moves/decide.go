@@ -17,6 +17,7 @@ import (
 	"github.com/mortise-autoscaler/mortise/internal/protection"
 	"github.com/mortise-autoscaler/mortise/internal/workloads"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/planner"
+	"github.com/mortise-autoscaler/mortise/plugins/internal/snapshot"
 )
 
 const (
@@ -28,7 +29,7 @@ const (
 
 // Planner is the one that buying uses, so a move and a purchase cannot disagree.
 type Planner interface {
-	Plan(context.Context, planner.Snapshot, []*corev1.Pod) (planner.Result, error)
+	Plan(context.Context, snapshot.Snapshot, []*corev1.Pod) (planner.Result, error)
 }
 
 // Decider makes decisions, one at a time. It remembers which nodes

@@ -28,6 +28,7 @@ import (
 	"github.com/mortise-autoscaler/mortise/plugins/internal/offline"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/planner"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/profile"
+	"github.com/mortise-autoscaler/mortise/plugins/internal/snapshot"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/successors"
 )
 
@@ -89,7 +90,7 @@ func (w *world) addPool(name string, instanceTypes ...string) *v1alpha1.NodePool
 	pool.Spec.Disruption.Budgets = []v1alpha1.Budget{{Nodes: "100%"}}
 	offered := slices.DeleteFunc(slices.Clone(catalog()), func(t v1alpha1.InstanceType) bool { return !slices.Contains(instanceTypes, t.Name) })
 	class := &v1alpha1.EC2NodeClass{ObjectMeta: metav1.ObjectMeta{Name: "default"}}
-	w.Pools = append(w.Pools, &moves.Pool{Pool: planner.Pool{NodePool: pool, InstanceTypes: offered}, Class: class})
+	w.Pools = append(w.Pools, &moves.Pool{Pool: snapshot.Pool{NodePool: pool, InstanceTypes: offered, Class: class}})
 	return pool
 }
 
@@ -149,14 +150,14 @@ func (w *world) carry(plan planner.Result) {
 
 // plan plans some pending pods as buying would.
 func (w *world) plan(pods []*corev1.Pod) planner.Result {
-	snapshot := planner.Snapshot{Daemons: w.Daemons}
+	variant := snapshot.Snapshot{Daemons: w.Daemons}
 	for _, pool := range w.Pools {
-		snapshot.Pools = append(snapshot.Pools, pool.Pool)
+		variant.Pools = append(variant.Pools, pool.Pool)
 	}
 	for _, node := range w.Nodes {
-		snapshot.Nodes = append(snapshot.Nodes, node.Node)
+		variant.Nodes = append(variant.Nodes, node.Node)
 	}
-	return must(realPlanner().Plan(w.Context(), snapshot, pods))
+	return must(realPlanner().Plan(w.Context(), variant, pods))
 }
 
 type podOption func(*corev1.Pod)

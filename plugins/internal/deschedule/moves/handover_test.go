@@ -12,8 +12,10 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
+	"github.com/mortise-autoscaler/mortise/plugins/internal/seats"
 )
 
 func successorFirst(value string) podOption {
@@ -255,4 +257,15 @@ func TestANodeIsClosedForItsJobsOnlyWhileNothingElseKeepsIt(t *testing.T) {
 			t.Errorf("%s: closed is not %t, and it stays for %v", name, c.isClosed, decision.Stays)
 		}
 	}
+}
+
+func TestNoPodIsMovedToANodeThatHasRefusedIt(t *testing.T) {
+	w := newWorld(t, "m5.large")
+	web := w.pods("web", 1, "100m")
+	w.node("m5.large", web)
+	other := w.foreignNode("m5.large")
+	w.expect(moved("Underutilized: new-1"))
+	successor, _ := w.Successors.Of(web[0])
+	other.Barred = sets.New(seats.KeyOf(successor))
+	w.expect(stays(v1alpha1.ReasonNotWorthMoving, ""))
 }

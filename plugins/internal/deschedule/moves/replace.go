@@ -7,13 +7,13 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
-	quota "k8s.io/apiserver/pkg/quota/v1"
 	podutil "k8s.io/kubernetes/pkg/api/v1/pod"
 
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/daemons"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/planner"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/room"
+	"github.com/mortise-autoscaler/mortise/plugins/internal/snapshot"
 )
 
 var mostUrgentFirst = []v1alpha1.MoveReason{
@@ -98,12 +98,12 @@ func (d *decision) replaceFor(ctx context.Context, reason v1alpha1.MoveReason, n
 }
 
 // avoidAdvised keeps a replacement out of the spot market that EC2 advises leaving.
-func avoidAdvised(nodes []*candidate) func(*planner.Pool) {
-	return func(pool *planner.Pool) {
+func avoidAdvised(nodes []*candidate) func(*snapshot.Pool) {
+	return func(pool *snapshot.Pool) {
 		if nodes[0].due != v1alpha1.MoveRebalance {
 			return
 		}
-		pool.Blocks = append(slices.Clone(pool.Blocks), planner.Block{
+		pool.Blocks = append(slices.Clone(pool.Blocks), snapshot.Block{
 			Message: "EC2 advises leaving this offering",
 			Offerings: func(instanceType string, offering v1alpha1.Offering) bool {
 				return slices.ContainsFunc(nodes, func(node *candidate) bool {
@@ -143,10 +143,8 @@ func (d *decision) drainFirst(ctx context.Context, node *candidate) (bool, error
 		return false, nil
 	}
 	nodes := []*candidate{node}
-	t, err := d.tryEvicting(ctx, node.due, nodes, nil, func(*corev1.Pod) bool { return true }, func(pool *planner.Pool) {
-		if pool.NodePool.Name == node.pool.name {
-			pool.Used = quota.SubtractWithNonNegativeResult(pool.Used, node.charge(*pool))
-		}
+	t, err := d.tryEvicting(ctx, node.due, nodes, nil, func(*corev1.Pod) bool { return true }, func(pool *snapshot.Pool) {
+		pool.Remove(&node.Node.Node)
 	})
 	if err != nil || len(t.stranded()) > 0 {
 		return false, err

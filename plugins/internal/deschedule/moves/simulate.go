@@ -2,21 +2,18 @@ package moves
 
 import (
 	"fmt"
-	"maps"
 	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	quota "k8s.io/apiserver/pkg/quota/v1"
 	"k8s.io/kubernetes/pkg/scheduler/framework"
 
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
 	"github.com/mortise-autoscaler/mortise/internal/headroom"
-	"github.com/mortise-autoscaler/mortise/internal/nodepool"
-	"github.com/mortise-autoscaler/mortise/plugins/internal/hypothetical"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/planner"
+	"github.com/mortise-autoscaler/mortise/plugins/internal/snapshot"
 )
 
 // Cost is the price of the nodes that Mortise launched, with their pools' nodeCost.
@@ -51,17 +48,15 @@ func (c *Cluster) After(decision Decision) *Cluster {
 		if status, isSet := decision.Pools[nodePool.Name]; isSet {
 			nodePool.Status.Roll = status.Roll
 		}
-		changed.NodePool, changed.ReservationsUsed = &nodePool, map[string]int32{}
-		maps.Copy(changed.ReservationsUsed, pool.ReservationsUsed)
+		changed.NodePool = &nodePool
 		after.Pools[i] = &changed
 	}
 	for _, move := range decision.Moves {
 		after.Nodes = slices.DeleteFunc(after.Nodes, func(node *Node) bool { return slices.Contains(move.Nodes, node) })
 		for _, node := range move.Nodes {
-			if pool := after.Pool(node.Claim.Spec.NodePool); pool != nil {
-				pool.Used = quota.SubtractWithNonNegativeResult(pool.Used, node.charge(pool.Pool))
+			for _, pool := range after.Pools {
+				pool.Remove(&node.Node)
 			}
-			after.countReservation(node.Claim.Status.ReservationID, -1)
 		}
 		for _, placement := range move.Plan.Placements {
 			i := slices.IndexFunc(after.Nodes, func(node *Node) bool { return node.Name() == placement.Node })
@@ -74,58 +69,23 @@ func (c *Cluster) After(decision Decision) *Cluster {
 	return &after
 }
 
-func (c *Cluster) countReservation(id string, change int32) {
-	for _, pool := range c.Pools {
-		if id != "" {
-			pool.ReservationsUsed[id] += change
-		}
-	}
-}
-
-// charge returns what a node takes from its pool's limits.
-func (n *Node) charge(pool planner.Pool) corev1.ResourceList {
-	capacity := n.Claim.Spec.Capacity
-	if listed := typeNamed(pool, n.Claim.Status.InstanceType); listed != nil {
-		capacity = listed.Capacity
-	}
-	return nodepool.Charge(pool.NodePool, capacity, n.Price)
-}
-
 // NewNodeName is what After calls the nth node that it makes up, counting from 1.
 func NewNodeName(n int) string { return fmt.Sprintf("new-%d", n) }
 
 func (c *Cluster) launch(bought planner.NewNode) *Node {
 	c.launches++
-	pool, offering, name := c.Pool(bought.Pool.Name), bought.Offerings[0], NewNodeName(c.launches)
-	instanceType, template := typeNamed(pool.Pool, offering.InstanceType), pool.NodePool.Spec.Template
-	pool.Used = quota.Add(pool.Used, nodepool.Charge(pool.NodePool, instanceType.Capacity, offering.Price))
-	c.countReservation(offering.ReservationID, 1)
-
-	labels := offeringLabels(pool.Pool, offering)
-	maps.Copy(labels, bought.Labels)
-	joined := hypothetical.Node(name, labels, template.Spec.Taints, instanceType.Allocatable)
-	joined.Annotations = template.Metadata.Annotations
-	info := framework.NewNodeInfo()
-	info.SetNode(joined)
-	for _, daemon := range c.Daemons {
-		if !daemon.Surge && slices.Contains(bought.DaemonSets, daemon.Name) {
-			info.AddPod(successorOn(daemon.Pod, name, c.Now))
-		}
+	pool, first, claim := c.Pool(bought.Pool.Name), bought.Offerings[0], bought.Claim(NewNodeName(c.launches))
+	claim.CreationTimestamp, claim.Status = metav1.NewTime(c.Now), v1alpha1.NodeClaimStatus{
+		InstanceType: first.InstanceType, Zone: first.Zone, CapacityType: first.CapacityType, ReservationID: first.ReservationID, Price: first.Price,
 	}
-	return &Node{
-		Node: planner.Node{Info: info, Reserve: nodepool.Reserved(pool.NodePool, instanceType.Allocatable), VolumeLimits: instanceType.VolumeLimits},
-		Real: joined, Price: offering.Price, Intact: true,
-		Claim: &v1alpha1.NodeClaim{
-			ObjectMeta: metav1.ObjectMeta{Name: name, CreationTimestamp: metav1.NewTime(c.Now)},
-			Spec: v1alpha1.NodeClaimSpec{
-				NodePool: pool.NodePool.Name, NodeClass: template.Spec.NodeClassRef.Name,
-				Labels: bought.Labels, Annotations: template.Metadata.Annotations, Taints: template.Spec.Taints,
-			},
-			Status: v1alpha1.NodeClaimStatus{
-				InstanceType: offering.InstanceType, Zone: offering.Zone, CapacityType: offering.CapacityType, ReservationID: offering.ReservationID,
-			},
-		},
+	node := snapshot.Expected(claim, pool.InstanceTypes, c.Daemons)
+	node.Real = node.Info.Node()
+	node.Real.Annotations = claim.Spec.Annotations
+	snapshot.Snapshot{Now: c.Now, Pools: []snapshot.Pool{pool.Pool}, Daemons: c.Daemons}.Prepare(&node)
+	for _, pool := range c.Pools {
+		pool.Add(&node)
 	}
+	return &Node{Node: node, Intact: true}
 }
 
 // with returns a copy of a node that also runs the successors of some pods.

@@ -46,22 +46,12 @@ func (d *decision) markSurplus(p *pool) {
 	}
 }
 
-// lacksWithout returns how many nodes a static pool must buy for some to leave.
-func (d *decision) lacksWithout(p *v1alpha1.NodePool, leaving []*candidate) int {
-	replaced := 0
+// replacedIn returns how many of some leaving nodes a static pool would have to replace.
+func replacedIn(pool *v1alpha1.NodePool, leaving []*candidate) (count int) {
 	for _, node := range leaving {
-		if node.pool.name == p.Name && node.needsReplacing() {
-			replaced++
+		if node.pool.name == pool.Name && node.needsReplacing() {
+			count++
 		}
 	}
-	if replaced == 0 {
-		return 0
-	}
-	lacks := int(*p.Spec.Replicas)
-	for _, node := range d.nodes {
-		if node.Claim != nil && node.Claim.Spec.NodePool == p.Name && !node.Leaving && !node.isChosen && !slices.Contains(leaving, node) {
-			lacks--
-		}
-	}
-	return min(lacks, replaced)
+	return count
 }

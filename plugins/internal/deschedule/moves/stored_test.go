@@ -7,7 +7,7 @@ import (
 
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
 	"github.com/mortise-autoscaler/mortise/internal/nodepool"
-	"github.com/mortise-autoscaler/mortise/plugins/internal/planner"
+	"github.com/mortise-autoscaler/mortise/plugins/internal/snapshot"
 	"github.com/mortise-autoscaler/mortise/test/stored"
 )
 
@@ -20,8 +20,8 @@ func TestStoredNodesHaveNotDriftedFromTheirPools(t *testing.T) {
 		if err := nodepool.Validate(nodePool).ToAggregate(); err != nil {
 			t.Errorf("NodePool %s is no longer valid: %v", nodePool.Name, err)
 		}
-		p := &pool{Pool: &Pool{Pool: planner.Pool{NodePool: nodePool}}, requirements: nodepool.Requirements(nodePool)}
-		if why := p.drift(&candidate{Node: &Node{Real: node, Claim: claim}}); why != "" {
+		p := &pool{Pool: &Pool{Pool: snapshot.Pool{NodePool: nodePool}}, requirements: nodepool.Requirements(nodePool)}
+		if why := p.drift(&candidate{Node: &Node{Node: snapshot.Node{Real: node, Claim: claim}}}); why != "" {
 			t.Errorf("NodeClaim %s has drifted: %s", claim.Name, why)
 		}
 		delete(unused, nodePool.Name)

@@ -18,7 +18,7 @@ import (
 	"github.com/mortise-autoscaler/mortise/internal/nodepool"
 	"github.com/mortise-autoscaler/mortise/internal/protection"
 	"github.com/mortise-autoscaler/mortise/internal/workloads"
-	"github.com/mortise-autoscaler/mortise/plugins/internal/planner"
+	"github.com/mortise-autoscaler/mortise/plugins/internal/snapshot"
 )
 
 const (
@@ -118,16 +118,16 @@ func (d *decision) survey() {
 	}
 	hasClusterAutoscaler := slices.ContainsFunc(d.Nodes, func(n *Node) bool { return slices.ContainsFunc(n.Pods, isClusterAutoscaler) })
 	for _, n := range d.Nodes {
-		node := &candidate{Node: n, isReady: n.Real == nil || isReady(n.Real)}
+		node := &candidate{Node: n, isReady: !n.IsOpen() || snapshot.IsReady(n.Real)}
 		d.nodes, d.podCount = append(d.nodes, node), d.podCount+len(n.Info.GetPods())
 		node.isClosed = n.Closed || !node.isReady || (n.Claim == nil && isAnotherAutoscalers(n.Info.Node(), hasClusterAutoscaler))
 		d.surveyPods(node)
-		if n.Claim == nil || n.Real == nil {
+		if n.Claim == nil || !n.IsOpen() {
 			continue
 		}
 		if node.pool = byName[n.Claim.Spec.NodePool]; node.pool == nil {
 			gone := &v1alpha1.NodePool{ObjectMeta: metav1.ObjectMeta{Name: n.Claim.Spec.NodePool}}
-			node.pool = add(&Pool{Pool: planner.Pool{NodePool: gone, NotReady: "it has been deleted"}})
+			node.pool = add(&Pool{Pool: snapshot.Pool{NodePool: gone, NotReady: "it has been deleted"}})
 			node.pool.isGone = true
 		}
 		node.pool.nodes, byClaim[n.Claim.Name] = append(node.pool.nodes, node), node
@@ -323,12 +323,6 @@ func (d *decision) awaitsBudget(p *pool) bool {
 
 func (p *pool) status() PoolStatus {
 	return PoolStatus{Hold: first(p.hold, p.invalidBudget(), p.brake), Rolling: p.rolling, Roll: p.roll}
-}
-
-func isReady(node *corev1.Node) bool {
-	return !slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool {
-		return c.Type == corev1.NodeReady && c.Status != corev1.ConditionTrue
-	})
 }
 
 // isAnotherAutoscalers reports whether a node that Mortise did not launch may be

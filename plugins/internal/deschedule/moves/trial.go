@@ -9,8 +9,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
-	"k8s.io/klog/v2"
-	fwk "k8s.io/kube-scheduler/framework"
 
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
 	"github.com/mortise-autoscaler/mortise/internal/handover"
@@ -18,6 +16,7 @@ import (
 	"github.com/mortise-autoscaler/mortise/internal/workloads"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/planner"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/seats"
+	"github.com/mortise-autoscaler/mortise/plugins/internal/snapshot"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/successors"
 )
 
@@ -55,7 +54,7 @@ func (t *trial) move(reason v1alpha1.MoveReason) Move {
 
 // try plans the pods of some nodes. None goes to a node of spared. adjust may change the pools first.
 // Successors start first, but for those of a Deployment whose own rules leave them no room beside its pods.
-func (d *decision) try(ctx context.Context, reason v1alpha1.MoveReason, nodes, spared []*candidate, adjust ...func(*planner.Pool)) (*trial, error) {
+func (d *decision) try(ctx context.Context, reason v1alpha1.MoveReason, nodes, spared []*candidate, adjust ...func(*snapshot.Pool)) (*trial, error) {
 	t, err := d.tryEvicting(ctx, reason, nodes, spared, func(*corev1.Pod) bool { return false }, adjust...)
 	if err != nil {
 		return nil, err
@@ -95,7 +94,7 @@ func (d *decision) needsItsSiblings(pod *corev1.Pod) bool {
 }
 
 func (d *decision) tryEvicting(ctx context.Context, reason v1alpha1.MoveReason, nodes, spared []*candidate,
-	isEvictedFirst func(*corev1.Pod) bool, adjust ...func(*planner.Pool),
+	isEvictedFirst func(*corev1.Pod) bool, adjust ...func(*snapshot.Pool),
 ) (*trial, error) {
 	t := &trial{nodes: nodes, from: map[*corev1.Pod]*candidate{}, successors: map[*corev1.Pod]*corev1.Pod{}, remaining: sets.Set[*corev1.Pod]{}}
 	savesMoney := reason == v1alpha1.MoveUnderutilized
@@ -123,18 +122,18 @@ func (d *decision) tryEvicting(ctx context.Context, reason v1alpha1.MoveReason, 
 			demand, t.from[standIn] = append(demand, standIn), node
 		}
 	}
-	snapshot := d.without(t, spared, savesMoney)
+	variant := d.without(t, spared, savesMoney)
 	if savesMoney {
 		adjust = append(slices.Clone(adjust), d.addNoArchitecture(nodes))
 	}
-	for i := range snapshot.Pools {
+	for i := range variant.Pools {
 		for _, change := range adjust {
-			change(&snapshot.Pools[i])
+			change(&variant.Pools[i])
 		}
 	}
 	d.trials++
 	d.work += workPerTrial + d.podCount + workPerPlaced*len(demand)
-	plan, err := d.Planner.Plan(ctx, snapshot, demand)
+	plan, err := d.Planner.Plan(ctx, variant, demand)
 	if err != nil {
 		return nil, fmt.Errorf("planning the pods of node %s: %w", nodes[0].Name(), err)
 	}
@@ -151,7 +150,7 @@ func (d *decision) tryEvicting(ctx context.Context, reason v1alpha1.MoveReason, 
 }
 
 // addNoArchitecture keeps a move from buying a node that another scheduler could give to a pod that does not run on it.
-func (d *decision) addNoArchitecture(nodes []*candidate) func(*planner.Pool) {
+func (d *decision) addNoArchitecture(nodes []*candidate) func(*snapshot.Pool) {
 	var allowed [][]string
 	for _, node := range nodes {
 		for _, pod := range node.pods {
@@ -160,7 +159,7 @@ func (d *decision) addNoArchitecture(nodes []*candidate) func(*planner.Pool) {
 			}
 		}
 	}
-	return func(pool *planner.Pool) {
+	return func(pool *snapshot.Pool) {
 		if len(allowed) == 0 || len(pool.NodePool.Spec.Template.Spec.Taints) > 0 {
 			return
 		}
@@ -170,7 +169,7 @@ func (d *decision) addNoArchitecture(nodes []*candidate) func(*planner.Pool) {
 				foreign.Insert(offered.Name)
 			}
 		}
-		pool.Blocks = append(slices.Clone(pool.Blocks), planner.Block{
+		pool.Blocks = append(slices.Clone(pool.Blocks), snapshot.Block{
 			Message:   "a moved pod of another scheduler could land on a node of another CPU architecture",
 			Offerings: func(instanceType string, _ v1alpha1.Offering) bool { return foreign.Has(instanceType) },
 		})
@@ -178,23 +177,23 @@ func (d *decision) addNoArchitecture(nodes []*candidate) func(*planner.Pool) {
 }
 
 // without returns the cluster with a trial's nodes leaving. They still count against the limits, since replacements open first.
-func (d *decision) without(t *trial, spared []*candidate, savesMoney bool) planner.Snapshot {
-	snapshot := planner.Snapshot{Daemons: d.Daemons, Nodes: make([]planner.Node, len(d.nodes)), KeepsHeadroom: true}
-	for _, pool := range d.Pools {
-		planned := pool.Pool
-		planned.Lacks = d.lacksWithout(pool.NodePool, t.nodes)
-		snapshot.Pools = append(snapshot.Pools, planned)
-	}
+func (d *decision) without(t *trial, spared []*candidate, savesMoney bool) snapshot.Snapshot {
+	variant := snapshot.Snapshot{Daemons: d.Daemons, Nodes: make([]snapshot.Node, len(d.nodes)), KeepsHeadroom: true}
 	isLeaving, isSpared := sets.New(t.nodes...), sets.New(spared...)
 	for i, node := range d.nodes {
 		planned := node.Node.Node
-		planned.Closed = !node.takesMovedPods(savesMoney) || isSpared.Has(node)
+		planned.Closed = !node.takesMovedPods(savesMoney) || isSpared.Has(node) || t.isBarredFrom(node)
 		if isLeaving.Has(node) || (node.isChosen && !node.Leaving) {
-			planned.Info, planned.Leaving = withoutPods(node.Info, slices.DeleteFunc(slices.Clone(node.Pods), t.remaining.Has)), true
+			planned.Info, planned.Leaving = snapshot.WithoutPods(node.Info, slices.DeleteFunc(slices.Clone(node.Pods), t.remaining.Has)), true
 		}
-		snapshot.Nodes[i] = planned
+		variant.Nodes[i] = planned
 	}
-	return snapshot
+	for _, pool := range d.Pools {
+		planned := pool.Pool
+		planned.Lacks = min(snapshot.Lacking(pool.NodePool, variant.AllNodes), replacedIn(pool.NodePool, t.nodes))
+		variant.Pools = append(variant.Pools, planned)
+	}
+	return variant
 }
 
 // takesMovedPods is false, for savings, on a node that is about to go as empty: its room is not free.
@@ -203,13 +202,16 @@ func (n *candidate) takesMovedPods(savesMoney bool) bool {
 	return !n.isClosed && !n.Leaving && !n.isChosen && (!savesMoney || !isIdle)
 }
 
-func withoutPods(info fwk.NodeInfo, pods []*corev1.Pod) fwk.NodeInfo {
-	info = info.Snapshot()
-	for _, pod := range pods {
-		// The pods were read from this node, so they are there to remove.
-		_ = info.RemovePod(klog.Background(), pod)
+func (t *trial) isBarredFrom(node *candidate) bool {
+	for _, successor := range t.successors {
+		if len(node.Barred) == 0 {
+			break
+		}
+		if node.Barred.Has(seats.KeyOf(successor)) {
+			return true
+		}
 	}
-	return info
+	return false
 }
 
 // stranded returns, for each node that has a pod which the plan could not place, why.

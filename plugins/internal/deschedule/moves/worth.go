@@ -3,9 +3,7 @@ package moves
 import (
 	"cmp"
 	"fmt"
-	"maps"
 	"slices"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -14,7 +12,6 @@ import (
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
 	"github.com/mortise-autoscaler/mortise/internal/nodepool"
 	"github.com/mortise-autoscaler/mortise/internal/printing"
-	"github.com/mortise-autoscaler/mortise/plugins/internal/planner"
 )
 
 const (
@@ -123,32 +120,12 @@ func (p *pool) priceOfValues(offerings []v1alpha1.ClaimOffering, requirement v1a
 	}
 	seen := sets.Set[string]{}
 	for _, offering := range slices.SortedStableFunc(slices.Values(offerings), byPrice) {
-		if value := offeringLabels(p.Pool.Pool, offering)[requirement.Key]; seen.Len() < int(requirement.MinValues) && !seen.Has(value) {
+		if value := p.InstanceTypes.Labels(offering)[requirement.Key]; seen.Len() < int(requirement.MinValues) && !seen.Has(value) {
 			seen.Insert(value)
 			price = offering.Price
 		}
 	}
 	return price, seen.Len()
-}
-
-func typeNamed(pool planner.Pool, name string) *v1alpha1.InstanceType {
-	i, found := slices.BinarySearchFunc(pool.InstanceTypes, name, func(t v1alpha1.InstanceType, name string) int { return strings.Compare(t.Name, name) })
-	if !found {
-		return nil
-	}
-	return &pool.InstanceTypes[i]
-}
-
-// offeringLabels returns the labels that follow from an offering of one of the pool's types.
-func offeringLabels(pool planner.Pool, chosen v1alpha1.ClaimOffering) map[string]string {
-	instanceType := typeNamed(pool, chosen.InstanceType)
-	labels := maps.Clone(instanceType.Labels)
-	for _, offering := range instanceType.Offerings {
-		if offering.Zone == chosen.Zone && offering.CapacityType == chosen.CapacityType && offering.ReservationID == chosen.ReservationID {
-			maps.Copy(labels, nodepool.OfferingLabels(offering))
-		}
-	}
-	return labels
 }
 
 // describe says what a move does, why, what it saves and how many pods it evicts.

@@ -1,0 +1,127 @@
+package snapshot
+
+import (
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	fwk "k8s.io/kube-scheduler/framework"
+
+	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
+	"github.com/mortise-autoscaler/mortise/internal/nodepool"
+	"github.com/mortise-autoscaler/mortise/plugins/internal/daemons"
+)
+
+// Name is the node's name, or its claim's until it has joined.
+func (n *Node) Name() string { return n.Info.Node().Name }
+
+func (n *Node) claimName() string {
+	if n.Claim == nil {
+		return ""
+	}
+	return n.Claim.Name
+}
+
+func (n *Node) created() time.Time {
+	if n.Claim != nil {
+		return n.Claim.CreationTimestamp.Time
+	}
+	return n.Real.CreationTimestamp.Time
+}
+
+// IsOpen reports whether the node has joined and been opened.
+func (n *Node) IsOpen() bool { return n.Real != nil && IsOpen(n.Real) }
+
+// IsOpen reports whether the launcher has opened a node. Other people's nodes are always open.
+func IsOpen(node *corev1.Node) bool {
+	_, opening := node.Annotations[v1alpha1.AnnotationOpening]
+	return !opening && !hasTaint(node, v1alpha1.TaintUnregistered)
+}
+
+// IsReady is true too for a node that was written by hand, and has no conditions.
+func IsReady(node *corev1.Node) bool {
+	return !slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool {
+		return c.Type == corev1.NodeReady && c.Status != corev1.ConditionTrue
+	})
+}
+
+// leavingTaints are those with which Mortise, Karpenter and Cluster Autoscaler mark a node that they are removing.
+var leavingTaints = []string{
+	v1alpha1.TaintLeaving, "karpenter.sh/disrupted", "karpenter.sh/disruption", "ToBeDeletedByClusterAutoscaler",
+}
+
+// IsLeaving reports whether a Node object says that it is on its way out. Its claim may say so sooner.
+func IsLeaving(node *corev1.Node) bool {
+	return node.DeletionTimestamp != nil ||
+		slices.ContainsFunc(node.Spec.Taints, func(t corev1.Taint) bool { return slices.Contains(leavingTaints, t.Key) })
+}
+
+// IsGivenUp reports whether a claim is in a move or has failed, and so is about to be deleted.
+func IsGivenUp(claim *v1alpha1.NodeClaim) bool {
+	return claim.Spec.Move != nil || Failure(claim) != nil
+}
+
+// Failure returns the condition with which either side has given up on a claim, or nil.
+func Failure(claim *v1alpha1.NodeClaim) *metav1.Condition {
+	for _, kind := range []string{v1alpha1.ConditionLaunchFailed, v1alpha1.ConditionUnfit} {
+		if meta.IsStatusConditionTrue(claim.Status.Conditions, kind) {
+			return meta.FindStatusCondition(claim.Status.Conditions, kind)
+		}
+	}
+	return nil
+}
+
+func hasTaint(node *corev1.Node, key string) bool {
+	return slices.ContainsFunc(node.Spec.Taints, func(t corev1.Taint) bool { return t.Key == key })
+}
+
+// Workloads returns the node's pods, but for daemon and static pods, which live and die with it.
+func (n *Node) Workloads() (pods []*corev1.Pod) {
+	for _, info := range n.Info.GetPods() {
+		if isWorkload(info) {
+			pods = append(pods, info.GetPod())
+		}
+	}
+	return pods
+}
+
+// isEmpty begins with the newest pods, since daemons come first and every snapshot asks this of every young node.
+func (n *Node) isEmpty() bool {
+	for _, info := range slices.Backward(n.Info.GetPods()) {
+		if isWorkload(info) {
+			return false
+		}
+	}
+	return true
+}
+
+func isWorkload(info fwk.PodInfo) bool {
+	_, static := info.GetPod().Annotations[corev1.MirrorPodAnnotationKey]
+	return !static && daemons.Of(info.GetPod()) == ""
+}
+
+// MayGain reports whether a claim that has not launched may yet give its node a label.
+func (n *Node) MayGain(key string) bool {
+	if n.Claim == nil || n.Real != nil || n.Type != nil || !nodepool.IsDecidedByEC2(key) {
+		return false
+	}
+	if _, isDecided := n.Info.Node().Labels[key]; isDecided {
+		return false
+	}
+	// Only the labels of a type are known for certain to be absent.
+	return !strings.HasPrefix(key, "karpenter.k8s.aws/") ||
+		slices.ContainsFunc(n.Claim.Spec.Offerings, func(o v1alpha1.ClaimOffering) bool {
+			offered := n.catalog.Find(o.InstanceType)
+			return offered == nil || offered.Labels[key] != ""
+		})
+}
+
+// OnNode returns a shallow copy of a pod, bound to a node.
+func OnNode(pod *corev1.Pod, node string) *corev1.Pod {
+	bound := *pod
+	bound.Spec.NodeName = node
+	return &bound
+}
