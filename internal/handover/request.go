@@ -89,7 +89,7 @@ var LeavingTaint = corev1.Taint{Key: v1alpha1.TaintLeaving, Effect: corev1.Taint
 // ToleratesLeaving reports whether that taint would let a pod be bound.
 func ToleratesLeaving(pod *corev1.Pod) bool {
 	return slices.ContainsFunc(pod.Spec.Tolerations, func(toleration corev1.Toleration) bool {
-		return toleration.ToleratesTaint(klog.Background(), &LeavingTaint, false)
+		return toleration.ToleratesTaint(klog.Background(), &LeavingTaint, true)
 	})
 }
 

@@ -223,7 +223,7 @@ func blockingTaint(claim *v1alpha1.NodeClaim, node *corev1.Node, daemons []*apps
 			continue
 		}
 		for _, set := range daemons {
-			if !corev1helpers.TolerationsTolerateTaint(klog.Background(), set.Spec.Template.Spec.Tolerations, &taint, false) {
+			if !corev1helpers.TolerationsTolerateTaint(klog.Background(), set.Spec.Template.Spec.Tolerations, &taint, true) {
 				return taint.Key
 			}
 		}

@@ -66,7 +66,7 @@ func (p *Plugin) PreFilter(ctx context.Context, state fwk.CycleState, pod *corev
 	c.architectures = c.board.Architectures[key]
 	for _, place := range c.board.ByKey[key] {
 		if node, err := p.handle.SnapshotSharedLister().NodeInfos().Get(place.Node); err == nil {
-			if p.facts.of(node, c.daemons).present()[key] >= place.Count {
+			if p.facts.of(pod, node, c.daemons).present()[key] >= place.Count {
 				continue
 			}
 			c.open.Insert(place.Node)
@@ -107,7 +107,7 @@ func (p *Plugin) Filter(_ context.Context, state fwk.CycleState, pod *corev1.Pod
 	if c.isDaemon {
 		return nil
 	}
-	facts := p.facts.of(node, c.daemons)
+	facts := p.facts.of(pod, node, c.daemons)
 	if status := closed(facts.isOpen, p.facts.isLeaving(facts)); status != nil {
 		return status
 	}

@@ -65,16 +65,29 @@ func NewFacts(c *cluster.Cluster) (*Facts, error) {
 	})
 }
 
-func (f *Facts) of(info fwk.NodeInfo, set *daemons.Set) *nodeFacts {
-	node := info.Node()
+// of returns a node's facts in the cycle of a pod.
+func (f *Facts) of(pod *corev1.Pod, info fwk.NodeInfo, set *daemons.Set) *nodeFacts {
+	// While upstream places one of its pod groups, a node gains and loses pods without a new generation.
+	if pod.Spec.SchedulingGroup != nil {
+		return f.read(info, set)
+	}
 	f.mu.RLock()
-	facts := f.byName[node.Name]
+	facts := f.byName[info.Node().Name]
 	f.mu.RUnlock()
 	if facts != nil && facts.generation == info.GetGeneration() && facts.daemons == set {
 		return facts
 	}
+	facts = f.read(info, set)
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.byName[info.Node().Name] = facts
+	return facts
+}
+
+func (f *Facts) read(info fwk.NodeInfo, set *daemons.Set) *nodeFacts {
+	node := info.Node()
 	absent, growth := daemons.Owed(set.All, f.cluster.Steady(node), info)
-	facts = &nodeFacts{
+	facts := &nodeFacts{
 		generation: info.GetGeneration(), daemons: set, free: room.Free(info),
 		node: node, host: seats.HostOf(node), isOpen: snapshot.IsOpen(node), isSpot: share.IsSpot(node),
 		// Few cycles need these.
@@ -84,9 +97,6 @@ func (f *Facts) of(info fwk.NodeInfo, set *daemons.Set) *nodeFacts {
 	}
 	facts.free.Take(absent, 1)
 	facts.free.Take(growth, 1)
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	f.byName[node.Name] = facts
 	return facts
 }
 

@@ -5,6 +5,7 @@ package binding
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -17,6 +18,7 @@ import (
 	"github.com/mortise-autoscaler/mortise/plugins/internal/profile"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/seats"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/snapshot"
+	"github.com/mortise-autoscaler/mortise/plugins/internal/upstream"
 )
 
 // Plugin is the framework plugin named Mortise.
@@ -69,11 +71,12 @@ func (p *Plugin) PostFilter(_ context.Context, _ fwk.CycleState, pod *corev1.Pod
 func CaptureFailures(c *cluster.Cluster, next scheduler.FailureHandlerFn) scheduler.FailureHandlerFn {
 	return func(ctx context.Context, f framework.Framework, queued *framework.QueuedPodInfo, status *fwk.Status, nomination *fwk.NominatingInfo, start time.Time) {
 		pod := queued.Pod
+		_, isFailedCall := errors.AsType[upstream.BindError](status.AsError())
 		switch {
 		case nomination.Mode() == fwk.ModeOverride && nomination.NominatedNodeName != "":
 			c.Pending.Release(pod.UID)
 			c.Wake()
-		case hasOpenSeat(c.Board().ByKey[c.Keys.Of(pod)]):
+		case !isFailedCall && hasOpenSeat(c.Board().ByKey[c.Keys.Of(pod)]):
 			c.Pending.Capture(pod, status.AsError())
 		default:
 			c.Pending.Capture(pod, nil)

@@ -18,7 +18,7 @@ func (p *Plugin) soleDomain(pod *corev1.Pod, nodes []fwk.NodeInfo, set *daemons.
 		return ""
 	}
 	for _, node := range nodes {
-		if !p.facts.of(node, set).controllers().Has(controller.UID) || p.cluster.IsLeaving(node.Node()) {
+		if !p.facts.of(pod, node, set).controllers().Has(controller.UID) || p.cluster.IsLeaving(node.Node()) {
 			continue
 		}
 		if domain != "" && domain != domainOf(node.Node()) {

@@ -14,6 +14,8 @@ import (
 	"k8s.io/kubernetes/pkg/scheduler/framework/plugins"
 	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/podtopologyspread"
 	frameworkruntime "k8s.io/kubernetes/pkg/scheduler/framework/runtime"
+
+	"github.com/mortise-autoscaler/mortise/plugins/internal/upstream"
 )
 
 const spreadName = "MortisePodTopologySpread"
@@ -35,14 +37,12 @@ func (s *spread) PreFilter(ctx context.Context, state fwk.CycleState, pod *corev
 	if !s.hasDefaults && len(constraints) == 0 {
 		return s.PodTopologySpread.PreFilter(ctx, state, pod, nodes)
 	}
-	// While upstream places one of its pod groups, a node gains pods without a new generation.
-	maySkip := len(constraints) > 0 && pod.Spec.SchedulingGroup == nil
 	set, staying := s.facts.cluster.Daemons(klog.FromContext(ctx)), make([]fwk.NodeInfo, 0, len(nodes))
 	for _, node := range nodes {
-		switch facts := s.facts.of(node, set); {
+		switch facts := s.facts.of(pod, node, set); {
 		case s.facts.isLeaving(facts):
 		// Upstream matches every pod of the cluster, and most nodes have none that counts.
-		case maySkip && !maySelect(constraints, facts.labelValues()):
+		case len(constraints) > 0 && !maySelect(constraints, facts.labelValues()):
 			staying = append(staying, withoutPods{node})
 		default:
 			staying = append(staying, node)
@@ -91,7 +91,7 @@ func DefaultSpread(profile config.KubeSchedulerProfile) []corev1.TopologySpreadC
 // SpreadWithoutLeavingNodes returns a copy of a profile that uses our
 // PodTopologySpread in place of upstream's, and registers that.
 func SpreadWithoutLeavingNodes(original config.KubeSchedulerProfile, registry frameworkruntime.Registry, facts *Facts) (config.KubeSchedulerProfile, error) {
-	profile := renamed(original, podtopologyspread.Name, spreadName)
+	profile := upstream.Renamed(original, podtopologyspread.Name, spreadName)
 	var args runtime.Object
 	for _, entry := range profile.PluginConfig {
 		if entry.Name == podtopologyspread.Name {
@@ -100,26 +100,10 @@ func SpreadWithoutLeavingNodes(original config.KubeSchedulerProfile, registry fr
 	}
 	return profile, registry.Register(spreadName, func(ctx context.Context, _ runtime.Object, handle fwk.Handle) (fwk.Plugin, error) {
 		plugin, err := plugins.NewInTreeRegistry()[podtopologyspread.Name](ctx, args, handle)
-		upstream, ok := plugin.(*podtopologyspread.PodTopologySpread)
+		builtIn, ok := plugin.(*podtopologyspread.PodTopologySpread)
 		if !ok {
 			return nil, fmt.Errorf("building %s: %w", podtopologyspread.Name, err)
 		}
-		return &spread{PodTopologySpread: upstream, facts: facts, hasDefaults: len(DefaultSpread(original)) > 0}, nil
+		return &spread{PodTopologySpread: builtIn, facts: facts, hasDefaults: len(DefaultSpread(original)) > 0}, nil
 	})
-}
-
-// renamed returns a copy of a profile that runs another plugin wherever it ran a built-in one, whose name cannot be registered again.
-func renamed(original config.KubeSchedulerProfile, builtIn, name string) config.KubeSchedulerProfile {
-	profile := *original.DeepCopy()
-	p := profile.Plugins
-	for _, set := range []config.PluginSet{p.MultiPoint, p.PreFilter, p.Filter, p.PreScore, p.Score} {
-		for _, list := range [][]config.Plugin{set.Enabled, set.Disabled} {
-			for i := range list {
-				if list[i].Name == builtIn {
-					list[i].Name = name
-				}
-			}
-		}
-	}
-	return profile
 }

@@ -26,11 +26,11 @@ import (
 	"github.com/mortise-autoscaler/mortise/plugins/internal/planner"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/seats"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/snapshot"
+	"github.com/mortise-autoscaler/mortise/plugins/internal/writes"
 )
 
 // Carry carries out a plan: it holds the seats and creates the claims, and
-// returns those that were created. The caller holds the ledger, and view is a
-// current one; limits are checked against it again.
+// returns those that were created. The view is a current one, and limits are checked against it again.
 func (b *Buyer) Carry(ctx context.Context, view *cluster.View, ledger seats.Ledger, plan planner.Result) ([]*v1alpha1.NodeClaim, error) {
 	defer b.Cluster.Wake()
 	hold := b.holder(view, ledger, plan)
@@ -154,7 +154,7 @@ func (b *Buyer) charge(ctx context.Context, view *cluster.View, poolName string,
 	if pool == nil || pool.NotReady != "" {
 		return fmt.Errorf("NodePool %s can no longer buy", poolName)
 	}
-	ctx, cancel := context.WithTimeout(ctx, writeTimeout)
+	ctx, cancel := context.WithTimeout(ctx, writes.Timeout)
 	defer cancel()
 	if err := b.Cluster.SetPoolFinalizer(ctx, pool, true); err != nil {
 		return err
@@ -204,7 +204,7 @@ func (b *Buyer) create(ctx context.Context, claims []*v1alpha1.NodeClaim) (creat
 	ctx, cancel := context.WithTimeout(ctx, snapshot.ChargeTTL/2)
 	defer cancel()
 	var mu sync.Mutex
-	err := inParallel(ctx, parallelCreates, claims, func(ctx context.Context, claim *v1alpha1.NodeClaim) error {
+	err := writes.InParallel(ctx, parallelCreates, claims, func(ctx context.Context, claim *v1alpha1.NodeClaim) error {
 		stored, err := b.Cluster.CreateClaim(ctx, claim)
 		if err != nil {
 			// After any other error the claim may exist, so its charge stands.

@@ -14,6 +14,7 @@ import (
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/cluster"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/daemons"
+	"github.com/mortise-autoscaler/mortise/plugins/internal/writes"
 )
 
 // daemonWait is how long a node stays cordoned for a daemon pod's successor,
@@ -41,7 +42,7 @@ func (r *round) holdForDaemons(ctx context.Context) error {
 			r.lookAgainIn(busyTick)
 		}
 	}
-	return Each(ctx, slices.Collect(maps.Keys(awaited)), func(ctx context.Context, node *cluster.Node) error {
+	return writes.Each(ctx, slices.Collect(maps.Keys(awaited)), func(ctx context.Context, node *cluster.Node) error {
 		return r.cordon(ctx, node, awaited[node])
 	})
 }

@@ -17,6 +17,7 @@ import (
 	"github.com/mortise-autoscaler/mortise/plugins/internal/planner"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/room"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/snapshot"
+	"github.com/mortise-autoscaler/mortise/plugins/internal/writes"
 )
 
 // failure is a node that did not serve the pods that it was bought for.
@@ -173,11 +174,10 @@ func missingResource(node *cluster.Node) corev1.ResourceName {
 }
 
 func (r *round) markUnfit(ctx context.Context, found failure) error {
-	ctx, cancel := context.WithTimeout(ctx, writeTimeout)
+	ctx, cancel := context.WithTimeout(ctx, writes.Timeout)
 	defer cancel()
 	// A pod may have been bound since the view. The condition takes over from this mark once it is written.
-	r.Cluster.SetLeaving(found.Claim.Name, true)
-	defer r.Cluster.SetLeaving(found.Claim.Name, false)
+	defer r.Cluster.Close(found.Claim.Name)()
 	if info, err := r.Cluster.Cache.GetNode(found.node.Name()); err == nil && len((&snapshot.Node{Info: info}).Workloads()) > 0 {
 		return nil
 	}
@@ -210,14 +210,14 @@ func (r *round) record(ctx context.Context, pool *cluster.Pool, failures []failu
 	if equality.Semantic.DeepEqual(breakers, pool.Breakers) {
 		return nil
 	}
-	ctx, cancel := context.WithTimeout(ctx, writeTimeout)
+	ctx, cancel := context.WithTimeout(ctx, writes.Timeout)
 	defer cancel()
 	holdBack(pool)
 	pool.Breakers = breakers
 	if err := r.Cluster.UpdatePoolStatus(ctx, pool, poolStatus(pool)); err != nil {
 		return err
 	}
-	r.announce(ctx, PoolReference(pool.NodePool), corev1.EventTypeWarning, failures[0].Reason, failures[0].Message)
+	r.announcer.Pool(ctx, pool.NodePool, corev1.EventTypeWarning, failures[0].Reason, failures[0].Message)
 	return nil
 }
 
@@ -231,5 +231,5 @@ func (r *round) giveUp(ctx context.Context, failures []failure) error {
 			doomed = append(doomed, found.Claim)
 		}
 	}
-	return Each(ctx, doomed, r.Cluster.DeleteClaim)
+	return writes.Each(ctx, doomed, r.Cluster.DeleteClaim)
 }

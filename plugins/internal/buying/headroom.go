@@ -18,6 +18,7 @@ import (
 	"github.com/mortise-autoscaler/mortise/internal/headroom"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/cluster"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/seats"
+	"github.com/mortise-autoscaler/mortise/plugins/internal/writes"
 )
 
 // recheckHeadroom gives up a seat with rules about other pods when the pods on
@@ -91,7 +92,7 @@ func (r *round) updateBuffers(ctx context.Context) error {
 			r.bufferWritten[buffer.UID], due = r.view.Now, append(due, buffer)
 		}
 	}
-	return Each(ctx, due, func(ctx context.Context, b cluster.Buffer) error {
+	return writes.Each(ctx, due, func(ctx context.Context, b cluster.Buffer) error {
 		return r.Cluster.UpdateBufferStatus(ctx, b, statusOf(b))
 	})
 }

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"time"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/tools/events"
@@ -18,18 +17,21 @@ import (
 	"github.com/mortise-autoscaler/mortise/plugins/internal/planner"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/profile"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/seats"
+	"github.com/mortise-autoscaler/mortise/plugins/internal/writes"
 )
 
 const (
 	// busyTick is how often deadlines are checked while anything is under way, and idleTick otherwise.
 	busyTick = time.Second
 	idleTick = 30 * time.Second
-	// writeTimeout bounds a write, so that one hung call cannot stop all buying.
-	writeTimeout = 15 * time.Second
-	// parallelWrites is how many objects are written at once.
-	parallelWrites = 16
-	// parallelCreates is higher, or a surge's later claims would queue behind all the writes that its first ones set off.
+	// parallelCreates is more than for other writes, or a surge's later claims would queue behind all the writes that its first ones set off.
 	parallelCreates = 64
+)
+
+// Reasons of the events on claims and pools, beside those of their conditions.
+const (
+	reasonCancelled      = "Cancelled"
+	reasonLaunchesResume = "LaunchesResumed"
 )
 
 // Queue is the scheduling queue.
@@ -50,12 +52,13 @@ type Config struct {
 	TieAll bool
 }
 
-// Buyer is the buying loop. Only the leader runs one.
+// Buyer is what buying remembers from round to round. Only the leader's engine calls it.
 type Buyer struct {
 	Config
-	reporter *reporter
-	waker    waker
-	pace     pace
+	announcer writes.Announcer
+	reporter  *reporter
+	waker     waker
+	pace      pace
 
 	// refusals spare the planner the pods for which nothing has changed.
 	refusals map[seats.Key]refusal
@@ -89,42 +92,39 @@ type Buyer struct {
 // New returns a Buyer.
 func New(cfg Config) *Buyer {
 	return &Buyer{
-		Config: cfg, reporter: newReporter(cfg.Cluster, cfg.Events),
+		Config: cfg, announcer: writes.Announcer{Recorder: cfg.Events, Action: "Buying"}, reporter: newReporter(cfg.Cluster, cfg.Events),
 		stalls: map[bar]stall{}, barred: map[bar]time.Time{}, daemonsStopped: map[string]time.Time{},
 		refusals: map[seats.Key]refusal{}, noticed: map[string]notice{}, statusWritten: map[string]time.Time{},
 		bufferWritten: map[types.UID]time.Time{}, shortfalls: map[string]refusal{}, spoiled: map[seats.Key]streak{},
 	}
 }
 
-// Run buys until the context ends.
-func (b *Buyer) Run(ctx context.Context) {
-	logger := klog.FromContext(ctx)
-	b.reporter.start(ctx)
-	for ctx.Err() == nil {
-		r := &round{Buyer: b, next: idleTick}
-		var err error
-		b.Cluster.Exclusively(func(ledger seats.Ledger) {
-			r.ledger = ledger
-			err = r.run(ctx)
-		})
-		rest := b.pace.restAfter(r.lookTime, time.Now())
-		switch {
-		case apierrors.IsConflict(err):
-			logger.V(4).Info("Planning again from newer objects", "err", err)
-			r.lookAgainIn(shortestRest)
-		case err != nil && ctx.Err() == nil:
-			logger.Error(err, "Part of a buying round failed and will be tried again")
-			rest = max(rest, busyTick/4)
-			r.lookAgainIn(busyTick)
-		}
-		due := time.After(r.next)
-		time.Sleep(rest)
-		select {
-		case <-ctx.Done():
-		case <-b.Cluster.Changed():
-		case <-due:
-		}
+// Start starts writing the pods' conditions in the background.
+func (b *Buyer) Start(ctx context.Context) { b.reporter.start(ctx) }
+
+// Outcome is what a round saw, and when the next is due.
+type Outcome struct {
+	// View no longer changes.
+	View *cluster.View
+	// Rest is the least time until the next round, and Next the most.
+	Rest, Next time.Duration
+}
+
+// Round looks at the cluster once, and buys what it lacks.
+func (b *Buyer) Round(ctx context.Context, ledger seats.Ledger) Outcome {
+	logger, r := klog.FromContext(ctx), &round{Buyer: b, ledger: ledger, next: idleTick}
+	err := r.run(ctx)
+	rest := b.pace.restAfter(r.lookTime, time.Now())
+	switch {
+	case writes.OnlyConflicts(err):
+		logger.V(4).Info("Planning again from newer objects", "err", err)
+		r.lookAgainIn(shortestRest)
+	case err != nil && ctx.Err() == nil:
+		logger.Error(err, "Part of a buying round failed and will be tried again")
+		rest = max(rest, busyTick/4)
+		r.lookAgainIn(busyTick)
 	}
+	return Outcome{View: r.view, Rest: rest, Next: r.next}
 }
 
 // round is one pass of the loop over one view.
@@ -146,7 +146,7 @@ func (r *round) run(ctx context.Context) error {
 	lapses := r.tendSeats(ctx)
 	r.tendGangs()
 	r.recheckHeadroom()
-	r.view.Impatient, r.view.Refused = r.impatient(), sets.KeySet(r.refusals)
+	r.view.Impatient, r.view.Refused, r.view.Barred = r.impatient(), sets.KeySet(r.refusals), r.barredByHost()
 	r.Cluster.Publish(r.view)
 	r.Queue.Unshelve(ctx)
 	r.waker.wake(logger, r.Queue, r.view, r.Cluster.Board())

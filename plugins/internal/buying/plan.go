@@ -22,6 +22,7 @@ import (
 	"github.com/mortise-autoscaler/mortise/plugins/internal/seats"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/snapshot"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/successors"
+	"github.com/mortise-autoscaler/mortise/plugins/internal/writes"
 )
 
 const (
@@ -72,7 +73,7 @@ func (r *round) plan(ctx context.Context) (bool, error) {
 	r.noteRefusals(logger, demand, result)
 	r.disbandShort(result.Unplaced)
 	_, err = r.Carry(ctx, r.view, r.ledger, result)
-	if err != nil && !apierrors.IsConflict(err) {
+	if err != nil && !writes.OnlyConflicts(err) {
 		// The text names a claim, which differs on every try, so only the cause is told.
 		message := "A NodeClaim could not be created, and will be tried again: " + causeOf(err)
 		refused := refusal{reason: v1alpha1.ReasonClaimNotCreated, message: message, supply: r.view.Supply, made: time.Now(), expires: r.view.Now.Add(createRetry)}
@@ -146,19 +147,17 @@ func (r *round) snapshotFor(demand []*corev1.Pod) snapshot.Snapshot {
 	for name, g := range r.view.Gangs {
 		variant.Gangs[name] = g.Gang
 	}
-	barred := r.Barred(r.view.Now)
 	for node := range variant.AllNodes {
-		keys := barred[r.view.Node(node.Name()).Host]
+		keys := r.view.Barred[r.view.Node(node.Name()).Host]
 		node.Closed = node.Closed || len(keys) > 0 && slices.ContainsFunc(demand, func(pod *corev1.Pod) bool { return keys.Has(r.Cluster.Keys.Of(pod)) })
 	}
 	return variant
 }
 
-// Barred returns, by host, the pods that the planner accepts there and the scheduling cycle does not. The caller holds the ledger.
-func (b *Buyer) Barred(now time.Time) map[seats.Host]sets.Set[seats.Key] {
-	maps.DeleteFunc(b.barred, func(_ bar, until time.Time) bool { return now.After(until) })
+func (r *round) barredByHost() map[seats.Host]sets.Set[seats.Key] {
+	maps.DeleteFunc(r.barred, func(_ bar, until time.Time) bool { return r.view.Now.After(until) })
 	byHost := map[seats.Host]sets.Set[seats.Key]{}
-	for place := range b.barred {
+	for place := range r.barred {
 		byHost[place.host] = byHost[place.host].Union(sets.New(place.key))
 	}
 	return byHost

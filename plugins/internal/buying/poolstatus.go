@@ -16,6 +16,7 @@ import (
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/breaker"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/cluster"
+	"github.com/mortise-autoscaler/mortise/plugins/internal/writes"
 )
 
 // reasonHealthy is that of a pool's LaunchesHealthy condition while no breaker is open.
@@ -79,7 +80,7 @@ func (r *round) updatePools(ctx context.Context) error {
 		r.statusWritten[pool.NodePool.Name] = r.view.Now
 		due = append(due, pool)
 	}
-	return Each(ctx, due, func(ctx context.Context, pool *cluster.Pool) error {
+	return writes.Each(ctx, due, func(ctx context.Context, pool *cluster.Pool) error {
 		if isReleased(pool) {
 			return r.Cluster.SetPoolFinalizer(ctx, pool, false)
 		}
@@ -88,7 +89,7 @@ func (r *round) updatePools(ctx context.Context) error {
 			return err
 		}
 		if resumed {
-			r.announce(ctx, PoolReference(pool.NodePool), corev1.EventTypeNormal, reasonLaunchesResume, "No launch is held back any more")
+			r.announcer.Pool(ctx, pool.NodePool, corev1.EventTypeNormal, reasonLaunchesResume, "No launch is held back any more")
 		}
 		return nil
 	})

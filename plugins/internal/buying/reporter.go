@@ -19,6 +19,7 @@ import (
 
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/cluster"
+	"github.com/mortise-autoscaler/mortise/plugins/internal/writes"
 )
 
 const (
@@ -205,7 +206,7 @@ func (p *reporter) tell(ctx context.Context, uid types.UID) (*telling, error) {
 		if wanted.status == corev1.ConditionFalse {
 			eventType = corev1.EventTypeWarning
 		}
-		p.events.Eventf(pod, nil, eventType, wanted.reason, "Planning", "%s", EventNote(wanted.message))
+		p.events.Eventf(pod, nil, eventType, wanted.reason, "Planning", "%s", writes.EventNote(wanted.message))
 	}
 	return done, nil
 }
@@ -240,7 +241,7 @@ func (p *reporter) patch(ctx context.Context, pod *corev1.Pod, v verdict, since 
 	if err != nil {
 		return err
 	}
-	ctx, cancel := context.WithTimeout(ctx, writeTimeout)
+	ctx, cancel := context.WithTimeout(ctx, writes.Timeout)
 	defer cancel()
 	_, err = p.cluster.Kube.CoreV1().Pods(pod.Namespace).Patch(ctx, pod.Name, types.StrategicMergePatchType, data, metav1.PatchOptions{}, "status")
 	return err

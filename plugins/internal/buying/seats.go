@@ -13,6 +13,7 @@ import (
 	"github.com/mortise-autoscaler/mortise/internal/nodepool"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/cluster"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/seats"
+	"github.com/mortise-autoscaler/mortise/plugins/internal/writes"
 )
 
 const (
@@ -189,7 +190,7 @@ func (r *round) storeSeats(ctx context.Context) error {
 			stale = append(stale, node)
 		}
 	}
-	return Each(ctx, stale, func(ctx context.Context, node *cluster.Node) error {
+	return writes.Each(ctx, stale, func(ctx context.Context, node *cluster.Node) error {
 		return r.Cluster.PatchClaim(ctx, node.Claim, func(claim *v1alpha1.NodeClaim) { claim.Spec.Seats = r.ledger.Stored(node.Host) })
 	})
 }
@@ -240,12 +241,12 @@ func (r *round) cancelUnneeded(ctx context.Context) error {
 		}
 		unneeded = append(unneeded, node)
 	}
-	return Each(ctx, unneeded, func(ctx context.Context, node *cluster.Node) error {
+	return writes.Each(ctx, unneeded, func(ctx context.Context, node *cluster.Node) error {
 		if err := r.Cluster.DeleteClaim(ctx, node.Claim); err != nil {
 			return err
 		}
 		node.Leaving = true
-		r.announce(ctx, ClaimReference(node.Claim), corev1.EventTypeNormal, reasonCancelled, "No pod waits for this node any more")
+		r.announcer.Claim(ctx, node.Claim, corev1.EventTypeNormal, reasonCancelled, "No pod waits for this node any more")
 		return nil
 	})
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/mortise-autoscaler/mortise/plugins/internal/cluster"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/seats"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/snapshot"
+	"github.com/mortise-autoscaler/mortise/plugins/internal/writes"
 )
 
 const (
@@ -43,7 +44,7 @@ func (r *round) recordService(ctx context.Context) error {
 			advanced = append(advanced, node)
 		}
 	}
-	return Each(ctx, advanced, func(ctx context.Context, node *cluster.Node) error {
+	return writes.Each(ctx, advanced, func(ctx context.Context, node *cluster.Node) error {
 		reason := r.serviceOf(node)
 		return r.Cluster.SetClaimCondition(ctx, node.Claim, metav1.Condition{
 			Type: v1alpha1.ConditionUnfit, Status: metav1.ConditionFalse, Reason: reason, Message: serviceMessages[reason],

@@ -14,7 +14,7 @@ import (
 )
 
 // backlog is the unbound pods as the last view listed them. Few change from one
-// view to the next, so only those are read and sorted. Whoever holds the ledger may use it.
+// view to the next, so only those are read and sorted. Only the engine uses it.
 type backlog struct {
 	cluster *Cluster
 	// byPod finds a pod only while it is unchanged, since the informer makes a new object for each version.

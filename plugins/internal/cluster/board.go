@@ -30,6 +30,12 @@ func (v *View) isCalm() bool {
 	return len(v.StuckDaemons) == 0 && !slices.ContainsFunc(v.Nodes, func(node *Node) bool { return len(node.Seats) > 0 || !node.IsOpen() })
 }
 
+// Parked implements upstream.Parking.
+func (c *Cluster) Parked() (sets.Set[types.UID], time.Time) {
+	board := c.Board()
+	return board.Parked, board.Time
+}
+
 // CaptureUntried captures a new pod whose twins wait, and reports whether it did. Each attempt that fails holds
 // up the scheduling cycle for a write, so in a surge the last workload would be noticed only after minutes.
 func (c *Cluster) CaptureUntried(pod *corev1.Pod) bool {

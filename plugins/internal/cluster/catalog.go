@@ -9,6 +9,7 @@ import (
 
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
 	listers "github.com/mortise-autoscaler/mortise/api/v1alpha1/client/listers/api/v1alpha1"
+	"github.com/mortise-autoscaler/mortise/plugins/internal/seats"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/snapshot"
 )
 
@@ -58,4 +59,14 @@ func (c *catalog) of(class string) classCatalog {
 // CatalogOf returns what a claim's class can launch.
 func (c *Cluster) CatalogOf(claim *v1alpha1.NodeClaim) snapshot.Catalog {
 	return c.catalog.of(claim.Spec.NodeClass).types
+}
+
+// PredictedVolumeLimits returns the attach limits that one of our nodes is held to until its drivers report the real ones.
+func (c *Cluster) PredictedVolumeLimits(name string) map[string]int32 {
+	if node, err := c.Informers.Core().V1().Nodes().Lister().Get(name); err == nil {
+		if claim, isOurs := c.Claims.Get(seats.HostOf(node).Claim); isOurs {
+			return c.CatalogOf(claim).VolumeLimits(claim)
+		}
+	}
+	return nil
 }

@@ -19,7 +19,6 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/klog/v2"
-	schedulercache "k8s.io/kubernetes/pkg/scheduler/backend/cache"
 
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1/client/clientset"
@@ -30,6 +29,7 @@ import (
 	"github.com/mortise-autoscaler/mortise/plugins/internal/lookahead"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/seats"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/successors"
+	"github.com/mortise-autoscaler/mortise/plugins/internal/upstream"
 )
 
 // Config is what a Cluster is built from.
@@ -52,7 +52,7 @@ type Config struct {
 type Cluster struct {
 	Config
 	// Cache is the scheduler's, which alone knows the pods that are being bound. Set it before Lead.
-	Cache schedulercache.Cache
+	Cache *upstream.Cache
 
 	Pools   *Store[*v1alpha1.NodePool]
 	Claims  *Store[*v1alpha1.NodeClaim]
@@ -80,16 +80,14 @@ type Cluster struct {
 	// isCalm is true when the last view had nothing under way, and isStirred while a later round is on its timer.
 	isCalm, isStirred atomic.Bool
 
-	// turn is held by whoever reads or changes the ledger.
-	turn   sync.Mutex
-	ledger seats.Ledger
-	board  atomic.Pointer[seats.Board]
+	board atomic.Pointer[seats.Board]
 
 	// Shunned names the nodes that get no new pods while others have room. The deschedule loop sets it.
 	Shunned atomic.Pointer[sets.Set[string]]
 
-	leavingMu sync.RWMutex
-	leaving   sets.Set[string]
+	// closed counts, by claim, the callers of Close that have not let go.
+	closedMu sync.RWMutex
+	closed   map[string]int
 }
 
 // New registers the informers that Mortise needs. Call it before they start.
@@ -114,8 +112,7 @@ func New(cfg Config) (*Cluster, error) {
 		catalog: &catalog{slices: resources.CatalogSlices().Lister()},
 		changed: make(chan struct{}, 1),
 		gone:    utilcache.NewExpiring(),
-		ledger:  seats.Ledger{},
-		leaving: sets.Set[string]{},
+		closed:  map[string]int{},
 
 		buffers:    &bufferTracker{client: buffers, informer: buffers.NewInformer(), built: map[string]Buffer{}},
 		groups:     groups.NewInformer(),
@@ -144,30 +141,22 @@ func (c *Cluster) Start(ctx context.Context) {
 // Own returns the informers of Mortise's own resources.
 func (c *Cluster) Own() mortiseinformers.SharedInformerFactory { return c.own }
 
-// Lead takes over from the previous leader. It returns once the seats are held again.
-func (c *Cluster) Lead(ctx context.Context) error {
+// Lead takes over from the previous leader. It returns the seats that are held, once they are in force again.
+func (c *Cluster) Lead(ctx context.Context) (seats.Ledger, error) {
 	c.own.WaitForCacheSync(ctx.Done())
 	cache.WaitForCacheSync(ctx.Done(), c.buffers.informer.IsSettled, c.groups.IsSettled)
 	// A cache may lack the last claims of that leader, and they would be bought twice.
 	claims, err := c.Mortise.MortiseV1alpha1().NodeClaims().List(ctx, metav1.ListOptions{})
 	if err != nil {
-		return fmt.Errorf("listing NodeClaims: %w", err)
+		return nil, fmt.Errorf("listing NodeClaims: %w", err)
 	}
-	c.Exclusively(func(ledger seats.Ledger) {
-		for i := range claims.Items {
-			c.Claims.Created(&claims.Items[i])
-			ledger.Restore(&claims.Items[i], time.Now())
-		}
-		c.Publish(c.View(klog.FromContext(ctx), ledger))
-	})
-	return nil
-}
-
-// Exclusively runs act with the ledger to itself. Buying waits meanwhile.
-func (c *Cluster) Exclusively(act func(seats.Ledger)) {
-	c.turn.Lock()
-	defer c.turn.Unlock()
-	act(c.ledger)
+	ledger := seats.Ledger{}
+	for i := range claims.Items {
+		c.Claims.Created(&claims.Items[i])
+		ledger.Restore(&claims.Items[i], time.Now())
+	}
+	c.Publish(c.View(klog.FromContext(ctx), ledger))
+	return ledger, nil
 }
 
 // Board returns the seats as last published.

@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"slices"
+	"sync"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -25,31 +26,33 @@ func (c *Cluster) IsLeaving(node *corev1.Node) bool {
 	if !ok {
 		return false
 	}
-	c.leavingMu.RLock()
-	defer c.leavingMu.RUnlock()
-	return c.leaving.Has(name) || c.IsDeleted(claim) || snapshot.IsGivenUp(claim)
+	c.closedMu.RLock()
+	defer c.closedMu.RUnlock()
+	return c.closed[name] > 0 || c.IsDeleted(claim) || snapshot.IsGivenUp(claim)
 }
 
 func (c *Cluster) closing() sets.Set[string] {
-	c.leavingMu.RLock()
-	defer c.leavingMu.RUnlock()
-	return c.leaving.Clone()
+	c.closedMu.RLock()
+	defer c.closedMu.RUnlock()
+	return sets.KeySet(c.closed)
 }
 
 // ClaimChanges grows whenever IsLeaving may have a new answer for the same Node.
 func (c *Cluster) ClaimChanges() int64 { return c.Claims.changes.Load() }
 
-// SetLeaving closes a claim's node to our own pods, or opens it again. A pod
+// Close closes a claim's node to our own pods, until the function that it returns is first called. A pod
 // that is not in Cache once this returns is refused when it reserves the node.
-func (c *Cluster) SetLeaving(claim string, leaving bool) {
-	c.leavingMu.Lock()
-	defer c.leavingMu.Unlock()
-	defer c.Claims.changes.Add(1)
-	if leaving {
-		c.leaving.Insert(claim)
-	} else {
-		c.leaving.Delete(claim)
+func (c *Cluster) Close(claim string) (reopen func()) {
+	count := func(change int) {
+		c.closedMu.Lock()
+		defer c.closedMu.Unlock()
+		if c.closed[claim] += change; c.closed[claim] == 0 {
+			delete(c.closed, claim)
+		}
+		c.Claims.changes.Add(1)
 	}
+	count(1)
+	return sync.OnceFunc(func() { count(-1) })
 }
 
 // Steady is snapshot.Steady for a node of the scheduling cycle.

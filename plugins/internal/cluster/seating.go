@@ -15,7 +15,7 @@ import (
 // owners, so which of an owner's pods is matched to which seat is arbitrary.
 type Seating struct {
 	Seat *seats.Seat
-	// Count is the seat's when the view was taken. The seat's own may be read only while the ledger is held.
+	// Count is the seat's when the view was taken. Only the engine may read the seat's own.
 	Count int
 	// Present is how many of the seat's pods are on the node.
 	Present int

@@ -9,7 +9,6 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/klog/v2"
 	fwk "k8s.io/kube-scheduler/framework"
-	schedulercache "k8s.io/kubernetes/pkg/scheduler/backend/cache"
 	"k8s.io/kubernetes/pkg/scheduler/framework"
 
 	"github.com/mortise-autoscaler/mortise/plugins/internal/daemons"
@@ -44,6 +43,8 @@ type View struct {
 	Impatient sets.Set[types.UID]
 	// Refused is for it to fill too: the keys for whose pods the last plan found no node.
 	Refused sets.Set[seats.Key]
+	// Barred is for it to fill as well: by host, the pods that the planner accepts there and the scheduling cycle does not.
+	Barred map[seats.Host]sets.Set[seats.Key]
 	// HasRivals is true while another scheduler has pods that would take any room that comes free.
 	HasRivals bool
 
@@ -54,22 +55,20 @@ type View struct {
 	failed sets.Set[seats.Key]
 }
 
-// View reads the cluster. The caller holds the ledger; the result can be read without it, but for its Seats.
+// View reads the cluster. Only the engine may call it.
 func (c *Cluster) View(logger klog.Logger, ledger seats.Ledger) *View {
 	v := &View{
 		Now: time.Now(), Supply: Supply{c.nodeChanges.Load(), c.setupChanges.Load()}, Daemons: c.Daemons(logger), Gangs: map[string]*Gang{},
 		Architectures: map[seats.Key][]string{},
 		cluster:       c, logger: logger, byName: map[string]*Node{}, failed: sets.Set[seats.Key]{},
 	}
-	// In this order a pod that binds meanwhile is in the dump, or still among the unbound, or both.
+	// In this order a pod that binds meanwhile is on its node, or still among the unbound, or both.
 	captured := c.Pending.copy()
 	c.backlog.refresh()
-	dump := c.Cache.Dump()
-
-	v.read(dump, ledger)
+	v.read(c.Cache.Nodes(), ledger)
 	c.Pending.keepOnly(c.backlog.uids, v.Now)
 	displaced, successors := v.displacedPods()
-	pending := v.pendingPods(ledger, captured, dump.AssumedPods, successors)
+	pending := v.pendingPods(ledger, captured, successors)
 	v.seat(ledger, append(pending, slices.Concat(displaced, v.foreseenPods(pending, ledger), v.readBuffers())...))
 	v.readGangs()
 	return v
@@ -78,17 +77,11 @@ func (c *Cluster) View(logger klog.Logger, ledger seats.Ledger) *View {
 // Node returns the node of a name, as in Snapshot, or nil.
 func (v *View) Node(name string) *Node { return v.byName[name] }
 
-func (v *View) read(dump *schedulercache.Dump, ledger seats.Ledger) {
+func (v *View) read(nodes []*framework.NodeInfo, ledger seats.Ledger) {
 	c := v.cluster
 	objects := snapshot.Objects{
-		Now: v.Now, Claims: c.Claims.List(), Daemons: v.Daemons.All, CatalogOf: c.CatalogOf,
+		Now: v.Now, Nodes: nodes, Claims: c.Claims.List(), Daemons: v.Daemons.All, CatalogOf: c.CatalogOf,
 		Closing: c.closing(), Deleted: sets.Set[string]{}, Freed: sets.Set[string]{}, Seated: sets.Set[string]{},
-	}
-	for _, info := range dump.Nodes {
-		// The cache keeps pods whose node is gone.
-		if info.Node() != nil {
-			objects.Nodes = append(objects.Nodes, info)
-		}
 	}
 	for _, claim := range objects.Claims {
 		if c.IsDeleted(claim) {

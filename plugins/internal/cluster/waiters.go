@@ -58,7 +58,7 @@ func (c *Cluster) Serves(pod *corev1.Pod) bool {
 	return pod.Spec.SchedulerName == c.SchedulerName || slices.Contains(c.OtherSchedulers, pod.Spec.SchedulerName)
 }
 
-func (v *View) pendingPods(ledger seats.Ledger, captured map[types.UID]Capture, assumed sets.Set[string], successors map[seats.Key]int) []Waiter {
+func (v *View) pendingPods(ledger seats.Ledger, captured map[types.UID]Capture, successors map[seats.Key]int) []Waiter {
 	c := v.cluster
 	waiters, demanding := make([]Waiter, 0, len(c.backlog.inOrder)), sets.Set[seats.Key]{}
 	var owed []Waiter
@@ -66,7 +66,8 @@ func (v *View) pendingPods(ledger seats.Ledger, captured map[types.UID]Capture, 
 	for _, entry := range c.backlog.inOrder {
 		pod := entry.pod
 		// Asking the scheduler's cache for a pod that it lacks is slow.
-		if (entry.isNominated || assumed.Has(string(entry.uid)) || !c.backlog.isCurrent(entry)) && v.countOnItsNode(pod) {
+		isAssumed, _ := c.Cache.IsAssumedPod(pod)
+		if (entry.isNominated || isAssumed || !c.backlog.isCurrent(entry)) && v.countOnItsNode(pod) {
 			continue
 		}
 		capture, isCaptured := captured[entry.uid]

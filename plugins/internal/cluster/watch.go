@@ -73,7 +73,6 @@ func (c *Cluster) watch() error {
 		OnChange(own.NodeClaims().Informer(), func(before, after *v1alpha1.NodeClaim) {
 			c.Claims.observed(cmp.Or(after, before), after == nil)
 			if after == nil {
-				c.SetLeaving(before.Name, false)
 				c.NoteGone(before)
 			}
 			// A launch, like a deletion, can leave more of a pool's limits free.

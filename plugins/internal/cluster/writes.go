@@ -17,6 +17,7 @@ import (
 	"k8s.io/client-go/util/retry"
 
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
+	"github.com/mortise-autoscaler/mortise/plugins/internal/snapshot"
 )
 
 // CreateClaim creates a claim. Like every write here, it shows in the next View.
@@ -77,8 +78,13 @@ func (c *Cluster) SetClaimCondition(ctx context.Context, claim *v1alpha1.NodeCla
 	return unlessGone(err, "setting the condition "+condition.Type+" of NodeClaim "+claim.Name)
 }
 
-// DeleteClaim deletes a claim, which makes the launcher drain its node.
+// DeleteClaim deletes a claim, which makes the launcher drain its node. It is the one gate that every removal
+// passes: a node that has opened goes only in a move, which budgets and protections have allowed, or as a failed launch.
 func (c *Cluster) DeleteClaim(ctx context.Context, claim *v1alpha1.NodeClaim) error {
+	latest, exists := c.Claims.Get(claim.Name)
+	if exists && !snapshot.IsGivenUp(latest) && meta.IsStatusConditionTrue(latest.Status.Conditions, v1alpha1.ConditionOpened) {
+		return apierrors.NewConflict(v1alpha1.Resource("nodeclaims"), claim.Name, errors.New("its node is open, and in no move"))
+	}
 	err := c.Mortise.MortiseV1alpha1().NodeClaims().Delete(ctx, claim.Name, *metav1.NewPreconditionDeleteOptions(string(claim.UID)))
 	if err == nil || apierrors.IsNotFound(err) {
 		c.NoteGone(claim)

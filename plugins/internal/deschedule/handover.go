@@ -18,8 +18,8 @@ import (
 	"github.com/mortise-autoscaler/mortise/internal/metrics"
 	"github.com/mortise-autoscaler/mortise/internal/protection"
 	"github.com/mortise-autoscaler/mortise/internal/workloads"
-	"github.com/mortise-autoscaler/mortise/plugins/internal/buying"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/deschedule/moves"
+	"github.com/mortise-autoscaler/mortise/plugins/internal/writes"
 )
 
 // workloadRest is how long a workload is left alone after its move has failed.
@@ -85,13 +85,13 @@ func (p *pass) seeOff(ctx context.Context, all []*departing) error {
 			rest = append(rest, leaving)
 		}
 	}
-	errs := []error{buying.Each(ctx, first, advance)}
+	errs := []error{writes.Each(ctx, first, advance)}
 	for i := range rest {
 		rest[i] = slices.DeleteFunc(rest[i], func(d handover.Departure) bool {
 			return byNode[d.Pod.Spec.NodeName].hasCanary || byNode[d.Pod.Spec.NodeName].failure != ""
 		})
 	}
-	errs = append(errs, buying.Each(ctx, slices.DeleteFunc(rest, func(leaving []handover.Departure) bool { return len(leaving) == 0 }), advance))
+	errs = append(errs, writes.Each(ctx, slices.DeleteFunc(rest, func(leaving []handover.Departure) bool { return len(leaving) == 0 }), advance))
 	for _, move := range all {
 		if move.failure != "" {
 			errs = append(errs, p.dropFailed(ctx, move))
@@ -123,7 +123,7 @@ func (p *pass) noteOutcome(ctx context.Context, outcome handover.Outcome) {
 		metrics.MovedPods.Inc(p.view.Node(pod.Spec.NodeName).Claim.Spec.NodePool)
 		klog.FromContext(ctx).Info("Evicted a pod", "pod", klog.KObj(pod), "node", pod.Spec.NodeName)
 		if eviction.Gap != "" {
-			p.Events.Eventf(pod, nil, corev1.EventTypeWarning, v1alpha1.ReasonEvictedBeforeSuccessor, action, "%s", buying.EventNote(eviction.Gap))
+			p.Events.Eventf(pod, nil, corev1.EventTypeWarning, v1alpha1.ReasonEvictedBeforeSuccessor, action, "%s", writes.EventNote(eviction.Gap))
 		}
 	}
 	for _, waiting := range outcome.Waiting {
@@ -154,7 +154,7 @@ func (p *pass) giveBack(node *moves.Node) step {
 				return err
 			}
 		}
-		return buying.Each(ctx, node.Pods, func(ctx context.Context, pod *corev1.Pod) error {
+		return writes.Each(ctx, node.Pods, func(ctx context.Context, pod *corev1.Pod) error {
 			if !isOut(pod) {
 				return nil
 			}

@@ -8,18 +8,17 @@ import (
 	"fmt"
 	"time"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/client-go/tools/events"
 	"k8s.io/klog/v2"
 
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
 	"github.com/mortise-autoscaler/mortise/internal/handover"
-	"github.com/mortise-autoscaler/mortise/plugins/internal/buying"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/cluster"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/deschedule/moves"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/planner"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/profile"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/seats"
+	"github.com/mortise-autoscaler/mortise/plugins/internal/writes"
 )
 
 const (
@@ -35,12 +34,22 @@ const (
 	longestBusy = 30 * time.Second
 )
 
+// Engine owns the seats. The loop runs beside it, and so holds it up for no search and no eviction.
+type Engine interface {
+	// Look returns a view that is newer than the call, or nil if the context has ended.
+	Look(context.Context) *cluster.View
+	// Do runs a function between two rounds of buying, unless the context has ended.
+	Do(context.Context, func(seats.Ledger))
+	// Carry holds a plan's seats and creates its claims. Call it within Do.
+	Carry(context.Context, *cluster.View, seats.Ledger, planner.Result) ([]*v1alpha1.NodeClaim, error)
+}
+
 // Config is what a Loop is built from.
 type Config struct {
 	Cluster *cluster.Cluster
 	// Planner is the loop's own, so that a search never delays buying.
 	Planner *planner.Planner
-	Buyer   *buying.Buyer
+	Engine  Engine
 	Args    profile.Args
 	Events  events.EventRecorder
 	// Namespace carries the cluster-wide switch.
@@ -50,9 +59,10 @@ type Config struct {
 // Loop is the deschedule loop. Only the leader runs one.
 type Loop struct {
 	Config
-	activity *activity
-	decider  moves.Decider
-	pacer    *handover.Pacer
+	announcer writes.Announcer
+	activity  *activity
+	decider   moves.Decider
+	pacer     *handover.Pacer
 	// underway is by move, dropped and filled by claim, and terms by pool. None is needed for safety.
 	underway map[string]*progress
 	dropped  map[string]drop
@@ -77,21 +87,26 @@ func New(cfg Config) (*Loop, error) {
 	}
 	return &Loop{
 		Config: cfg, activity: activity, pacer: pacer, decider: moves.Decider{Planner: cfg.Planner, IgnorePreferences: cfg.Args.IgnorePreferences},
-		dropped: map[string]drop{}, filled: map[string]filling{},
+		announcer: writes.Announcer{Recorder: cfg.Events, Action: action},
+		dropped:   map[string]drop{}, filled: map[string]filling{},
 	}, nil
 }
 
 // Run takes nodes away until the context ends.
 func (l *Loop) Run(ctx context.Context) {
 	for woken := false; ctx.Err() == nil; {
+		version, view := l.activity.count(), l.Engine.Look(ctx)
+		if view == nil {
+			return
+		}
 		start := time.Now()
-		p := &pass{Loop: l, next: start.Add(idleTick), serving: map[string]string{}}
+		p := &pass{Loop: l, view: view, version: version, next: start.Add(idleTick), serving: map[string]string{}}
 		if woken {
 			// The scheduler's cache hears of a change on a goroutine of its own, so this view may not have it yet.
 			p.lookAgainAt(start.Add(busyTick))
 		}
 		switch err := p.run(ctx); {
-		case apierrors.IsConflict(err):
+		case writes.OnlyConflicts(err):
 			klog.FromContext(ctx).V(4).Info("Deciding again from newer objects", "err", err)
 			p.lookAgainAt(start)
 		case err != nil && ctx.Err() == nil:
@@ -107,7 +122,10 @@ func (l *Loop) Run(ctx context.Context) {
 		if p.state.Busy && len(l.underway) == 0 && !p.hasDecided {
 			rest = max(rest, min(3*rest, lull))
 		}
-		time.Sleep(max(shortestRest, rest))
+		select {
+		case <-ctx.Done():
+		case <-time.After(max(shortestRest, rest)):
+		}
 		select {
 		case <-ctx.Done():
 		case <-l.activity.changed:
@@ -121,8 +139,10 @@ func (l *Loop) Run(ctx context.Context) {
 // pass is one turn of the loop.
 type pass struct {
 	*Loop
-	view  *cluster.View
-	state *moves.Cluster
+	view *cluster.View
+	// version counts the changes from before the view.
+	version int64
+	state   *moves.Cluster
 	// serving names, by node, a pod that stays there until another is Ready.
 	serving map[string]string
 	// departing are the moves whose pods may leave in this pass.
@@ -130,9 +150,7 @@ type pass struct {
 
 	thinkTime  time.Duration
 	hasDecided bool
-	// longestHold is the most that the pass could have made buying wait.
-	longestHold time.Duration
-	next        time.Time
+	next       time.Time
 }
 
 func (p *pass) lookAgainAt(at time.Time) {
@@ -141,19 +159,10 @@ func (p *pass) lookAgainAt(at time.Time) {
 	}
 }
 
-// exclusively runs act while buying waits.
-func (p *pass) exclusively(act func(seats.Ledger)) {
-	p.Cluster.Exclusively(func(ledger seats.Ledger) {
-		start := time.Now()
-		act(ledger)
-		p.longestHold = max(p.longestHold, time.Since(start))
-	})
-}
-
 // run takes every step even if one fails, so that a fault with one node stops nothing else.
 func (p *pass) run(ctx context.Context) error {
 	start := time.Now()
-	p.read(ctx)
+	p.read()
 	decision, err := p.decider.Decide(ctx, p.state)
 	if p.state.Pause.Reason == v1alpha1.ReasonDryRun && err == nil {
 		err = p.rehearse(ctx, &decision)

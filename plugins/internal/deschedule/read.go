@@ -1,7 +1,6 @@
 package deschedule
 
 import (
-	"context"
 	"fmt"
 	"maps"
 	"slices"
@@ -18,17 +17,13 @@ import (
 	"github.com/mortise-autoscaler/mortise/plugins/internal/cluster"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/daemons"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/deschedule/moves"
-	"github.com/mortise-autoscaler/mortise/plugins/internal/seats"
 )
 
-// read takes a view, which is all that buying waits for, and puts it in the form that deciding takes.
-func (p *pass) read(ctx context.Context) {
-	var barred map[seats.Host]sets.Set[seats.Key]
-	p.exclusively(func(ledger seats.Ledger) {
-		p.view = p.Cluster.View(klog.FromContext(ctx), ledger)
-		barred = p.Buyer.Barred(p.view.Now)
-	})
-	version, used, lastUsed := p.activity.read(p.view)
+// read puts the view in the form that deciding takes.
+func (p *pass) read() {
+	used, lastUsed := p.activity.read(p.view)
+	// Whatever could get a pod a node that it had none of could also end a move's refusal.
+	version := p.version + p.view.Supply.Nodes + p.view.Supply.Setup
 	variant := p.view.Snapshot()
 	p.state = &moves.Cluster{Now: p.view.Now, Version: version, Daemons: variant.Daemons, Scheduler: p.Cluster.SchedulerName, Pause: p.pause()}
 	p.state.Seats, p.state.Successors = p.Cluster.Seats, p.Cluster.Successors
@@ -50,7 +45,7 @@ func (p *pass) read(ctx context.Context) {
 	}
 	for _, planned := range variant.Nodes {
 		seen := p.view.Node(planned.Info.Node().Name)
-		node := &moves.Node{Node: planned, Pods: seen.Workloads(), LastUsed: used[seen.Name()], Barred: barred[seen.Host]}
+		node := &moves.Node{Node: planned, Pods: seen.Workloads(), LastUsed: used[seen.Name()], Barred: p.view.Barred[seen.Host]}
 		node.Awaited = slices.ContainsFunc(seen.PodSeats(), (*cluster.Seating).IsAwaited)
 		if seen.Claim != nil {
 			node.StuckDaemons, node.Held = stuck[seen.Name()], p.held(seen.Claim.Name)

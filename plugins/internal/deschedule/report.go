@@ -12,13 +12,12 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
-	"k8s.io/klog/v2"
 
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
-	"github.com/mortise-autoscaler/mortise/plugins/internal/buying"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/cluster"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/deschedule/moves"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/snapshot"
+	"github.com/mortise-autoscaler/mortise/plugins/internal/writes"
 )
 
 const (
@@ -72,12 +71,12 @@ func (p *pass) reportNodes(ctx context.Context, stays map[string]moves.Verdict) 
 		steps = append(steps, func(ctx context.Context) error {
 			err := p.Cluster.SetClaimCondition(ctx, claim, wanted)
 			if err == nil && isRehearsed(verdict) {
-				p.announce(ctx, buying.ClaimReference(claim), corev1.EventTypeNormal, reasonWouldMove, wanted.Message)
+				p.announce(ctx, claim, corev1.EventTypeNormal, reasonWouldMove, wanted.Message)
 			}
 			return err
 		})
 	}
-	return buying.Each(ctx, steps, func(ctx context.Context, next step) error { return next(ctx) })
+	return writes.Each(ctx, steps, func(ctx context.Context, next step) error { return next(ctx) })
 }
 
 // mayPass reports whether a new reason for a node to stay is likely to be gone before anyone reads it.
@@ -105,7 +104,7 @@ func (p *pass) reportPools(ctx context.Context, statuses map[string]moves.PoolSt
 			continue
 		}
 		written := &cluster.Pool{Pool: snapshot.Pool{NodePool: pool}}
-		err := buying.Each(ctx, []*cluster.Pool{written}, func(ctx context.Context, pool *cluster.Pool) error {
+		err := writes.Each(ctx, []*cluster.Pool{written}, func(ctx context.Context, pool *cluster.Pool) error {
 			return p.Cluster.UpdatePoolStatus(ctx, pool, status)
 		})
 		if errs = append(errs, err); err != nil {
@@ -115,7 +114,7 @@ func (p *pass) reportPools(ctx context.Context, statuses map[string]moves.PoolSt
 			continue
 		}
 		for _, warning := range warnings {
-			p.announce(ctx, buying.PoolReference(written.NodePool), corev1.EventTypeWarning, warning.Reason, warning.Message)
+			p.announcer.Pool(ctx, written.NodePool, corev1.EventTypeWarning, warning.Reason, warning.Message)
 		}
 	}
 	return unrecorded, errors.Join(errs...)
@@ -146,11 +145,10 @@ func setConditions(conditions *[]metav1.Condition, wanted moves.PoolStatus) (war
 	return warnings
 }
 
-func (p *pass) announce(ctx context.Context, object *corev1.ObjectReference, eventType, reason, message string) {
-	klog.FromContext(ctx).Info("Event", "kind", object.Kind, "name", object.Name, "reason", reason, "message", message)
-	// With the resourceVersion, the recorder does not fold a new message into an old event.
-	if claim, exists := p.Cluster.Claims.Get(object.Name); exists && claim.UID == object.UID {
-		object.ResourceVersion = claim.ResourceVersion
+// announce records an event on a claim as it was last written.
+func (p *pass) announce(ctx context.Context, claim *v1alpha1.NodeClaim, eventType, reason, message string) {
+	if latest, exists := p.Cluster.Claims.Get(claim.Name); exists && latest.UID == claim.UID {
+		claim = latest
 	}
-	p.Events.Eventf(object, nil, eventType, reason, action, "%s", buying.EventNote(message))
+	p.announcer.Claim(ctx, claim, eventType, reason, message)
 }

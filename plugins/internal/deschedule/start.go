@@ -7,17 +7,16 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/klog/v2"
 
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
-	"github.com/mortise-autoscaler/mortise/plugins/internal/buying"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/cluster"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/deschedule/moves"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/room"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/seats"
+	"github.com/mortise-autoscaler/mortise/plugins/internal/writes"
 )
 
 // carryTimeout bounds how long a slow API server can make buying wait for a move.
@@ -43,17 +42,19 @@ func (p *pass) start(ctx context.Context, decided []moves.Move) error {
 		return nil
 	}
 	p.lookAgainAt(time.Now())
-	// Once a move is on its claims, that keeps them closed. If it never gets there, nobody wants its seats and they go.
-	defer p.mark(decided, false)
 	var standing []started
 	var errs []error
-	p.exclusively(func(ledger seats.Ledger) {
-		p.mark(decided, true)
+	reopen := make([]func(), len(decided))
+	p.Engine.Do(ctx, func(ledger seats.Ledger) {
+		began := time.Now()
+		for i, move := range decided {
+			reopen[i] = p.closeNodes(move)
+		}
 		view := p.Cluster.View(klog.FromContext(ctx), ledger)
-		for _, move := range decided {
+		for i, move := range decided {
 			if !move.Forced && !p.stillHolds(view, ledger, move) {
 				// Left closed while buying runs, the nodes would lose the seats that they have just been given.
-				p.mark([]moves.Move{move}, false)
+				reopen[i]()
 				continue
 			}
 			replacements, err := p.carry(ctx, view, ledger, move)
@@ -61,9 +62,16 @@ func (p *pass) start(ctx context.Context, decided []moves.Move) error {
 				standing = append(standing, started{move, replacements})
 			}
 		}
+		klog.FromContext(ctx).Info("Starting moves", "moves", len(standing), "heldUpBuying", time.Since(began))
 	})
-	klog.FromContext(ctx).Info("Starting moves", "moves", len(standing), "heldUpBuying", p.longestHold)
-	return errors.Join(append(errs, buying.Each(ctx, standing, p.record))...)
+	errs = append(errs, writes.Each(ctx, standing, p.record))
+	// Once a move is on its claims, that keeps them closed. If it never got there, nobody wants its seats and they go.
+	for _, each := range reopen {
+		if each != nil {
+			each()
+		}
+	}
+	return errors.Join(errs...)
 }
 
 // carry holds a move's seats and orders its replacements. A move that cannot is put off, or it would be the only one ever tried.
@@ -73,8 +81,8 @@ func (p *pass) carry(ctx context.Context, view *cluster.View, ledger seats.Ledge
 	}
 	ctx, cancel := context.WithTimeout(ctx, carryTimeout)
 	defer cancel()
-	replacements, err := p.Buyer.Carry(ctx, view, ledger, move.Plan)
-	if err != nil && !apierrors.IsConflict(err) {
+	replacements, err := p.Engine.Carry(ctx, view, ledger, move.Plan)
+	if err != nil && !writes.OnlyConflicts(err) {
 		for _, node := range move.Nodes {
 			p.leaveAlone(node, "its replacements could not be ordered; the scheduler's log has the error")
 		}
@@ -82,10 +90,14 @@ func (p *pass) carry(ctx context.Context, view *cluster.View, ledger seats.Ledge
 	return replacements, err
 }
 
-func (p *pass) mark(decided []moves.Move, leaving bool) {
-	for _, move := range decided {
-		for _, node := range move.Nodes {
-			p.Cluster.SetLeaving(node.Claim.Name, leaving)
+func (p *pass) closeNodes(move moves.Move) (reopen func()) {
+	var each []func()
+	for _, node := range move.Nodes {
+		each = append(each, p.Cluster.Close(node.Claim.Name))
+	}
+	return func() {
+		for _, reopen := range each {
+			reopen()
 		}
 	}
 }
@@ -140,11 +152,11 @@ func (p *pass) record(ctx context.Context, move started) error {
 		stored.Replacements = append(stored.Replacements, claim.Name)
 	}
 	slices.Sort(stored.Replacements)
-	return buying.Each(ctx, move.Nodes, func(ctx context.Context, node *moves.Node) error {
+	return writes.Each(ctx, move.Nodes, func(ctx context.Context, node *moves.Node) error {
 		if err := p.Cluster.PatchClaim(ctx, node.Claim, func(claim *v1alpha1.NodeClaim) { claim.Spec.Move = stored }); err != nil {
 			return err
 		}
-		p.announce(ctx, buying.ClaimReference(node.Claim), corev1.EventTypeNormal, string(move.Reason), move.Message)
+		p.announce(ctx, node.Claim, corev1.EventTypeNormal, string(move.Reason), move.Message)
 		if move.Forced {
 			return p.drain(ctx, node)
 		}

@@ -21,12 +21,12 @@ import (
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
 	"github.com/mortise-autoscaler/mortise/internal/handover"
 	"github.com/mortise-autoscaler/mortise/internal/nodepool"
-	"github.com/mortise-autoscaler/mortise/plugins/internal/buying"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/cluster"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/daemons"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/deschedule/moves"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/seats"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/snapshot"
+	"github.com/mortise-autoscaler/mortise/plugins/internal/writes"
 )
 
 const (
@@ -106,7 +106,7 @@ func (p *pass) tend(ctx context.Context, decision moves.Decision) error {
 			steps = append(steps, next)
 		}
 	}
-	err := buying.Each(ctx, steps, func(ctx context.Context, next step) error { return next(ctx) })
+	err := writes.Each(ctx, steps, func(ctx context.Context, next step) error { return next(ctx) })
 	return errors.Join(err, p.seeOff(ctx, p.departing))
 }
 
@@ -195,7 +195,7 @@ func (p *pass) ifPodsAreKnown(nodes []*moves.Node, do func(context.Context, *mov
 }
 
 func forEach(nodes []*moves.Node, do func(context.Context, *moves.Node) error) step {
-	return func(ctx context.Context) error { return buying.Each(ctx, nodes, do) }
+	return func(ctx context.Context) error { return writes.Each(ctx, nodes, do) }
 }
 
 // doubt returns what speaks against a move, and how long that may last before it is dropped.
@@ -338,7 +338,7 @@ func (p *pass) drop(ctx context.Context, node *moves.Node, why string) error {
 	if err := p.Cluster.PatchClaim(ctx, node.Claim, func(claim *v1alpha1.NodeClaim) { claim.Spec.Move = nil }); err != nil {
 		return err
 	}
-	p.announce(ctx, buying.ClaimReference(node.Claim), corev1.EventTypeNormal, v1alpha1.ReasonMoveDropped, "The node stays: "+why)
+	p.announce(ctx, node.Claim, corev1.EventTypeNormal, v1alpha1.ReasonMoveDropped, "The node stays: "+why)
 	return nil
 }
 

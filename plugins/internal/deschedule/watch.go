@@ -155,8 +155,14 @@ func (a *activity) nodeChanged(before, after *corev1.Node) {
 	}
 }
 
-// read returns the count of changes, and when each node and any node was last used. It forgets the nodes that have gone.
-func (a *activity) read(view *cluster.View) (version int64, used map[string]time.Time, last time.Time) {
+func (a *activity) count() int64 {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return a.version
+}
+
+// read returns when each node and any node was last used. It forgets the nodes that have gone.
+func (a *activity) read(view *cluster.View) (used map[string]time.Time, last time.Time) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	maps.DeleteFunc(a.used, func(node string, at time.Time) bool {
@@ -167,5 +173,5 @@ func (a *activity) read(view *cluster.View) (version int64, used map[string]time
 			a.used[node.Name()] = view.Now
 		}
 	}
-	return a.version, maps.Clone(a.used), a.lastUsed
+	return maps.Clone(a.used), a.lastUsed
 }

@@ -25,6 +25,8 @@ const (
 	emptyFor = time.Second
 	// settledFor is the least time that a node's pods stay the same before they are moved to save money.
 	settledFor = 3 * time.Second
+	// refusalHolds is the longest that a node which was tried in vain is not tried again.
+	refusalHolds = 15 * time.Minute
 )
 
 // Planner is the one that buying uses, so a move and a purchase cannot disagree.
@@ -50,6 +52,8 @@ type refusal struct {
 	Verdict
 	circumstances
 	trial int64
+	// until ends it in any case, since not every cause is counted in the cluster's Version.
+	until time.Time
 }
 
 // circumstances are those under which a refusal stands. Time alone can change the last two.

@@ -268,4 +268,8 @@ func TestNoPodIsMovedToANodeThatHasRefusedIt(t *testing.T) {
 	successor, _ := w.Successors.Of(web[0])
 	other.Barred = sets.New(seats.KeyOf(successor))
 	w.expect(stays(v1alpha1.ReasonNotWorthMoving, ""))
+
+	t.Log("No event tells that the bar has ended, and the refusal must not outlive it for ever.")
+	other.Barred, w.Now = nil, w.Now.Add(time.Hour)
+	w.expect(moved("Underutilized: new-1"))
 }

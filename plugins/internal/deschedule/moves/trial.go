@@ -249,7 +249,7 @@ func (t *trial) stranded() map[*candidate]Verdict {
 
 // refuse remembers that a node was tried in vain.
 func (d *decision) refuse(node *candidate, why Verdict) {
-	d.refused[node.Claim.Name] = refusal{Verdict: why, circumstances: d.circumstancesOf(node), trial: d.trials}
+	d.refused[node.Claim.Name] = refusal{Verdict: why, circumstances: d.circumstancesOf(node), trial: d.trials, until: d.Now.Add(refusalHolds)}
 	d.stay(node, why)
 }
 
@@ -257,7 +257,7 @@ func (d *decision) refuse(node *candidate, why Verdict) {
 // changed. Those refused longest ago come first, so that every node gets its turn.
 func (d *decision) untried(nodes []*candidate) (untried []*candidate) {
 	for _, node := range nodes {
-		if earlier, isRefused := d.refused[node.Claim.Name]; isRefused && earlier.circumstances == d.circumstancesOf(node) {
+		if earlier, isRefused := d.refused[node.Claim.Name]; isRefused && earlier.circumstances == d.circumstancesOf(node) && d.Now.Before(earlier.until) {
 			d.stay(node, earlier.Verdict)
 		} else {
 			untried = append(untried, node)

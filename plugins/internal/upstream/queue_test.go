@@ -1,6 +1,7 @@
-package binding
+package upstream
 
 import (
+	"fmt"
 	"testing"
 	"time"
 
@@ -15,17 +16,16 @@ import (
 	"k8s.io/kubernetes/pkg/scheduler/framework"
 	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/queuesort"
 	"k8s.io/kubernetes/pkg/scheduler/metrics"
-
-	"github.com/mortise-autoscaler/mortise/plugins/internal/seats"
 )
 
 type fixedParking struct {
-	board seats.Board
+	pods sets.Set[types.UID]
+	asOf time.Time
 	// twin is captured untried, once.
 	twin types.UID
 }
 
-func (p *fixedParking) Board() *seats.Board { return &p.board }
+func (p *fixedParking) Parked() (sets.Set[types.UID], time.Time) { return p.pods, p.asOf }
 
 func (p *fixedParking) CaptureUntried(pod *corev1.Pod) bool {
 	if pod.UID != p.twin {
@@ -70,14 +70,14 @@ func TestAParkedPodLeavesTheQueueAndComesBack(t *testing.T) {
 	updated.ResourceVersion, recreated.UID = "2", "second"
 	unshelve := func(q *Queue) { q.Unshelve(t.Context()) }
 	update := func(q *Queue) { q.Update(t.Context(), pod, updated) }
-	unpark := func(q *Queue) { q.parking.Board().Parked.Clear() }
+	unpark := func(q *Queue) { q.parking.(*fixedParking).pods.Clear() }
 	remove := func(q *Queue) { q.Delete(logger, pod) }
 	recreate := func(q *Queue) { q.Update(t.Context(), pod, recreated) }
 
 	for way, shelve := range map[string]func(*fixedParking) *Queue{
 		"when its turn comes": func(parking *fixedParking) *Queue {
 			q := queueOf(t, parking, pod, namedPod("next"))
-			parking.board.Parked.Insert(pod.UID)
+			parking.pods.Insert(pod.UID)
 			q.Done(popPod(t, q, "next").Pod.UID)
 			return q
 		},
@@ -88,7 +88,7 @@ func TestAParkedPodLeavesTheQueueAndComesBack(t *testing.T) {
 			if err := q.AddUnschedulablePodIfNotPresent(logger, failed, q.SchedulingCycle()); err != nil {
 				t.Fatal(err)
 			}
-			parking.board.Parked.Insert(pod.UID)
+			parking.pods.Insert(pod.UID)
 			q.MoveAllToActiveOrBackoffQueue(logger, framework.EventUnschedulableTimeout, nil, nil, nil)
 			return q
 		},
@@ -102,7 +102,7 @@ func TestAParkedPodLeavesTheQueueAndComesBack(t *testing.T) {
 			"but not once it is deleted":  {[]func(*Queue){remove, unpark, unshelve}, nil},
 			"nor once it is replaced":     {[]func(*Queue){recreate, unpark, unshelve}, recreated},
 		} {
-			q := shelve(&fixedParking{board: seats.Board{Time: time.Now(), Parked: sets.Set[types.UID]{}}})
+			q := shelve(&fixedParking{asOf: time.Now(), pods: sets.Set[types.UID]{}})
 			for _, step := range test.steps {
 				step(q)
 			}
@@ -119,13 +119,13 @@ func TestAParkedPodLeavesTheQueueAndComesBack(t *testing.T) {
 }
 
 func TestAnUntriedTwinWaitsForABoardThatHasSeenIt(t *testing.T) {
-	parking := &fixedParking{board: seats.Board{Time: time.Now()}, twin: "twin"}
+	parking := &fixedParking{asOf: time.Now(), twin: "twin"}
 	q := queueOf(t, parking, namedPod("twin"), namedPod("next"))
 	popPod(t, q, "next")
 	if q.Unshelve(t.Context()); len(q.PodsInActiveQ()) > 0 {
 		t.Fatal("a board from before its capture put it back")
 	}
-	parking.board.Time = time.Now().Add(time.Second)
+	parking.asOf = time.Now().Add(time.Second)
 	q.Unshelve(t.Context())
 	if active := q.PodsInActiveQ(); len(active) != 1 {
 		t.Fatalf("a later board that does not park it left the queue with %v", active)
@@ -136,5 +136,19 @@ func TestAnUntriedTwinWaitsForABoardThatHasSeenIt(t *testing.T) {
 func TestANominatedPodKeepsItsTurn(t *testing.T) {
 	pod := namedPod("web")
 	pod.Status.NominatedNodeName = "node"
-	popPod(t, queueOf(t, &fixedParking{board: seats.Board{Parked: sets.New(pod.UID)}}, pod, namedPod("next")), pod.Name)
+	popPod(t, queueOf(t, &fixedParking{pods: sets.New(pod.UID)}, pod, namedPod("next")), pod.Name)
+}
+
+func TestParkedPodsComeBackOldestFirst(t *testing.T) {
+	parking := &fixedParking{asOf: time.Now()}
+	q := queueOf(t, parking)
+	for age := range 20 {
+		pod := namedPod(fmt.Sprint("age-", age))
+		pod.CreationTimestamp.Time = parking.asOf.Add(-time.Duration(age) * time.Second)
+		q.put(shelved{pod: pod})
+	}
+	q.Unshelve(t.Context())
+	for age := 19; age >= 0; age-- {
+		popPod(t, q, fmt.Sprint("age-", age))
+	}
 }

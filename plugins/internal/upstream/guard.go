@@ -1,4 +1,4 @@
-package binding
+package upstream
 
 import (
 	"context"

@@ -1,4 +1,4 @@
-package binding
+package upstream
 
 import (
 	"context"
@@ -9,28 +9,26 @@ import (
 	"k8s.io/kubernetes/pkg/scheduler/framework"
 	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/defaultpreemption"
 	"k8s.io/kubernetes/pkg/scheduler/framework/preemption"
-
-	"github.com/mortise-autoscaler/mortise/plugins/internal/cluster"
 )
 
 // SpareHopelessPreemption keeps upstream's preemption from looking for victims where there can be
 // none. It would go through every pod of the cluster for each one that fails, while all others wait.
-func SpareHopelessPreemption(f framework.Framework, c *cluster.Cluster) {
+func SpareHopelessPreemption(f framework.Framework, mayHaveVictims func(priority int32) bool) {
 	for _, plugin := range f.EnqueueExtensions() {
-		if upstream, ok := plugin.(*defaultpreemption.DefaultPreemption); ok {
-			upstream.Evaluator.Interface = preemptor{upstream.Evaluator.Interface, c}
+		if found, ok := plugin.(*defaultpreemption.DefaultPreemption); ok {
+			found.Evaluator.Interface = preemptor{found.Evaluator.Interface, mayHaveVictims}
 		}
 	}
 }
 
 type preemptor struct {
 	preemption.Interface
-	cluster *cluster.Cluster
+	mayHaveVictims func(int32) bool
 }
 
 func (p preemptor) PodEligibleToPreemptOthers(ctx context.Context, pod *corev1.Pod, nominated *fwk.Status) (bool, string) {
 	// Only the search takes back a nomination.
-	if pod.Status.NominatedNodeName == "" && !p.cluster.MayHaveVictims(corehelpers.PodPriority(pod)) {
+	if pod.Status.NominatedNodeName == "" && !p.mayHaveVictims(corehelpers.PodPriority(pod)) {
 		return false, "no pod has a lower priority."
 	}
 	return p.Interface.PodEligibleToPreemptOthers(ctx, pod, nominated)

@@ -1,4 +1,4 @@
-package server
+package upstream
 
 import (
 	"context"
@@ -12,9 +12,9 @@ import (
 	"k8s.io/kubernetes/pkg/scheduler/framework"
 )
 
-// refreshWhileIdle returns a loop that updates the scheduler's snapshot between cycles. Upstream does
+// RefreshWhileIdle returns a loop that updates the scheduler's snapshot between cycles. Upstream does
 // that only for a new pod, so after a scale-down it would keep every pod that has gone in memory.
-func refreshWhileIdle(sched *scheduler.Scheduler, snapshot *cache.Snapshot) func(context.Context) {
+func RefreshWhileIdle(sched *scheduler.Scheduler, snapshot *cache.Snapshot) func(context.Context) {
 	// The scheduling goroutine holds this except while it waits for a pod.
 	var cycle sync.Mutex
 	cycle.Lock()

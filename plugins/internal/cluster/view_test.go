@@ -1,11 +1,10 @@
-package deschedule
+package cluster
 
 import (
 	"errors"
 	"fmt"
 	"runtime"
 	"testing"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -19,16 +18,16 @@ import (
 
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
 	mortisefake "github.com/mortise-autoscaler/mortise/api/v1alpha1/client/clientset/fake"
-	"github.com/mortise-autoscaler/mortise/plugins/internal/buying"
-	"github.com/mortise-autoscaler/mortise/plugins/internal/cluster"
+	"github.com/mortise-autoscaler/mortise/plugins/internal/seats"
+	"github.com/mortise-autoscaler/mortise/plugins/internal/upstream"
 )
 
-// BenchmarkOnePassHoldsUpBuying measures how long a pass over 5,000 nodes and 150,000 pods keeps the seats to itself.
-func BenchmarkOnePassHoldsUpBuying(b *testing.B) {
+// BenchmarkOneView measures the view that each round of buying takes of 5,000 nodes and 150,000 pods, when 100 pods have changed.
+func BenchmarkOneView(b *testing.B) {
 	const nodes, podsPerNode = 5000, 30
 	metrics.Register()
 	kube := fake.NewSimpleClientset()
-	c, err := cluster.New(cluster.Config{
+	c, err := New(Config{
 		Kube: kube, Mortise: mortisefake.NewSimpleClientset(), Informers: informers.NewSharedInformerFactory(kube, 0), SchedulerName: v1alpha1.SchedulerName,
 		// No informer is started, so nothing is dialled.
 		API: &rest.Config{Host: "127.0.0.1:1"},
@@ -36,10 +35,9 @@ func BenchmarkOnePassHoldsUpBuying(b *testing.B) {
 	if err != nil {
 		b.Fatal(err)
 	}
-	c.Cache = schedulercache.New(b.Context(), nil, false, false)
-	loop, err := New(Config{Cluster: c, Buyer: &buying.Buyer{}})
+	c.Cache = upstream.NewCache(schedulercache.New(b.Context(), nil, false, false))
 	own, core := c.Own().Mortise().V1alpha1(), c.Informers.Core().V1()
-	err = errors.Join(err, own.NodePools().Informer().GetStore().Add(&v1alpha1.NodePool{ObjectMeta: metav1.ObjectMeta{Name: "default"}}))
+	err = own.NodePools().Informer().GetStore().Add(&v1alpha1.NodePool{ObjectMeta: metav1.ObjectMeta{Name: "default"}})
 	for i := range nodes {
 		name := fmt.Sprint("node-", i)
 		capacity := map[corev1.ResourceName]string{corev1.ResourceCPU: "16", corev1.ResourceMemory: "64Gi", corev1.ResourcePods: "110"}
@@ -60,16 +58,16 @@ func BenchmarkOnePassHoldsUpBuying(b *testing.B) {
 	if err != nil {
 		b.Fatal(err)
 	}
+	view := c.View(klog.Background(), seats.Ledger{})
 	runtime.GC()
-	var total, longest time.Duration
 	for b.Loop() {
-		p := &pass{Loop: loop}
-		p.read(b.Context())
-		if read := p.state.Nodes; len(read) != nodes || read[0].Claim == nil || len(read[0].Pods) != podsPerNode {
-			b.Fatalf("the pass did not read the whole cluster: %d nodes", len(read))
+		for _, node := range view.Nodes[:100] {
+			pod := node.Workloads()[0]
+			err = errors.Join(err, c.Cache.UpdatePod(klog.Background(), pod, pod))
 		}
-		total, longest = total+p.longestHold, max(longest, p.longestHold)
+		view = c.View(klog.Background(), seats.Ledger{})
 	}
-	b.ReportMetric(total.Seconds()*1000/float64(b.N), "held-ms/op")
-	b.ReportMetric(longest.Seconds()*1000, "longest-ms")
+	if err != nil || len(view.Nodes) != nodes || view.Nodes[0].Claim == nil || len(view.Nodes[0].Workloads()) != podsPerNode {
+		b.Fatalf("the view has %d nodes: %v", len(view.Nodes), err)
+	}
 }

@@ -1,25 +1,26 @@
-package binding
+package upstream
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 	corelisters "k8s.io/client-go/listers/core/v1"
 	"k8s.io/klog/v2"
 	fwk "k8s.io/kube-scheduler/framework"
 	"k8s.io/kubernetes/pkg/scheduler/backend/queue"
 	"k8s.io/kubernetes/pkg/scheduler/framework"
 	"k8s.io/kubernetes/pkg/scheduler/metrics"
-
-	"github.com/mortise-autoscaler/mortise/plugins/internal/seats"
 )
 
 // Parking says which pods are not worth trying now.
 type Parking interface {
-	Board() *seats.Board
+	// Parked returns those pods, and the moment of the cluster that they were found in.
+	Parked() (sets.Set[types.UID], time.Time)
 	// CaptureUntried captures a new pod that would only fail as its twins have, and reports whether it did.
 	CaptureUntried(*corev1.Pod) bool
 }
@@ -38,13 +39,13 @@ type Queue struct {
 
 type shelved struct {
 	pod *corev1.Pod
-	// captured is set for a pod that no board has had the chance to park yet.
+	// captured is set for a pod that there has been no chance to park yet.
 	captured time.Time
 }
 
 // NewQueue returns a Queue.
-func NewQueue(upstream queue.SchedulingQueue, parking Parking, pods corelisters.PodLister) *Queue {
-	return &Queue{SchedulingQueue: upstream, parking: parking, pods: pods, shelf: map[types.UID]shelved{}}
+func NewQueue(original queue.SchedulingQueue, parking Parking, pods corelisters.PodLister) *Queue {
+	return &Queue{SchedulingQueue: original, parking: parking, pods: pods, shelf: map[types.UID]shelved{}}
 }
 
 // Pop returns the next pod that is worth trying, and shelves those before it.
@@ -66,7 +67,7 @@ func (q *Queue) passOver(popped *corev1.Pod) bool {
 		return false
 	}
 	entry := shelved{pod: pod}
-	if !q.parking.Board().Parked.Has(pod.UID) {
+	if parked, _ := q.parking.Parked(); !parked.Has(pod.UID) {
 		if entry.captured = time.Now(); !q.parking.CaptureUntried(pod) {
 			return false
 		}
@@ -85,7 +86,7 @@ func canBeShelved(pod *corev1.Pod) bool {
 func (q *Queue) MoveAllToActiveOrBackoffQueue(logger klog.Logger, event fwk.ClusterEvent, before, after any, check queue.PreEnqueueCheck) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	parked := q.parking.Board().Parked
+	parked, _ := q.parking.Parked()
 	var found []*corev1.Pod
 	q.SchedulingQueue.MoveAllToActiveOrBackoffQueue(logger, event, before, after, func(pod *corev1.Pod) bool {
 		if parked.Has(pod.UID) && canBeShelved(pod) {
@@ -100,16 +101,22 @@ func (q *Queue) MoveAllToActiveOrBackoffQueue(logger klog.Logger, event fwk.Clus
 	}
 }
 
-// Unshelve puts back the pods that are no longer parked. Call it after each new board.
+// Unshelve puts back the pods that are no longer parked, oldest first. Call it whenever Parked has a new answer.
 func (q *Queue) Unshelve(ctx context.Context) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	board := q.parking.Board()
+	parked, asOf := q.parking.Parked()
+	var freed []*corev1.Pod
 	for uid, entry := range q.shelf {
-		if !board.Parked.Has(uid) && entry.captured.Before(board.Time) {
-			q.remove(uid)
-			q.Add(ctx, entry.pod)
+		if !parked.Has(uid) && entry.captured.Before(asOf) {
+			freed = append(freed, entry.pod)
 		}
+	}
+	// Among pods of one priority the queue goes by when they were added.
+	slices.SortFunc(freed, func(a, b *corev1.Pod) int { return a.CreationTimestamp.Compare(b.CreationTimestamp.Time) })
+	for _, pod := range freed {
+		q.remove(pod.UID)
+		q.Add(ctx, pod)
 	}
 }
 
