@@ -1,0 +1,112 @@
+package engine_test
+
+import (
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	podutil "k8s.io/kubernetes/pkg/api/v1/pod"
+
+	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
+)
+
+func TestHoursOfScalingUpAndDown(t *testing.T) {
+	run(t, nil, func(w *world) {
+		w.deploy("web", 2, "700m")
+		if took := w.awaitReady("web", 2); took > bootTime+readyTime+5*time.Second {
+			w.Errorf("the first pods took %s", took)
+		}
+		for _, replicas := range []int32{20, 2, 40, 2} {
+			w.scale("web", replicas)
+			w.awaitReady("web", int(replicas))
+			for range 60 {
+				if w.pass(5 * time.Second); w.ready("web") < int(replicas) {
+					w.Fatalf("a move left %d of %d pods Ready", w.ready("web"), replicas)
+				}
+			}
+			settled := w.launches.Load()
+			if w.pass(40 * time.Minute); w.launches.Load() != settled {
+				w.Errorf("%d nodes were bought while %d pods only ran", w.launches.Load()-settled, replicas)
+			}
+		}
+		if nodes := w.nodes(); !slices.Equal(nodes, []string{"m5.large"}) {
+			w.Errorf("two small pods end on %v", nodes)
+		}
+	})
+}
+
+func TestARoundThatStalledDoesNotKeepAnEmptyNode(t *testing.T) {
+	run(t, nil, func(w *world) {
+		w.deploy("first", 1, "1500m")
+		w.awaitReady("first", 1)
+		w.set(func() { w.createTakes = 10 * time.Second })
+		w.deploy("second", 1, "1500m")
+		w.await("the slow claim exists", func() bool { return len(w.claims()) == 2 })
+		w.scale("first", 0)
+		if took := w.await("one node is left", func() bool { return len(w.claims()) == 1 }); took > 5*time.Second {
+			w.Errorf("the needless node went after %s", took)
+		}
+	})
+}
+
+func TestAFailedCallToBindIsNotHeldAgainstTheNode(t *testing.T) {
+	run(t, nil, func(w *world) {
+		w.set(func() { w.refusesBindings = true })
+		w.deploy("web", 1, "1")
+		w.pass(16 * time.Minute)
+		_, told := podutil.GetPodCondition(&w.pods()[0].Status, v1alpha1.PodConditionNodePlanned)
+		if told != nil && strings.Contains(told.Message, "try later") {
+			w.Errorf("the pod is told %q", told.Message)
+		}
+		w.set(func() { w.refusesBindings = false })
+		if w.awaitReady("web", 1); w.launches.Load() != 1 {
+			w.Errorf("%d nodes were bought", w.launches.Load())
+		}
+	})
+}
+
+func TestATolerationThatComparesIsHonouredFromPlanToBinding(t *testing.T) {
+	above := func(level string) func(*corev1.PodSpec) {
+		return func(spec *corev1.PodSpec) {
+			spec.Tolerations = []corev1.Toleration{{Key: "level", Operator: corev1.TolerationOpGt, Value: level}}
+		}
+	}
+	run(t, func(pool *v1alpha1.NodePoolSpec) {
+		pool.Template.Spec.Taints = []corev1.Taint{{Key: "level", Value: "5", Effect: corev1.TaintEffectNoSchedule}}
+	}, func(w *world) {
+		w.deploy("modest", 1, "100m", above("3"))
+		w.deploy("demanding", 1, "100m", above("7"))
+		w.awaitReady("modest", 1)
+		if w.pass(time.Minute); w.ready("demanding") > 0 || w.launches.Load() != 1 {
+			w.Errorf("%d pods run that do not tolerate the pool, and %d nodes were bought", w.ready("demanding"), w.launches.Load())
+		}
+	})
+}
+
+func TestARestartAtAnyMomentBuysNothingTwiceAndDropsNoMove(t *testing.T) {
+	for _, after := range []time.Duration{2 * time.Second, 10 * time.Second, 35 * time.Second, 45 * time.Second} {
+		t.Run(after.String(), func(t *testing.T) {
+			run(t, nil, func(w *world) {
+				w.deploy("web", 1, "500m")
+				w.deploy("big", 1, "6")
+				w.pass(after)
+				w.restartEngine()
+				w.awaitReady("big", 1)
+				w.scale("big", 0)
+				w.pass(after)
+				w.restartEngine()
+				w.await("the node has shrunk", func() bool {
+					if w.ready("web") == 0 {
+						w.Fatal("the service is down")
+					}
+					return slices.Equal(w.nodes(), []string{"m5.large"})
+				})
+				if w.launches.Load() != 2 || w.evictions != 1 {
+					w.Errorf("it took %d launches and %d evictions", w.launches.Load(), w.evictions)
+				}
+			})
+		})
+	}
+}
