@@ -86,6 +86,9 @@ type Offering struct {
 	// message says in a sentence why the offering is not available.
 	// +optional
 	Message string `json:"message,omitempty"`
+	// retryTime is when an offering that EC2 has refused is tried again.
+	// +optional
+	RetryTime *metav1.Time `json:"retryTime,omitempty"`
 
 	// reservationID names the capacity reservation of a reserved offering.
 	// +optional

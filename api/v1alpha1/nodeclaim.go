@@ -170,9 +170,34 @@ type NodeClaimStatus struct {
 	// nodeName is set once the instance has joined the cluster.
 	// +optional
 	NodeName string `json:"nodeName,omitempty"`
+	// history is written by the scheduler, so that its next leader judges moves as this one does.
+	// +optional
+	History NodeHistory `json:"history,omitzero"`
 
 	// +listType=map
 	// +listMapKey=type
 	// +optional
 	Conditions []metav1.Condition `json:"conditions,omitempty"`
+}
+
+// NodeHistory is what has happened to a node that bears on moving its pods.
+type NodeHistory struct {
+	// hasLostPod is true once a pod has left. Until then the node is as it was planned.
+	// +optional
+	HasLostPod bool `json:"hasLostPod,omitempty"`
+	// movedPods is how many pods moves have put here since it last lost one.
+	// +optional
+	MovedPods int32 `json:"movedPods,omitempty"`
+	// droppedMove is the latest move of the node that was given up.
+	// +optional
+	DroppedMove DroppedMove `json:"droppedMove,omitzero"`
+}
+
+// DroppedMove keeps a node out of moves for a while.
+type DroppedMove struct {
+	// message says why the move was dropped.
+	Message string `json:"message"`
+	// time is when that was, and retryTime when the node may be in a move again.
+	Time      metav1.Time `json:"time"`
+	RetryTime metav1.Time `json:"retryTime"`
 }

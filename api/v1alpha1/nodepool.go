@@ -281,10 +281,30 @@ type NodePoolStatus struct {
 	// +optional
 	Roll *Roll `json:"roll,omitempty"`
 
+	// daemons are the DaemonSets that real nodes have shown to need more than their templates say.
+	// +listType=atomic
+	// +optional
+	Daemons []LearnedDaemon `json:"daemons,omitempty"`
+
 	// +listType=map
 	// +listMapKey=type
 	// +optional
 	Conditions []metav1.Condition `json:"conditions,omitempty"`
+}
+
+// LearnedDaemon is what real nodes have shown of one DaemonSet.
+type LearnedDaemon struct {
+	// name is namespace/name.
+	Name string `json:"name"`
+	// revision is its UID and generation. What was learned of another revision does not count.
+	Revision string `json:"revision"`
+	// requests are those of its pods, if admission has made them larger than the template.
+	// +optional
+	Requests corev1.ResourceList `json:"requests,omitempty"`
+	// runsOn says where it runs because of labels that nodes gain after boot. Each entry is the pool, or pool/instance-family.
+	// +listType=atomic
+	// +optional
+	RunsOn []string `json:"runsOn,omitempty"`
 }
 
 // Charge is what one NodeClaim takes from its pool's limits.

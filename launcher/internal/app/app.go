@@ -70,6 +70,7 @@ func Run(ctx context.Context, config Config) error {
 		return fmt.Errorf("reading the cluster: %w", err)
 	}
 	a.market.Remember(a.cluster.AllSlices())
+	a.shortages.Remember(a.cluster.AllSlices())
 	klog.FromContext(ctx).Info("Started", "region", a.Cloud.Region())
 	start(a.guard.Run)
 	start(a.classes.Run)

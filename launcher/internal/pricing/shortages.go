@@ -6,6 +6,8 @@ import (
 	"sync"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
 	"github.com/mortise-autoscaler/mortise/internal/instance"
 	"github.com/mortise-autoscaler/mortise/launcher/internal/cloud"
@@ -27,6 +29,8 @@ const standardQuota = "Standard"
 // Shortage is why a launch would fail now.
 type Shortage struct {
 	Reason, Message string
+	// Until is set if it is EC2's answer, which is believed for a while.
+	Until *metav1.Time
 }
 
 // Origin is the class that a launch is made with, and its placement group if it has one.
@@ -48,7 +52,6 @@ type scope struct {
 
 type entry struct {
 	Shortage
-	until time.Time
 	// fromVCPUs spares the smaller types, which may still fit under a quota.
 	fromVCPUs int64
 }
@@ -71,7 +74,7 @@ func NewShortages(changed func()) *Shortages {
 func (s *Shortages) Record(failure *cloud.Error, from Origin, t instance.Type, capacityType v1alpha1.CapacityType, option v1alpha1.LaunchOption) bool {
 	pool := scope{capacityType: capacityType, instanceType: option.InstanceType, zone: option.Zone, group: from.GroupID}
 	add := func(where scope, pause time.Duration, fromVCPUs int64, reason, format string, args ...any) {
-		s.add(where, pause, fromVCPUs, Shortage{reason, fmt.Sprintf(format, args...) + " (" + failure.Code + ")"})
+		s.add(where, pause, fromVCPUs, Shortage{Reason: reason, Message: fmt.Sprintf(format, args...) + " (" + failure.Code + ")"})
 	}
 	switch kind := failure.Kind; {
 	case kind == cloud.SubnetFull:
@@ -112,7 +115,25 @@ func (s *Shortages) Record(failure *cloud.Error, from Origin, t instance.Type, c
 // RecordInterruption notes that EC2 is reclaiming spot instances of a type in a zone.
 func (s *Shortages) RecordInterruption(instanceType, zone string) {
 	s.add(scope{capacityType: v1alpha1.CapacityTypeSpot, instanceType: instanceType, zone: zone}, capacityPause, 0,
-		Shortage{v1alpha1.ReasonNoCapacity, fmt.Sprintf("EC2 is reclaiming spot %s in %s", instanceType, zone)})
+		Shortage{Reason: v1alpha1.ReasonNoCapacity, Message: fmt.Sprintf("EC2 is reclaiming spot %s in %s", instanceType, zone)})
+}
+
+// Remember takes over the shortages that an earlier launcher has published.
+func (s *Shortages) Remember(published []*v1alpha1.CatalogSlice) {
+	for _, slice := range published {
+		for _, t := range slice.Spec.InstanceTypes {
+			for _, o := range t.Offerings {
+				if o.RetryTime == nil || time.Until(o.RetryTime.Time) <= 0 {
+					continue
+				}
+				where := scope{capacityType: o.CapacityType, instanceType: t.Name, zone: o.Zone, class: slice.Spec.NodeClass}
+				if o.ReservationID != "" {
+					where = scope{reservation: o.ReservationID}
+				}
+				s.add(where, time.Until(o.RetryTime.Time), 0, Shortage{Reason: o.Reason, Message: o.Message})
+			}
+		}
+	}
 }
 
 func (s *Shortages) add(where scope, pause time.Duration, fromVCPUs int64, shortage Shortage) {
@@ -122,14 +143,15 @@ func (s *Shortages) add(where scope, pause time.Duration, fromVCPUs int64, short
 	} else {
 		time.AfterFunc(pause, func() { s.expire(where) })
 	}
-	s.entries[where] = entry{shortage, time.Now().Add(pause), fromVCPUs}
+	shortage.Until = &metav1.Time{Time: time.Now().Add(pause)}
+	s.entries[where] = entry{shortage, fromVCPUs}
 	s.mu.Unlock()
 	s.changed()
 }
 
 func (s *Shortages) expire(where scope) {
 	s.mu.Lock()
-	left := time.Until(s.entries[where].until)
+	left := time.Until(s.entries[where].Until.Time)
 	if left <= 0 {
 		delete(s.entries, where)
 	}
@@ -151,7 +173,8 @@ func (s *Shortages) Of(from Origin, t instance.Type, zone string, capacityType v
 		scope{capacityType: capacityType, quota: quotaOf(t)},
 		scope{capacityType: capacityType, instanceType: t.Name, zone: zone},
 		scope{capacityType: capacityType, instanceType: t.Name, zone: zone, group: from.GroupID},
-		scope{capacityType: capacityType, instanceType: t.Name, zone: zone, group: from.GroupID, class: from.Class})
+		scope{capacityType: capacityType, instanceType: t.Name, zone: zone, group: from.GroupID, class: from.Class},
+		scope{capacityType: capacityType, instanceType: t.Name, zone: zone, class: from.Class})
 }
 
 // IsGroupFull reports whether EC2 has lately said that a spread placement group has no room in a zone.

@@ -89,6 +89,10 @@ func (p *Publisher) offerings(class *nodeclass.Resolved, snapshot pricing.Snapsh
 			offering.Zone, offering.ZoneID, offering.Available = zone.Name, zone.ID, true
 			if shortage := class.ShortageOf(p.Shortages, sold.Type, zone, offering.CapacityType, offering.ReservationID); shortage != nil {
 				offering.Available, offering.Reason, offering.Message = false, shortage.Reason, shortage.Message
+				// The API server keeps whole seconds, and a slice is written only when it differs.
+				if shortage.Until != nil {
+					offering.RetryTime = new(shortage.Until.Rfc3339Copy())
+				}
 			}
 			offerings = append(offerings, offering)
 		}

@@ -148,6 +148,11 @@ spec:
                               have: those that are free, and those that its NodeClaims hold.
                             format: int32
                             type: integer
+                          retryTime:
+                            description: retryTime is when an offering that EC2 has
+                              refused is tried again.
+                            format: date-time
+                            type: string
                           zone:
                             type: string
                           zoneID:

@@ -413,6 +413,40 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              history:
+                description: history is written by the scheduler, so that its next
+                  leader judges moves as this one does.
+                properties:
+                  droppedMove:
+                    description: droppedMove is the latest move of the node that was
+                      given up.
+                    properties:
+                      message:
+                        description: message says why the move was dropped.
+                        type: string
+                      retryTime:
+                        format: date-time
+                        type: string
+                      time:
+                        description: time is when that was, and retryTime when the
+                          node may be in a move again.
+                        format: date-time
+                        type: string
+                    required:
+                    - message
+                    - retryTime
+                    - time
+                    type: object
+                  hasLostPod:
+                    description: hasLostPod is true once a pod has left. Until then
+                      the node is as it was planned.
+                    type: boolean
+                  movedPods:
+                    description: movedPods is how many pods moves have put here since
+                      it last lost one.
+                    format: int32
+                    type: integer
+                type: object
               imageID:
                 type: string
               instanceID:

@@ -707,6 +707,43 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              daemons:
+                description: daemons are the DaemonSets that real nodes have shown
+                  to need more than their templates say.
+                items:
+                  description: LearnedDaemon is what real nodes have shown of one
+                    DaemonSet.
+                  properties:
+                    name:
+                      description: name is namespace/name.
+                      type: string
+                    requests:
+                      additionalProperties:
+                        anyOf:
+                        - type: integer
+                        - type: string
+                        pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                        x-kubernetes-int-or-string: true
+                      description: requests are those of its pods, if admission has
+                        made them larger than the template.
+                      type: object
+                    revision:
+                      description: revision is its UID and generation. What was learned
+                        of another revision does not count.
+                      type: string
+                    runsOn:
+                      description: runsOn says where it runs because of labels that
+                        nodes gain after boot. Each entry is the pool, or pool/instance-family.
+                      items:
+                        type: string
+                      type: array
+                      x-kubernetes-list-type: atomic
+                  required:
+                  - name
+                  - revision
+                  type: object
+                type: array
+                x-kubernetes-list-type: atomic
               hourlyCost:
                 description: hourlyCost is the price of the pool's nodes, in dollars.
                 maxLength: 20

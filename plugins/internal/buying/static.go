@@ -24,6 +24,7 @@ func (r *round) wantsStaticNodes() (wants bool) {
 // statusOf adds to a pool's status what only the buying loop knows.
 func (r *round) statusOf(pool *cluster.Pool) v1alpha1.NodePoolStatus {
 	status := poolStatus(pool)
+	status.Daemons = r.view.Daemons.LessonsFor(pool.NodePool.Name)
 	met := metav1.Condition{Type: v1alpha1.ConditionReplicasMet, Status: metav1.ConditionTrue, Reason: reasonHealthy, ObservedGeneration: pool.NodePool.Generation}
 	if short, isShort := r.shortfalls[pool.NodePool.Name]; isShort {
 		met.Status, met.Reason, met.Message = metav1.ConditionFalse, short.reason, "The NodePool has fewer nodes than its replicas: "+short.message

@@ -16,10 +16,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/klog/v2"
 
+	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
 	"github.com/mortise-autoscaler/mortise/internal/nodepool"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/admission"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/daemons"
@@ -42,13 +41,6 @@ type daemonTracker struct {
 	mu      sync.Mutex
 	set     *daemons.Set
 	builtAt time.Time
-	// seen outlives the nodes that taught it, so that a pool remembers while it is empty.
-	seen map[definition]sets.Set[string]
-}
-
-type definition struct {
-	uid        types.UID
-	generation int64
 }
 
 func (t *daemonTracker) definitionsChanged()  { t.redefined.Store(true) }
@@ -89,25 +81,29 @@ func (t *daemonTracker) build(logger klog.Logger) *daemons.Set {
 	slices.SortFunc(daemonSets, func(a, b *appsv1.DaemonSet) int {
 		return strings.Compare(a.Namespace+"/"+a.Name, b.Namespace+"/"+b.Name)
 	})
-	booted, seen, digest := t.bootedNodes(), map[definition]sets.Set[string]{}, fnv.New64a()
-	var all []daemons.Daemon
+	built, booted, digest := &daemons.Set{}, t.bootedNodes(), fnv.New64a()
 	for _, set := range daemonSets {
 		if set.DeletionTimestamp != nil {
 			continue
 		}
-		id := definition{set.UID, set.Generation}
-		_, _ = fmt.Fprint(digest, id)
+		// Breakers hold this digest, so its form must stay.
+		_, _ = fmt.Fprintf(digest, "{%s %d}", set.UID, set.Generation)
 		admitted := indexedPods(t.cluster.pods, indexDaemon, set.Namespace+"/"+set.Name)
-		pods := daemons.ForSet(set, daemons.SizedFrom(set, t.admit(logger, set), admitted))
-		pods[0].SeenInPools = t.seen[id]
-		seen[id] = pods[0].LearnPools(booted)
-		for _, daemon := range pods {
-			daemon.SeenInPools = seen[id]
-			all = append(all, daemon)
+		all, lesson := daemons.Learn(set, t.admit(logger, set), admitted, booted, t.lessonOf(set))
+		built.All, built.Lessons = append(built.All, all...), append(built.Lessons, lesson)
+	}
+	built.Digest = strconv.FormatUint(digest.Sum64(), 36)
+	return built
+}
+
+func (t *daemonTracker) lessonOf(set *appsv1.DaemonSet) v1alpha1.LearnedDaemon {
+	if t.set != nil {
+		revision := daemons.Revision(set)
+		if i := slices.IndexFunc(t.set.Lessons, func(known v1alpha1.LearnedDaemon) bool { return known.Revision == revision }); i >= 0 {
+			return t.set.Lessons[i]
 		}
 	}
-	t.seen = seen
-	return &daemons.Set{All: all, Digest: strconv.FormatUint(digest.Sum64(), 36)}
+	return daemons.Recall(set, t.cluster.Pools.List())
 }
 
 func (t *daemonTracker) admit(logger klog.Logger, set *appsv1.DaemonSet) *corev1.Pod {

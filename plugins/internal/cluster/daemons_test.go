@@ -11,6 +11,7 @@ import (
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/klog/v2"
 
+	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/daemons"
 )
 
@@ -21,6 +22,7 @@ func TestAPlanKnowsTheDaemonPodThatWasJustAdmitted(t *testing.T) {
 		}}}
 	}
 	c := &Cluster{Config: Config{Informers: informers.NewSharedInformerFactory(nil, 0)}}
+	c.Pools = newStore[*v1alpha1.NodePool](cache.NewStore(cache.MetaNamespaceKeyFunc))
 	c.daemons, c.pods = &daemonTracker{cluster: c}, cache.NewIndexer(cache.MetaNamespaceKeyFunc, cache.Indexers{
 		indexDaemon: podIndex(func(pod *corev1.Pod) (string, bool) { return daemons.Of(pod), true }),
 	})

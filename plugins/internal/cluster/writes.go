@@ -57,25 +57,31 @@ func (c *Cluster) PatchNode(ctx context.Context, node *corev1.Node, change func(
 	return unlessGone(err, "patching node "+node.Name)
 }
 
-// SetClaimCondition writes one of the scheduler's conditions, and keeps the launcher's.
+// SetClaimCondition writes one of the scheduler's conditions.
 func (c *Cluster) SetClaimCondition(ctx context.Context, claim *v1alpha1.NodeClaim, condition metav1.Condition) error {
-	claims, current := c.Mortise.MortiseV1alpha1().NodeClaims(), claim.DeepCopy()
+	return c.UpdateClaimStatus(ctx, claim, func(status *v1alpha1.NodeClaimStatus) { meta.SetStatusCondition(&status.Conditions, condition) })
+}
+
+// UpdateClaimStatus changes the scheduler's part of a claim's status, and keeps the launcher's.
+func (c *Cluster) UpdateClaimStatus(ctx context.Context, claim *v1alpha1.NodeClaim, change func(*v1alpha1.NodeClaimStatus)) error {
+	claims, current := c.Mortise.MortiseV1alpha1().NodeClaims(), claim
 	err := retry.RetryOnConflict(retry.DefaultRetry, func() (err error) {
 		if current == nil {
 			if current, err = claims.Get(ctx, claim.Name, metav1.GetOptions{}); err != nil {
 				return err
 			}
 		}
-		if !meta.SetStatusCondition(&current.Status.Conditions, condition) {
+		changed := current.DeepCopy()
+		if change(&changed.Status); equality.Semantic.DeepEqual(changed.Status, current.Status) {
 			return nil
 		}
-		updated, err := claims.UpdateStatus(ctx, current, metav1.UpdateOptions{})
+		updated, err := claims.UpdateStatus(ctx, changed, metav1.UpdateOptions{})
 		if current = nil; err == nil {
 			c.Claims.Updated(updated)
 		}
 		return err
 	})
-	return unlessGone(err, "setting the condition "+condition.Type+" of NodeClaim "+claim.Name)
+	return unlessGone(err, "updating the status of NodeClaim "+claim.Name)
 }
 
 // DeleteClaim deletes a claim, which makes the launcher drain its node. It is the one gate that every removal

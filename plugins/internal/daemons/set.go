@@ -4,6 +4,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	fwk "k8s.io/kube-scheduler/framework"
 
+	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/room"
 )
 
@@ -11,6 +12,8 @@ import (
 type Set struct {
 	// All are sorted by name.
 	All []Daemon
+	// Lessons has one for each DaemonSet.
+	Lessons []v1alpha1.LearnedDaemon
 	// Digest changes when a DaemonSet is added, changed or deleted.
 	Digest string
 }

@@ -133,10 +133,12 @@ func (p *pass) noteOutcome(ctx context.Context, outcome handover.Outcome) {
 }
 
 func (p *pass) dropFailed(ctx context.Context, move *departing) error {
+	rest := workloadRest
+	if move.isMarked {
+		rest = firstRest
+	}
 	for _, node := range move.nodes {
-		if p.leaveAlone(node, move.failure); !move.isMarked {
-			p.dropped[node.Claim.Name] = drop{move.failure, workloadRest, p.view.Now.Add(workloadRest)}
-		}
+		p.leaveAlone(node, move.failure, rest)
 	}
 	return forEach(move.nodes, func(ctx context.Context, node *moves.Node) error { return p.drop(ctx, node, move.failure) })(ctx)
 }

@@ -63,11 +63,10 @@ type Loop struct {
 	activity  *activity
 	decider   moves.Decider
 	pacer     *handover.Pacer
-	// underway is by move, dropped and filled by claim, and terms by pool. None is needed for safety.
-	underway map[string]*progress
-	dropped  map[string]drop
-	filled   map[string]filling
-	terms    map[string]terms
+	// underway is by move, histories by claim, and terms by pool.
+	underway  map[string]*progress
+	histories map[string]*history
+	terms     map[string]terms
 	// outdatedSince is, by claim, since when a new reason for its node to stay has waited to be written.
 	outdatedSince map[string]time.Time
 	// busySince is when the search was first put off.
@@ -88,7 +87,7 @@ func New(cfg Config) (*Loop, error) {
 	return &Loop{
 		Config: cfg, activity: activity, pacer: pacer, decider: moves.Decider{Planner: cfg.Planner, IgnorePreferences: cfg.Args.IgnorePreferences},
 		announcer: writes.Announcer{Recorder: cfg.Events, Action: action},
-		dropped:   map[string]drop{}, filled: map[string]filling{},
+		histories: map[string]*history{},
 	}, nil
 }
 

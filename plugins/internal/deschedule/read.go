@@ -35,7 +35,7 @@ func (p *pass) read() {
 	p.state.Busy = p.isBusy(lastUsed)
 	p.readPools()
 	p.readWaiters()
-	maps.DeleteFunc(p.filled, func(claim string, _ filling) bool {
+	maps.DeleteFunc(p.histories, func(claim string, _ *history) bool {
 		_, exists := p.Cluster.Claims.Get(claim)
 		return !exists
 	})
@@ -48,8 +48,8 @@ func (p *pass) read() {
 		node := &moves.Node{Node: planned, Pods: seen.Workloads(), LastUsed: used[seen.Name()], Barred: p.view.Barred[seen.Host]}
 		node.Awaited = slices.ContainsFunc(seen.PodSeats(), (*cluster.Seating).IsAwaited)
 		if seen.Claim != nil {
-			node.StuckDaemons, node.Held = stuck[seen.Name()], p.held(seen.Claim.Name)
-			node.Moved, node.Intact = p.fillingOf(seen.Claim.Name, len(node.Pods))
+			p.recall(node)
+			node.StuckDaemons = stuck[seen.Name()]
 			slices.SortFunc(node.StuckDaemons, func(a, b *corev1.Pod) int { return strings.Compare(a.Name, b.Name) })
 			// A seat that no pod waits for is kept a moment, for one that is being re-created.
 			if !node.Awaited && slices.ContainsFunc(seen.Seats, func(s *cluster.Seating) bool { return !s.Seat.Key.IsHeadroom() || s.Wanted() < s.Count }) {

@@ -32,7 +32,7 @@ const (
 	verdictHolds = time.Minute
 )
 
-// reportNodes writes to each claim why its node stays or goes, when that has changed.
+// reportNodes writes to each claim why its node stays or goes, and its history, when those have changed.
 func (p *pass) reportNodes(ctx context.Context, stays map[string]moves.Verdict) error {
 	var steps []step
 	known := p.outdatedSince
@@ -53,30 +53,45 @@ func (p *pass) reportNodes(ctx context.Context, stays map[string]moves.Verdict) 
 				wanted.Message += "; pod " + pod + " serves until its successor is Ready"
 			}
 		}
-		shown := meta.FindStatusCondition(claim.Status.Conditions, wanted.Type)
-		if wanted.Reason == "" || (shown != nil && shown.Reason == wanted.Reason && shown.Message == wanted.Message) {
+		isNews := p.isNews(claim, wanted, known[claim.Name])
+		history := p.historyOf(claim).NodeHistory
+		// The history of a node that is leaving matters only if it stays after all.
+		if !isNews && (node.Leaving || equality.Semantic.DeepEqual(history, claim.Status.History)) {
 			continue
-		}
-		if mayPass(shown, wanted, p.state.Busy) {
-			p.outdatedSince[claim.Name] = cmp.Or(known[claim.Name], p.view.Now)
-			if due := p.outdatedSince[claim.Name].Add(verdictHolds); due.After(p.view.Now) {
-				p.lookAgainAt(due)
-				continue
-			}
 		}
 		if len(steps) == reportsPerPass {
 			p.lookAgainAt(p.view.Now.Add(busyTick))
 			continue
 		}
 		steps = append(steps, func(ctx context.Context) error {
-			err := p.Cluster.SetClaimCondition(ctx, claim, wanted)
-			if err == nil && isRehearsed(verdict) {
+			err := p.Cluster.UpdateClaimStatus(ctx, claim, func(status *v1alpha1.NodeClaimStatus) {
+				if status.History = history; isNews {
+					meta.SetStatusCondition(&status.Conditions, wanted)
+				}
+			})
+			if err == nil && isNews && isRehearsed(verdict) {
 				p.announce(ctx, claim, corev1.EventTypeNormal, reasonWouldMove, wanted.Message)
 			}
 			return err
 		})
 	}
 	return writes.Each(ctx, steps, func(ctx context.Context, next step) error { return next(ctx) })
+}
+
+// isNews reports whether a condition is worth a write now. since is when an earlier pass first put one off, if it did.
+func (p *pass) isNews(claim *v1alpha1.NodeClaim, wanted metav1.Condition, since time.Time) bool {
+	shown := meta.FindStatusCondition(claim.Status.Conditions, wanted.Type)
+	if wanted.Reason == "" || (shown != nil && shown.Reason == wanted.Reason && shown.Message == wanted.Message) {
+		return false
+	}
+	if mayPass(shown, wanted, p.state.Busy) {
+		p.outdatedSince[claim.Name] = cmp.Or(since, p.view.Now)
+		if due := p.outdatedSince[claim.Name].Add(verdictHolds); due.After(p.view.Now) {
+			p.lookAgainAt(due)
+			return false
+		}
+	}
+	return true
 }
 
 // mayPass reports whether a new reason for a node to stay is likely to be gone before anyone reads it.

@@ -84,7 +84,7 @@ func (p *pass) carry(ctx context.Context, view *cluster.View, ledger seats.Ledge
 	replacements, err := p.Engine.Carry(ctx, view, ledger, move.Plan)
 	if err != nil && !writes.OnlyConflicts(err) {
 		for _, node := range move.Nodes {
-			p.leaveAlone(node, "its replacements could not be ordered; the scheduler's log has the error")
+			p.leaveAlone(node, "its replacements could not be ordered; the scheduler's log has the error", firstRest)
 		}
 	}
 	return replacements, err

@@ -38,9 +38,6 @@ const (
 	reseatedWithin = 30 * time.Second
 	// pdbWait is how long a move waits for a PodDisruptionBudget that has closed since it began.
 	pdbWait = time.Minute
-	// After a move is dropped its nodes are left alone for firstRest, doubled each time up to longestRest.
-	firstRest   = 5 * time.Second
-	longestRest = 10 * time.Minute
 )
 
 // progress is what is remembered of a move whose drain has not begun.
@@ -49,34 +46,10 @@ type progress struct {
 	tainted, doubted time.Time
 }
 
-// drop is the latest move of a claim that was given up.
-type drop struct {
-	why   string
-	rest  time.Duration
-	until time.Time
-}
-
-// held says why a claim is left alone for now.
-func (p *pass) held(claim string) moves.Verdict {
-	last := p.dropped[claim]
-	if !last.until.After(p.view.Now) {
-		return moves.Verdict{}
-	}
-	p.lookAgainAt(last.until)
-	return moves.Verdict{Reason: v1alpha1.ReasonMoveDropped, Message: "its move was dropped: " + last.why}
-}
-
-// leaveAlone keeps a node out of moves for a while, and for longer each time.
-func (p *pass) leaveAlone(node *moves.Node, why string) {
-	rest := min(max(2*p.dropped[node.Claim.Name].rest, firstRest), longestRest)
-	p.dropped[node.Claim.Name] = drop{why, rest, p.view.Now.Add(rest)}
-}
-
 type step func(context.Context) error
 
 // tend takes each move under way one step further, or drops it.
 func (p *pass) tend(ctx context.Context, decision moves.Decision) error {
-	maps.DeleteFunc(p.dropped, func(_ string, last drop) bool { return p.view.Now.Sub(last.until) > longestRest })
 	var steps []step
 	underway := map[string][]*moves.Node{}
 	for _, node := range p.state.Nodes {
@@ -133,7 +106,7 @@ func (p *pass) nextStep(nodes []*moves.Node, state *progress, decision moves.Dec
 	}
 	if doubt != "" && now.Sub(state.doubted) >= patience {
 		for _, node := range nodes {
-			p.leaveAlone(node, doubt)
+			p.leaveAlone(node, doubt, firstRest)
 		}
 		return forEach(nodes, func(ctx context.Context, node *moves.Node) error { return p.drop(ctx, node, doubt) })
 	}

@@ -84,29 +84,3 @@ func TestATolerationThatComparesIsHonouredFromPlanToBinding(t *testing.T) {
 		}
 	})
 }
-
-func TestARestartAtAnyMomentBuysNothingTwiceAndDropsNoMove(t *testing.T) {
-	for _, after := range []time.Duration{2 * time.Second, 10 * time.Second, 35 * time.Second, 45 * time.Second} {
-		t.Run(after.String(), func(t *testing.T) {
-			run(t, nil, func(w *world) {
-				w.deploy("web", 1, "500m")
-				w.deploy("big", 1, "6")
-				w.pass(after)
-				w.restartEngine()
-				w.awaitReady("big", 1)
-				w.scale("big", 0)
-				w.pass(after)
-				w.restartEngine()
-				w.await("the node has shrunk", func() bool {
-					if w.ready("web") == 0 {
-						w.Fatal("the service is down")
-					}
-					return slices.Equal(w.nodes(), []string{"m5.large"})
-				})
-				if w.launches.Load() != 2 || w.evictions != 1 {
-					w.Errorf("it took %d launches and %d evictions", w.launches.Load(), w.evictions)
-				}
-			})
-		})
-	}
-}

@@ -1,0 +1,41 @@
+# What the programs keep for their next leaders.
+apiVersion: mortise.dev/v1alpha1
+kind: NodePool
+metadata: {name: remembered}
+spec:
+  template:
+    spec:
+      nodeClassRef: {group: mortise.dev, kind: EC2NodeClass, name: remembered}
+      expireAfter: 720h
+  disruption: {consolidationPolicy: WhenEmptyOrUnderutilized, consolidateAfter: 0s, budgets: [{nodes: 10%}]}
+status:
+  nodes: 1
+  hourlyCost: "0.096"
+  daemons: [{name: ops/mesh, revision: 5b1c/3, requests: {cpu: 600m}, runsOn: [remembered/m5]}]
+---
+apiVersion: mortise.dev/v1alpha1
+kind: NodeClaim
+metadata: {name: remembered-q4d8z}
+spec:
+  nodePool: remembered
+  nodeClass: remembered
+  offerings: [{instanceType: m5.large, zone: us-east-1a, capacityType: on-demand, price: "0.096"}]
+status:
+  history:
+    hasLostPod: true
+    movedPods: 2
+    droppedMove: {message: a pod has come since the move was decided, time: "2026-12-01T10:00:00Z", retryTime: "2026-12-01T10:00:05Z"}
+---
+apiVersion: mortise.dev/v1alpha1
+kind: CatalogSlice
+metadata: {name: remembered-m5}
+spec:
+  nodeClass: remembered
+  family: m5
+  instanceTypes:
+  - name: m5.large
+    labels: {node.kubernetes.io/instance-type: m5.large}
+    capacity: {cpu: "2"}
+    allocatable: {cpu: 1930m}
+    offerings:
+    - {zone: us-east-1a, capacityType: spot, price: "0.04", available: false, reason: NoCapacity, retryTime: "2026-12-01T10:03:00Z"}
