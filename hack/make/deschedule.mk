@@ -11,4 +11,4 @@ bench-moves: build ## Consolidate and roll in a sandbox, with costs and eviction
 .PHONY: bench-pass
 bench-pass: ## Time one view of, and one deschedule pass over, 5,000 nodes and 150,000 pods
 	@echo "Target: a pass takes at most 5 s."
-	go test -vet=off -ldflags='-s -w' -run '^$$' -bench 'OnePass|OneView' -benchtime 3x -p 1 ./plugins/internal/cluster ./plugins/internal/deschedule/...
+	go test -vet=off -ldflags='-s -w' -run '^$$' -bench 'OnePass|OneView' -benchtime 3x -p 1 ./plugins/internal/cluster ./plugins/internal/disruption

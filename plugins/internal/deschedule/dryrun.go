@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
-	"github.com/mortise-autoscaler/mortise/plugins/internal/deschedule/moves"
+	"github.com/mortise-autoscaler/mortise/plugins/internal/disruption"
 )
 
 const (
@@ -16,15 +16,15 @@ const (
 )
 
 // rehearse replaces the verdicts of a dry run's decision with what would happen to each node if moves were made.
-func (p *pass) rehearse(ctx context.Context, decision *moves.Decision) error {
+func (p *pass) rehearse(ctx context.Context, decision *disruption.Decision) error {
 	clear(decision.Stays)
 	if p.state.Busy {
 		return nil
 	}
 	state := *p.state
-	state.Pause = moves.Verdict{}
+	state.Pause = disruption.Verdict{}
 	// What is refused in a cluster that is made up must not be remembered of the real one.
-	decider := moves.Decider{Planner: p.Planner, IgnorePreferences: p.Args.IgnorePreferences}
+	decider := disruption.Decider{Planner: p.Planner, IgnorePreferences: p.Args.IgnorePreferences}
 	for i, now := 0, &state; i < rehearsedPasses; i++ {
 		step, err := decider.Decide(ctx, now)
 		if err != nil {
@@ -40,10 +40,10 @@ func (p *pass) rehearse(ctx context.Context, decision *moves.Decision) error {
 		}
 		for _, move := range step.Moves {
 			for _, node := range move.Nodes {
-				decision.Stays[node.Claim.Name] = moves.Verdict{Reason: v1alpha1.ReasonDryRun, Message: wouldMove + move.Message}
+				decision.Stays[node.Claim.Name] = disruption.Verdict{Reason: v1alpha1.ReasonDryRun, Message: wouldMove + move.Message}
 			}
 		}
-		if len(step.Moves) == 0 || slices.ContainsFunc(step.Moves, func(move moves.Move) bool { return move.Forced }) {
+		if len(step.Moves) == 0 || slices.ContainsFunc(step.Moves, func(move disruption.Move) bool { return move.Forced }) {
 			break
 		}
 		now = now.After(step)
@@ -51,4 +51,6 @@ func (p *pass) rehearse(ctx context.Context, decision *moves.Decision) error {
 	return nil
 }
 
-func isRehearsed(verdict moves.Verdict) bool { return strings.HasPrefix(verdict.Message, wouldMove) }
+func isRehearsed(verdict disruption.Verdict) bool {
+	return strings.HasPrefix(verdict.Message, wouldMove)
+}

@@ -18,7 +18,7 @@ import (
 	"github.com/mortise-autoscaler/mortise/internal/metrics"
 	"github.com/mortise-autoscaler/mortise/internal/protection"
 	"github.com/mortise-autoscaler/mortise/internal/workloads"
-	"github.com/mortise-autoscaler/mortise/plugins/internal/deschedule/moves"
+	"github.com/mortise-autoscaler/mortise/plugins/internal/disruption"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/writes"
 )
 
@@ -28,7 +28,7 @@ const workloadRest = time.Hour
 
 // departing is a move whose pods may leave now.
 type departing struct {
-	nodes   []*moves.Node
+	nodes   []*disruption.Node
 	leaving []handover.Departure
 	// hasCanary is true while one of its successors that start first is on its way.
 	hasCanary bool
@@ -140,12 +140,12 @@ func (p *pass) dropFailed(ctx context.Context, move *departing) error {
 	for _, node := range move.nodes {
 		p.leaveAlone(node, move.failure, rest)
 	}
-	return forEach(move.nodes, func(ctx context.Context, node *moves.Node) error { return p.drop(ctx, node, move.failure) })(ctx)
+	return forEach(move.nodes, func(ctx context.Context, node *disruption.Node) error { return p.drop(ctx, node, move.failure) })(ctx)
 }
 
 // giveBack returns the step that undoes the handovers on a node that is not leaving, or nil if it has none.
 // It is the only undoing there is, so it serves a dropped move, a restart and a restored backup alike.
-func (p *pass) giveBack(node *moves.Node) step {
+func (p *pass) giveBack(node *disruption.Node) step {
 	if !slices.ContainsFunc(node.Pods, isOut) {
 		return nil
 	}

@@ -9,12 +9,12 @@ import (
 
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
 	"github.com/mortise-autoscaler/mortise/internal/protection"
-	"github.com/mortise-autoscaler/mortise/plugins/internal/deschedule/moves"
+	"github.com/mortise-autoscaler/mortise/plugins/internal/disruption"
 )
 
 // awaitJobs returns the step that closes a node so that its Jobs can come to an end, or opens it again, or nil if
 // it is as it should be. A cordon, unlike a taint, lets daemon pods be replaced during a wait that may take days.
-func (p *pass) awaitJobs(node *moves.Node, shouldWait bool) step {
+func (p *pass) awaitJobs(node *disruption.Node, shouldWait bool) step {
 	if node.Claim == nil || shouldWait == protection.AwaitsJobs(node.Real) && (!shouldWait || node.Real.Spec.Unschedulable) {
 		return nil
 	}

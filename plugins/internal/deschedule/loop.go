@@ -1,4 +1,4 @@
-// Package deschedule is the loop that takes nodes away. Package moves decides;
+// Package deschedule is the loop that takes nodes away. Package disruption decides;
 // this one reads the cluster for it, and carries its moves out.
 package deschedule
 
@@ -14,7 +14,7 @@ import (
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
 	"github.com/mortise-autoscaler/mortise/internal/handover"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/cluster"
-	"github.com/mortise-autoscaler/mortise/plugins/internal/deschedule/moves"
+	"github.com/mortise-autoscaler/mortise/plugins/internal/disruption"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/planner"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/profile"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/seats"
@@ -61,7 +61,7 @@ type Loop struct {
 	Config
 	announcer writes.Announcer
 	activity  *activity
-	decider   moves.Decider
+	decider   disruption.Decider
 	pacer     *handover.Pacer
 	// underway is by move, histories by claim, and terms by pool.
 	underway  map[string]*progress
@@ -85,7 +85,7 @@ func New(cfg Config) (*Loop, error) {
 		return nil, fmt.Errorf("indexing pods by workload: %w", err)
 	}
 	return &Loop{
-		Config: cfg, activity: activity, pacer: pacer, decider: moves.Decider{Planner: cfg.Planner, IgnorePreferences: cfg.Args.IgnorePreferences},
+		Config: cfg, activity: activity, pacer: pacer, decider: disruption.Decider{Planner: cfg.Planner, IgnorePreferences: cfg.Args.IgnorePreferences},
 		announcer: writes.Announcer{Recorder: cfg.Events, Action: action},
 		histories: map[string]*history{},
 	}, nil
@@ -141,7 +141,7 @@ type pass struct {
 	view *cluster.View
 	// version counts the changes from before the view.
 	version int64
-	state   *moves.Cluster
+	state   *disruption.Cluster
 	// serving names, by node, a pod that stays there until another is Ready.
 	serving map[string]string
 	// departing are the moves whose pods may leave in this pass.

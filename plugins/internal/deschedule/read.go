@@ -16,7 +16,7 @@ import (
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/cluster"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/daemons"
-	"github.com/mortise-autoscaler/mortise/plugins/internal/deschedule/moves"
+	"github.com/mortise-autoscaler/mortise/plugins/internal/disruption"
 )
 
 // read puts the view in the form that deciding takes.
@@ -25,7 +25,7 @@ func (p *pass) read() {
 	// Whatever could get a pod a node that it had none of could also end a move's refusal.
 	version := p.version + p.view.Supply.Nodes + p.view.Supply.Setup
 	variant := p.view.Snapshot()
-	p.state = &moves.Cluster{Now: p.view.Now, Version: version, Daemons: variant.Daemons, Scheduler: p.Cluster.SchedulerName, Pause: p.pause()}
+	p.state = &disruption.Cluster{Now: p.view.Now, Version: version, Daemons: variant.Daemons, Scheduler: p.Cluster.SchedulerName, Pause: p.pause()}
 	p.state.Seats, p.state.Successors = p.Cluster.Seats, p.Cluster.Successors
 	// A lister only fails on a bad selector.
 	p.state.PDBs, _ = p.Cluster.Informers.Policy().V1().PodDisruptionBudgets().Lister().List(labels.Everything())
@@ -45,7 +45,7 @@ func (p *pass) read() {
 	}
 	for _, planned := range variant.Nodes {
 		seen := p.view.Node(planned.Info.Node().Name)
-		node := &moves.Node{Node: planned, Pods: seen.Workloads(), LastUsed: used[seen.Name()], Barred: p.view.Barred[seen.Host]}
+		node := &disruption.Node{Node: planned, Pods: seen.Workloads(), LastUsed: used[seen.Name()], Barred: p.view.Barred[seen.Host]}
 		node.Awaited = slices.ContainsFunc(seen.PodSeats(), (*cluster.Seating).IsAwaited)
 		if seen.Claim != nil {
 			p.recall(node)
@@ -119,7 +119,7 @@ func (p *pass) readPools() {
 				p.activity.note()
 			}
 		}
-		read := &moves.Pool{Pool: pool.Pool, Since: current.since}
+		read := &disruption.Pool{Pool: pool.Pool, Since: current.since}
 		for _, node := range pool.Nodes {
 			if node.Real != nil || !node.Leaving || !meta.IsStatusConditionTrue(node.Claim.Status.Conditions, v1alpha1.ConditionOpened) {
 				continue
@@ -135,22 +135,22 @@ func (p *pass) readPools() {
 }
 
 // pause reads the cluster-wide switch. A misspelt value pauses, since whoever wrote it meant to stop something.
-func (p *pass) pause() moves.Verdict {
+func (p *pass) pause() disruption.Verdict {
 	namespace, err := p.Cluster.Informers.Core().V1().Namespaces().Lister().Get(p.Namespace)
 	if err != nil {
-		return moves.Verdict{}
+		return disruption.Verdict{}
 	}
 	value, isSet := namespace.Annotations[v1alpha1.AnnotationDisruption]
 	setting := fmt.Sprintf("the namespace %s has the annotation %s=%.32q", p.Namespace, v1alpha1.AnnotationDisruption, value)
 	switch {
 	case !isSet:
-		return moves.Verdict{}
+		return disruption.Verdict{}
 	case value == v1alpha1.DisruptionDryRun:
-		return moves.Verdict{Reason: v1alpha1.ReasonDryRun, Message: "moves are only reported: " + setting}
+		return disruption.Verdict{Reason: v1alpha1.ReasonDryRun, Message: "moves are only reported: " + setting}
 	case value == v1alpha1.DisruptionPaused:
-		return moves.Verdict{Reason: v1alpha1.ReasonPaused, Message: "disruption is paused: " + setting}
+		return disruption.Verdict{Reason: v1alpha1.ReasonPaused, Message: "disruption is paused: " + setting}
 	default:
-		return moves.Verdict{Reason: v1alpha1.ReasonPaused, Message: fmt.Sprintf("disruption is paused: %s, which is neither %s nor %s; remove it to go on",
+		return disruption.Verdict{Reason: v1alpha1.ReasonPaused, Message: fmt.Sprintf("disruption is paused: %s, which is neither %s nor %s; remove it to go on",
 			setting, v1alpha1.DisruptionPaused, v1alpha1.DisruptionDryRun)}
 	}
 }

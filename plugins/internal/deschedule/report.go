@@ -15,7 +15,7 @@ import (
 
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/cluster"
-	"github.com/mortise-autoscaler/mortise/plugins/internal/deschedule/moves"
+	"github.com/mortise-autoscaler/mortise/plugins/internal/disruption"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/snapshot"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/writes"
 )
@@ -33,7 +33,7 @@ const (
 )
 
 // reportNodes writes to each claim why its node stays or goes, and its history, when those have changed.
-func (p *pass) reportNodes(ctx context.Context, stays map[string]moves.Verdict) error {
+func (p *pass) reportNodes(ctx context.Context, stays map[string]disruption.Verdict) error {
 	var steps []step
 	known := p.outdatedSince
 	p.outdatedSince = map[string]time.Time{}
@@ -104,7 +104,7 @@ func mayPass(shown *metav1.Condition, wanted metav1.Condition, isBusy bool) bool
 }
 
 // reportPools writes each pool's conditions and roll, and returns the pools whose roll it could not store.
-func (p *pass) reportPools(ctx context.Context, statuses map[string]moves.PoolStatus) (unrecorded sets.Set[string], _ error) {
+func (p *pass) reportPools(ctx context.Context, statuses map[string]disruption.PoolStatus) (unrecorded sets.Set[string], _ error) {
 	unrecorded = sets.Set[string]{}
 	var errs []error
 	for name, wanted := range statuses {
@@ -136,8 +136,8 @@ func (p *pass) reportPools(ctx context.Context, statuses map[string]moves.PoolSt
 }
 
 // setConditions returns those that have just turned False, or are False for another reason.
-func setConditions(conditions *[]metav1.Condition, wanted moves.PoolStatus) (warnings []metav1.Condition) {
-	set := func(kind string, isTrue bool, verdict moves.Verdict) {
+func setConditions(conditions *[]metav1.Condition, wanted disruption.PoolStatus) (warnings []metav1.Condition) {
+	set := func(kind string, isTrue bool, verdict disruption.Verdict) {
 		condition := metav1.Condition{Type: kind, Status: metav1.ConditionTrue, Reason: verdict.Reason, Message: verdict.Message}
 		if !isTrue {
 			condition.Status = metav1.ConditionFalse
@@ -148,7 +148,7 @@ func setConditions(conditions *[]metav1.Condition, wanted moves.PoolStatus) (war
 		meta.SetStatusCondition(conditions, condition)
 	}
 	if wanted.Hold.IsNone() {
-		set(v1alpha1.ConditionDisruptible, true, moves.Verdict{Reason: v1alpha1.ReasonDisruptionAllowed})
+		set(v1alpha1.ConditionDisruptible, true, disruption.Verdict{Reason: v1alpha1.ReasonDisruptionAllowed})
 	} else {
 		set(v1alpha1.ConditionDisruptible, false, wanted.Hold)
 	}

@@ -13,7 +13,7 @@ import (
 
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/cluster"
-	"github.com/mortise-autoscaler/mortise/plugins/internal/deschedule/moves"
+	"github.com/mortise-autoscaler/mortise/plugins/internal/disruption"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/room"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/seats"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/writes"
@@ -24,20 +24,20 @@ const carryTimeout = 5 * time.Second
 
 // started is a move whose seats are held.
 type started struct {
-	moves.Move
+	disruption.Move
 	replacements []*v1alpha1.NodeClaim
 }
 
 // outside returns the moves that need no record in any of some pools.
-func outside(pools sets.Set[string], decided []moves.Move) []moves.Move {
-	return slices.DeleteFunc(decided, func(move moves.Move) bool {
-		return slices.ContainsFunc(move.Nodes, func(node *moves.Node) bool { return pools.Has(node.Claim.Spec.NodePool) })
+func outside(pools sets.Set[string], decided []disruption.Move) []disruption.Move {
+	return slices.DeleteFunc(decided, func(move disruption.Move) bool {
+		return slices.ContainsFunc(move.Nodes, func(node *disruption.Node) bool { return pools.Has(node.Claim.Spec.NodePool) })
 	})
 }
 
 // start closes the nodes of some moves, holds their seats, orders their
 // replacements, and records each move on its claims. The next pass taints the nodes.
-func (p *pass) start(ctx context.Context, decided []moves.Move) error {
+func (p *pass) start(ctx context.Context, decided []disruption.Move) error {
 	if len(decided) == 0 {
 		return nil
 	}
@@ -75,7 +75,7 @@ func (p *pass) start(ctx context.Context, decided []moves.Move) error {
 }
 
 // carry holds a move's seats and orders its replacements. A move that cannot is put off, or it would be the only one ever tried.
-func (p *pass) carry(ctx context.Context, view *cluster.View, ledger seats.Ledger, move moves.Move) ([]*v1alpha1.NodeClaim, error) {
+func (p *pass) carry(ctx context.Context, view *cluster.View, ledger seats.Ledger, move disruption.Move) ([]*v1alpha1.NodeClaim, error) {
 	if len(move.Plan.Placements)+len(move.Plan.NewNodes) == 0 {
 		return nil, nil
 	}
@@ -90,7 +90,7 @@ func (p *pass) carry(ctx context.Context, view *cluster.View, ledger seats.Ledge
 	return replacements, err
 }
 
-func (p *pass) closeNodes(move moves.Move) (reopen func()) {
+func (p *pass) closeNodes(move disruption.Move) (reopen func()) {
 	var each []func()
 	for _, node := range move.Nodes {
 		each = append(each, p.Cluster.Close(node.Claim.Name))
@@ -103,7 +103,7 @@ func (p *pass) closeNodes(move moves.Move) (reopen func()) {
 }
 
 // stillHolds reports whether, since the search, no pod has come to a move's nodes or taken the room that it counts on.
-func (p *pass) stillHolds(view *cluster.View, ledger seats.Ledger, move moves.Move) bool {
+func (p *pass) stillHolds(view *cluster.View, ledger seats.Ledger, move disruption.Move) bool {
 	for _, node := range move.Nodes {
 		now := view.Node(node.Name())
 		if now == nil || now.Claim == nil || p.Cluster.IsDeleted(now.Claim) || hasGainedSeats(node, ledger[now.Host]) ||
@@ -133,7 +133,7 @@ func (p *pass) stillHolds(view *cluster.View, ledger seats.Ledger, move moves.Mo
 }
 
 // hasGainedSeats reports whether a node has any seat but the headroom that its move takes along.
-func hasGainedSeats(node *moves.Node, held map[seats.Key]*seats.Seat) bool {
+func hasGainedSeats(node *disruption.Node, held map[seats.Key]*seats.Seat) bool {
 	standIns := 0
 	for key, seat := range held {
 		if standIns += seat.Count; !key.IsHeadroom() {
@@ -152,7 +152,7 @@ func (p *pass) record(ctx context.Context, move started) error {
 		stored.Replacements = append(stored.Replacements, claim.Name)
 	}
 	slices.Sort(stored.Replacements)
-	return writes.Each(ctx, move.Nodes, func(ctx context.Context, node *moves.Node) error {
+	return writes.Each(ctx, move.Nodes, func(ctx context.Context, node *disruption.Node) error {
 		if err := p.Cluster.PatchClaim(ctx, node.Claim, func(claim *v1alpha1.NodeClaim) { claim.Spec.Move = stored }); err != nil {
 			return err
 		}

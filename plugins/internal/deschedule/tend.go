@@ -23,7 +23,7 @@ import (
 	"github.com/mortise-autoscaler/mortise/internal/nodepool"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/cluster"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/daemons"
-	"github.com/mortise-autoscaler/mortise/plugins/internal/deschedule/moves"
+	"github.com/mortise-autoscaler/mortise/plugins/internal/disruption"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/seats"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/snapshot"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/writes"
@@ -49,9 +49,9 @@ type progress struct {
 type step func(context.Context) error
 
 // tend takes each move under way one step further, or drops it.
-func (p *pass) tend(ctx context.Context, decision moves.Decision) error {
+func (p *pass) tend(ctx context.Context, decision disruption.Decision) error {
 	var steps []step
-	underway := map[string][]*moves.Node{}
+	underway := map[string][]*disruption.Node{}
 	for _, node := range p.state.Nodes {
 		switch {
 		case !node.IsOpen() || node.Draining:
@@ -91,12 +91,12 @@ func idOf(move *v1alpha1.Move) string {
 	return fmt.Sprint(move.NodeClaims, move.StartTime.Unix())
 }
 
-func isTainted(node *moves.Node) bool {
+func isTainted(node *disruption.Node) bool {
 	return taints.TaintExists(node.Real.Spec.Taints, &handover.LeavingTaint)
 }
 
 // nextStep returns what to do about one move, or nil if it waits.
-func (p *pass) nextStep(nodes []*moves.Node, state *progress, decision moves.Decision) step {
+func (p *pass) nextStep(nodes []*disruption.Node, state *progress, decision disruption.Decision) step {
 	now := p.view.Now
 	doubt, patience := p.doubt(nodes, decision)
 	if doubt == "" {
@@ -108,11 +108,11 @@ func (p *pass) nextStep(nodes []*moves.Node, state *progress, decision moves.Dec
 		for _, node := range nodes {
 			p.leaveAlone(node, doubt, firstRest)
 		}
-		return forEach(nodes, func(ctx context.Context, node *moves.Node) error { return p.drop(ctx, node, doubt) })
+		return forEach(nodes, func(ctx context.Context, node *disruption.Node) error { return p.drop(ctx, node, doubt) })
 	}
 	if untainted := slices.DeleteFunc(slices.Clone(nodes), isTainted); len(untainted) > 0 {
 		state.tainted = time.Time{}
-		return forEach(untainted, func(ctx context.Context, node *moves.Node) error {
+		return forEach(untainted, func(ctx context.Context, node *disruption.Node) error {
 			return controller.AddOrUpdateTaintOnNode(ctx, p.Cluster.Kube, node.Name(), &handover.LeavingTaint)
 		})
 	}
@@ -130,33 +130,33 @@ func (p *pass) nextStep(nodes []*moves.Node, state *progress, decision moves.Dec
 }
 
 // depart lets the pods of a move whose seats are open leave, and hands each node to the launcher once they have.
-func (p *pass) depart(nodes []*moves.Node, decision moves.Decision) step {
+func (p *pass) depart(nodes []*disruption.Node, decision disruption.Decision) step {
 	move := &departing{nodes: nodes}
-	var emptied []*moves.Node
+	var emptied []*disruption.Node
 	for _, node := range nodes {
 		leaving := decision.Departures[node.Claim.Name]
 		if move.leaving = append(move.leaving, leaving...); len(leaving) == 0 {
 			emptied = append(emptied, node)
 		}
 	}
-	unbegun := slices.DeleteFunc(slices.Clone(nodes), func(node *moves.Node) bool { return node.Claim.Spec.Move.DepartureTime != nil })
+	unbegun := slices.DeleteFunc(slices.Clone(nodes), func(node *disruption.Node) bool { return node.Claim.Spec.Move.DepartureTime != nil })
 	if len(unbegun) == len(nodes) {
 		p.countMoved(nodes)
 	}
 	if len(unbegun) > 0 && len(move.leaving) > 0 {
 		p.lookAgainAt(p.view.Now)
-		return p.ifPodsAreKnown(unbegun, func(ctx context.Context, node *moves.Node) error {
+		return p.ifPodsAreKnown(unbegun, func(ctx context.Context, node *disruption.Node) error {
 			return p.Cluster.PatchClaim(ctx, node.Claim, func(claim *v1alpha1.NodeClaim) { claim.Spec.Move.DepartureTime = &metav1.Time{Time: p.view.Now} })
 		})
 	}
-	if move.nodes = slices.DeleteFunc(slices.Clone(nodes), func(node *moves.Node) bool { return slices.Contains(emptied, node) }); len(move.nodes) > 0 {
+	if move.nodes = slices.DeleteFunc(slices.Clone(nodes), func(node *disruption.Node) bool { return slices.Contains(emptied, node) }); len(move.nodes) > 0 {
 		p.departing = append(p.departing, move)
 	}
 	return p.ifPodsAreKnown(emptied, p.drain)
 }
 
 // ifPodsAreKnown does nothing while a node has a pod that the cache does not show yet. That is judged when it does.
-func (p *pass) ifPodsAreKnown(nodes []*moves.Node, do func(context.Context, *moves.Node) error) step {
+func (p *pass) ifPodsAreKnown(nodes []*disruption.Node, do func(context.Context, *disruption.Node) error) step {
 	return func(ctx context.Context) error {
 		if err := forEach(nodes, p.checkPods)(ctx); errors.Is(err, errLatePod) {
 			return nil
@@ -167,12 +167,12 @@ func (p *pass) ifPodsAreKnown(nodes []*moves.Node, do func(context.Context, *mov
 	}
 }
 
-func forEach(nodes []*moves.Node, do func(context.Context, *moves.Node) error) step {
+func forEach(nodes []*disruption.Node, do func(context.Context, *disruption.Node) error) step {
 	return func(ctx context.Context) error { return writes.Each(ctx, nodes, do) }
 }
 
 // doubt returns what speaks against a move, and how long that may last before it is dropped.
-func (p *pass) doubt(nodes []*moves.Node, decision moves.Decision) (why string, patience time.Duration) {
+func (p *pass) doubt(nodes []*disruption.Node, decision disruption.Decision) (why string, patience time.Duration) {
 	move := nodes[0].Claim.Spec.Move
 	for _, name := range move.NodeClaims {
 		if claim, exists := p.Cluster.Claims.Get(name); exists && !p.Cluster.IsDeleted(claim) && idOf(claim.Spec.Move) != idOf(move) {
@@ -192,7 +192,7 @@ func (p *pass) doubt(nodes []*moves.Node, decision moves.Decision) (why string, 
 		return p.lostReplacement(move), 0
 	}
 	isMoved := func(waiter cluster.Waiter) bool {
-		return waiter.Pod.DeletionTimestamp == nil && slices.ContainsFunc(nodes, func(node *moves.Node) bool { return node.Name() == waiter.Pod.Spec.NodeName })
+		return waiter.Pod.DeletionTimestamp == nil && slices.ContainsFunc(nodes, func(node *disruption.Node) bool { return node.Name() == waiter.Pod.Spec.NodeName })
 	}
 	// Drift is marked claim by claim, so a destination can turn out to be due after the move began.
 	for _, destination := range p.view.Nodes {
@@ -228,7 +228,7 @@ func (p *pass) awaitsReplacement(move *v1alpha1.Move) bool {
 }
 
 // seatsAreOpen reports whether the successors of some nodes' pods could be bound now, whichever of their owners' seats they took.
-func (p *pass) seatsAreOpen(nodes []*moves.Node) bool {
+func (p *pass) seatsAreOpen(nodes []*disruption.Node) bool {
 	keys := sets.Set[seats.Key]{}
 	for _, node := range nodes {
 		for _, pod := range node.Pods {
@@ -247,7 +247,7 @@ func (p *pass) seatsAreOpen(nodes []*moves.Node) bool {
 var errLatePod = errors.New("a pod has come or changed")
 
 // checkPods asks the API server itself whether a node has only the pods that were judged.
-func (p *pass) checkPods(ctx context.Context, node *moves.Node) error {
+func (p *pass) checkPods(ctx context.Context, node *disruption.Node) error {
 	onNode := metav1.ListOptions{FieldSelector: fields.OneTermEqualSelector("spec.nodeName", node.Name()).String()}
 	bound, err := p.Cluster.Kube.CoreV1().Pods(metav1.NamespaceAll).List(ctx, onNode)
 	if err != nil {
@@ -264,14 +264,14 @@ func (p *pass) checkPods(ctx context.Context, node *moves.Node) error {
 }
 
 // isKnown reports whether a pod was on a node, with the same annotations, when the node was judged.
-func isKnown(node *moves.Node, pod *corev1.Pod) bool {
+func isKnown(node *disruption.Node, pod *corev1.Pod) bool {
 	return slices.ContainsFunc(node.Pods, func(known *corev1.Pod) bool {
 		return known.UID == pod.UID && maps.Equal(known.Annotations, pod.Annotations)
 	})
 }
 
 // followDeadline keeps a claim's deadline the same as its pool's, for the drains that no move begins.
-func (p *pass) followDeadline(node *moves.Node) step {
+func (p *pass) followDeadline(node *disruption.Node) step {
 	if node.Claim == nil {
 		return nil
 	}
@@ -292,7 +292,7 @@ func (p *pass) setGracePeriod(claim *v1alpha1.NodeClaim, grace v1alpha1.Duration
 }
 
 // drain hands a node to the launcher, with the deadline that its pool sets now.
-func (p *pass) drain(ctx context.Context, node *moves.Node) error {
+func (p *pass) drain(ctx context.Context, node *disruption.Node) error {
 	if pool := p.state.Pool(node.Claim.Spec.NodePool); pool != nil {
 		if set := p.setGracePeriod(node.Claim, pool.GracePeriod(node, p.view.Now)); set != nil {
 			if err := set(ctx); err != nil {
@@ -304,7 +304,7 @@ func (p *pass) drain(ctx context.Context, node *moves.Node) error {
 }
 
 // drop lifts the taint first, so that none is left without the move that explains it.
-func (p *pass) drop(ctx context.Context, node *moves.Node, why string) error {
+func (p *pass) drop(ctx context.Context, node *disruption.Node, why string) error {
 	if err := p.lift(ctx, node); err != nil {
 		return err
 	}
@@ -316,7 +316,7 @@ func (p *pass) drop(ctx context.Context, node *moves.Node, why string) error {
 }
 
 // liftStray lifts a taint that no move explains, as after a restore from a backup.
-func (p *pass) liftStray(ctx context.Context, node *moves.Node) error {
+func (p *pass) liftStray(ctx context.Context, node *disruption.Node) error {
 	if stays, err := p.isStaying(ctx, node); !stays {
 		return err
 	}
@@ -324,7 +324,7 @@ func (p *pass) liftStray(ctx context.Context, node *moves.Node) error {
 }
 
 // isStaying asks the API server, since the launcher may be acting on a deletion that the cache does not show yet.
-func (p *pass) isStaying(ctx context.Context, node *moves.Node) (bool, error) {
+func (p *pass) isStaying(ctx context.Context, node *disruption.Node) (bool, error) {
 	claim, err := p.Cluster.Mortise.MortiseV1alpha1().NodeClaims().Get(ctx, node.Claim.Name, metav1.GetOptions{})
 	if apierrors.IsNotFound(err) {
 		return false, nil
@@ -335,7 +335,7 @@ func (p *pass) isStaying(ctx context.Context, node *moves.Node) (bool, error) {
 	return claim.DeletionTimestamp == nil && claim.Spec.Move == nil, nil
 }
 
-func (p *pass) lift(ctx context.Context, node *moves.Node) error {
+func (p *pass) lift(ctx context.Context, node *disruption.Node) error {
 	if err := controller.RemoveTaintOffNode(ctx, p.Cluster.Kube, node.Name(), nil, &handover.LeavingTaint); err != nil && !apierrors.IsNotFound(err) {
 		return fmt.Errorf("lifting the taint of node %s: %w", node.Name(), err)
 	}

@@ -15,10 +15,10 @@ import (
 	"k8s.io/kubernetes/pkg/scheduler/framework"
 
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
-	"github.com/mortise-autoscaler/mortise/plugins/internal/buying"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/cluster"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/deschedule"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/planner"
+	"github.com/mortise-autoscaler/mortise/plugins/internal/provisioning"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/seats"
 )
 
@@ -28,7 +28,7 @@ type Engine struct {
 	Scheduler *scheduler.Scheduler
 	Cluster   *cluster.Cluster
 
-	buyer       *buying.Buyer
+	buyer       *provisioning.Buyer
 	descheduler *deschedule.Loop
 	refresh     func(context.Context)
 

@@ -18,13 +18,13 @@ import (
 	schedulerprofile "k8s.io/kubernetes/pkg/scheduler/profile"
 
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1/client/clientset"
-	"github.com/mortise-autoscaler/mortise/plugins/internal/binding"
-	"github.com/mortise-autoscaler/mortise/plugins/internal/buying"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/cluster"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/deschedule"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/filters"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/planner"
+	"github.com/mortise-autoscaler/mortise/plugins/internal/plugin"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/profile"
+	"github.com/mortise-autoscaler/mortise/plugins/internal/provisioning"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/seats"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/upstream"
 )
@@ -66,7 +66,7 @@ func New(ctx context.Context, cfg Config) (*Engine, error) {
 	c.Cache = upstream.NewCache(sched.Cache)
 	queue := upstream.NewQueue(sched.SchedulingQueue, c, cfg.Informers.Core().V1().Pods().Lister())
 	sched.Cache, sched.SchedulingQueue, sched.NextEntity = c.Cache, queue, queue.Pop
-	sched.FailureHandler = binding.CaptureFailures(c, sched.FailureHandler)
+	sched.FailureHandler = plugin.CaptureFailures(c, sched.FailureHandler)
 	live := sched.Profiles[cfg.Profile.SchedulerName]
 	upstream.SpareHopelessPreemption(live, c.MayHaveVictims)
 	nodes, ok := live.SnapshotSharedLister().(*schedulercache.Snapshot)
@@ -85,9 +85,9 @@ func New(ctx context.Context, cfg Config) (*Engine, error) {
 		return nil, err
 	}
 	e := &Engine{Scheduler: sched, Cluster: c, tasks: make(chan func(seats.Ledger)), refresh: upstream.RefreshWhileIdle(sched, nodes)}
-	e.buyer = buying.New(buying.Config{
+	e.buyer = provisioning.New(provisioning.Config{
 		Cluster: c, Planner: forBuying, Args: cfg.Args, Queue: queue, Events: live.EventRecorder(),
-		TieAll: cfg.Args.RequireReplicaSpread || len(binding.DefaultSpread(cfg.Profile)) > 0,
+		TieAll: cfg.Args.RequireReplicaSpread || len(plugin.DefaultSpread(cfg.Profile)) > 0,
 	})
 	e.descheduler, err = deschedule.New(deschedule.Config{
 		Cluster: c, Planner: forMoves, Engine: e, Args: cfg.Args, Events: live.EventRecorder(), Namespace: cfg.Namespace,
@@ -100,16 +100,16 @@ func newScheduler(ctx context.Context, cfg Config, c *cluster.Cluster) (*schedul
 	for name, factory := range cfg.Plugins {
 		registry[name] = upstream.Guarded(factory)
 	}
-	facts, err := binding.NewFacts(c)
+	facts, err := plugin.NewFacts(c)
 	if err != nil {
 		return nil, err
 	}
 	if err := registry.Register(profile.PluginName, func(_ context.Context, _ runtime.Object, handle fwk.Handle) (fwk.Plugin, error) {
-		return binding.New(facts, handle, cfg.Args), nil
+		return plugin.New(facts, handle, cfg.Args), nil
 	}); err != nil {
 		return nil, err
 	}
-	live, err := binding.SpreadWithoutLeavingNodes(cfg.Profile, registry, facts)
+	live, err := plugin.SpreadWithoutLeavingNodes(cfg.Profile, registry, facts)
 	if err != nil {
 		return nil, err
 	}

@@ -14,7 +14,7 @@ import (
 	"github.com/mortise-autoscaler/mortise/internal/inventory"
 	"github.com/mortise-autoscaler/mortise/internal/manifest"
 	"github.com/mortise-autoscaler/mortise/internal/printing"
-	"github.com/mortise-autoscaler/mortise/plugins/internal/deschedule/moves"
+	"github.com/mortise-autoscaler/mortise/plugins/internal/disruption"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/snapshot"
 )
 
@@ -78,7 +78,7 @@ func find[T interface {
 }
 
 // HoldHeadroom gives the stand-ins what room the existing nodes have, so that moves leave it alone.
-func (c *Cluster) HoldHeadroom(ctx context.Context, p moves.Planner) error {
+func (c *Cluster) HoldHeadroom(ctx context.Context, p disruption.Planner) error {
 	result, err := p.Plan(ctx, snapshot.Snapshot{Nodes: c.Snapshot.Nodes, Daemons: c.Snapshot.Daemons}, c.Headroom)
 	for _, placement := range result.Placements {
 		at := slices.IndexFunc(c.Snapshot.Nodes, func(n snapshot.Node) bool { return n.Info.Node().Name == placement.Node })

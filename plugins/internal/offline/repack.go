@@ -14,14 +14,14 @@ import (
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
 	"github.com/mortise-autoscaler/mortise/internal/inventory"
 	"github.com/mortise-autoscaler/mortise/internal/printing"
-	"github.com/mortise-autoscaler/mortise/plugins/internal/deschedule/moves"
+	"github.com/mortise-autoscaler/mortise/plugins/internal/disruption"
 )
 
 // Movable returns the cluster as the deschedule loop would see it if Mortise had launched every node that is in a
 // pool. Where Mortise schedules no pod yet, it is taken to get those of the default scheduler.
-func (c *Cluster) Movable(now time.Time, scheduler string, others []string) (*moves.Cluster, error) {
+func (c *Cluster) Movable(now time.Time, scheduler string, others []string) (*disruption.Cluster, error) {
 	seated := append([]string{scheduler, corev1.DefaultSchedulerName}, others...)
-	movable := &moves.Cluster{
+	movable := &disruption.Cluster{
 		Now: now, Daemons: c.Snapshot.Daemons, Volumes: c.objects.Volumes, SavingsOnly: true,
 		Scheduler: scheduler, Seats: func(pod *corev1.Pod) bool { return slices.Contains(seated, pod.Spec.SchedulerName) },
 	}
@@ -43,13 +43,13 @@ func (c *Cluster) Movable(now time.Time, scheduler string, others []string) (*mo
 		pool.NodePool = pool.NodePool.DeepCopy()
 		budgets := &pool.NodePool.Spec.Disruption.Budgets
 		*budgets = slices.DeleteFunc(*budgets, func(budget v1alpha1.Budget) bool { return budget.Schedule != "" })
-		movable.Pools = append(movable.Pools, &moves.Pool{Pool: pool})
+		movable.Pools = append(movable.Pools, &disruption.Pool{Pool: pool})
 	}
 
 	var unpooled, unpriced, strays []string
 	for _, existing := range c.Snapshot.Nodes {
 		// The live loop too takes a node whose past it does not know for one that was just bought.
-		node := &moves.Node{Node: existing, Pods: existing.Workloads(), Intact: true}
+		node := &disruption.Node{Node: existing, Pods: existing.Workloads(), Intact: true}
 		movable.Nodes = append(movable.Nodes, node)
 		switch pool := inventory.PoolOf(existing.Info.Node()); {
 		case existing.Leaving || !existing.IsOpen():

@@ -14,12 +14,12 @@ import (
 	"github.com/mortise-autoscaler/mortise/internal/inventory"
 	"github.com/mortise-autoscaler/mortise/internal/printing"
 	"github.com/mortise-autoscaler/mortise/internal/workloads"
-	"github.com/mortise-autoscaler/mortise/plugins/internal/deschedule/moves"
+	"github.com/mortise-autoscaler/mortise/plugins/internal/disruption"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/successors"
 )
 
 // loadSuccessors gives a cluster what the live loop knows of its pods' controllers.
-func (c *Cluster) loadSuccessors(movable *moves.Cluster) error {
+func (c *Cluster) loadSuccessors(movable *disruption.Cluster) error {
 	c.assumeControllers()
 	// These informers never run, so they need no client.
 	factory, o := informers.NewSharedInformerFactory(nil, 0), c.objects

@@ -19,7 +19,7 @@ import (
 	"github.com/mortise-autoscaler/mortise/internal/inventory"
 	"github.com/mortise-autoscaler/mortise/internal/manifest"
 	"github.com/mortise-autoscaler/mortise/internal/printing"
-	"github.com/mortise-autoscaler/mortise/plugins/internal/deschedule/moves"
+	"github.com/mortise-autoscaler/mortise/plugins/internal/disruption"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/offline"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/planner"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/profile"
@@ -120,7 +120,7 @@ func (o *options) plan(command *cobra.Command, plugins frameworkruntime.Registry
 		return nil, fmt.Errorf("setting up the planner: %w", err)
 	}
 	if o.repack.isSet {
-		return o.planMoves(ctx, &moves.Decider{Planner: p, IgnorePreferences: args.IgnorePreferences}, cluster, schedulerProfile.SchedulerName, args.OtherSchedulers, progress)
+		return o.planMoves(ctx, &disruption.Decider{Planner: p, IgnorePreferences: args.IgnorePreferences}, cluster, schedulerProfile.SchedulerName, args.OtherSchedulers, progress)
 	}
 	start := time.Now()
 	result, err := p.Plan(ctx, cluster.Snapshot, slices.Concat(cluster.Demand, cluster.Headroom))

@@ -14,7 +14,7 @@ import (
 
 	"github.com/mortise-autoscaler/mortise/internal/inventory"
 	"github.com/mortise-autoscaler/mortise/internal/printing"
-	"github.com/mortise-autoscaler/mortise/plugins/internal/deschedule/moves"
+	"github.com/mortise-autoscaler/mortise/plugins/internal/disruption"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/offline"
 )
 
@@ -74,7 +74,7 @@ func (o *options) readCluster(command *cobra.Command) (*inventory.Objects, error
 	return objects, nil
 }
 
-func (o *options) planMoves(ctx context.Context, decider *moves.Decider, cluster *offline.Cluster,
+func (o *options) planMoves(ctx context.Context, decider *disruption.Decider, cluster *offline.Cluster,
 	scheduler string, others []string, progress *printing.Progress,
 ) (printing.Report, error) {
 	cluster.UseLivePrices(time.Now())
@@ -109,7 +109,7 @@ func (o *options) planMoves(ctx context.Context, decider *moves.Decider, cluster
 }
 
 // repack makes the deschedule loop's moves, on paper, until it finds no more.
-func repack(ctx context.Context, decider *moves.Decider, cluster *moves.Cluster, progress *printing.Progress) (*repackReport, error) {
+func repack(ctx context.Context, decider *disruption.Decider, cluster *disruption.Cluster, progress *printing.Progress) (*repackReport, error) {
 	start, r := time.Now(), newRepackReport(cluster)
 	for {
 		decision, err := decider.Decide(ctx, cluster)

@@ -11,7 +11,7 @@ import (
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
 	"github.com/mortise-autoscaler/mortise/internal/nodepool"
 	"github.com/mortise-autoscaler/mortise/internal/printing"
-	"github.com/mortise-autoscaler/mortise/plugins/internal/deschedule/moves"
+	"github.com/mortise-autoscaler/mortise/plugins/internal/disruption"
 )
 
 // repackReport is a repacking as it is printed. Scripts rely on its JSON: add fields, never change one. No list is ever null.
@@ -63,13 +63,13 @@ type stayingNode struct {
 	Message string `json:"message"`
 }
 
-func newRepackReport(cluster *moves.Cluster) *repackReport {
+func newRepackReport(cluster *disruption.Cluster) *repackReport {
 	r := &repackReport{before: cluster.Cost(), Moves: []reportedMove{}, Staying: []stayingNode{}, Warnings: []string{}}
 	r.CurrentHourlyCost, r.CurrentNodeCount = r.before.Dollars(), r.count(cluster)
 	return r
 }
 
-func (r *repackReport) count(cluster *moves.Cluster) (nodes int) {
+func (r *repackReport) count(cluster *disruption.Cluster) (nodes int) {
 	for _, node := range cluster.Nodes {
 		if node.Claim != nil {
 			nodes, r.hasSpot = nodes+1, r.hasSpot || node.Claim.Status.CapacityType == v1alpha1.CapacityTypeSpot
@@ -78,7 +78,7 @@ func (r *repackReport) count(cluster *moves.Cluster) (nodes int) {
 	return nodes
 }
 
-func (r *repackReport) addMoves(made []moves.Move) {
+func (r *repackReport) addMoves(made []disruption.Move) {
 	for _, move := range made {
 		reported := reportedMove{Reason: move.Reason, Replacements: []replacement{}, saving: move.Saving}
 		var pods []*corev1.Pod
@@ -91,7 +91,7 @@ func (r *repackReport) addMoves(made []moves.Move) {
 			first := bought.Offerings[0]
 			reported.saving += nodepool.Dearest(bought.Offerings) - first.Price
 			reported.Replacements = append(reported.Replacements, replacement{
-				Name: moves.NewNodeName(r.bought), NodePool: bought.Pool.Name, InstanceType: first.InstanceType, Zone: first.Zone,
+				Name: disruption.NewNodeName(r.bought), NodePool: bought.Pool.Name, InstanceType: first.InstanceType, Zone: first.Zone,
 				CapacityType: first.CapacityType, HourlyCost: (first.Price + bought.Pool.Spec.NodeCost).Dollars(),
 			})
 		}
@@ -101,7 +101,7 @@ func (r *repackReport) addMoves(made []moves.Move) {
 	}
 }
 
-func (r *repackReport) finish(cluster *moves.Cluster, took time.Duration) {
+func (r *repackReport) finish(cluster *disruption.Cluster, took time.Duration) {
 	r.after, r.NodeCount = cluster.Cost(), r.count(cluster)
 	r.HourlyCost, r.PlanSeconds = r.after.Dollars(), math.Round(took.Seconds()*1e6)/1e6
 }

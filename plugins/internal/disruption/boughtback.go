@@ -1,0 +1,76 @@
+package disruption
+
+import (
+	"context"
+	"slices"
+
+	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
+	"github.com/mortise-autoscaler/mortise/plugins/internal/seats"
+)
+
+// boughtBack returns the nodes for which a trial buys one just as dear: of the
+// same type, or for the same pods. The value is true if all the node's pods go there.
+func (t *trial) boughtBack() map[*candidate]bool {
+	found := map[*candidate]bool{}
+	for _, bought := range t.plan.NewNodes {
+		seated := map[string]int{}
+		for _, pod := range bought.Pods {
+			seated[seats.Owner(pod)]++
+		}
+		var best *candidate
+		bestShare := -1.0
+		// Of equals the least wasteful stays, which is the last.
+		for _, node := range slices.Backward(t.nodes) {
+			if _, isTaken := found[node]; isTaken || bought.Offerings[0].Price < node.Price {
+				continue
+			}
+			shared, pods := node.sharedWith(seated)
+			isAlike := node.Claim.Status.InstanceType == bought.Offerings[0].InstanceType || shared == pods && pods == len(bought.Pods)
+			if share := float64(shared) / float64(max(pods, 1)); isAlike && share > bestShare {
+				best, bestShare = node, share
+			}
+		}
+		if best != nil {
+			found[best] = bestShare == 1
+		}
+	}
+	return found
+}
+
+// sharedWith counts a node's pods, and those of them that some seats, counted by owner, could take.
+func (n *candidate) sharedWith(seated map[string]int) (shared, pods int) {
+	taken := map[string]int{}
+	for _, pod := range slices.Concat(n.pods, n.Headroom) {
+		owner := seats.Owner(pod)
+		if pods, taken[owner] = pods+1, taken[owner]+1; taken[owner] <= seated[owner] {
+			shared++
+		}
+	}
+	return shared, pods
+}
+
+// withoutBoughtBack returns a trial's nodes, less those that it buys back: all of them, or only those with the same pods.
+func (t *trial) withoutBoughtBack(onlySame bool) []*candidate {
+	found := t.boughtBack()
+	return slices.DeleteFunc(slices.Clone(t.nodes), func(node *candidate) bool {
+		isSame, isFound := found[node]
+		return isSame || isFound && !onlySame
+	})
+}
+
+// keepingTheSame plans again until no node would come back the same, and returns nil if that leaves none to go.
+func (d *decision) keepingTheSame(ctx context.Context, t *trial, spared []*candidate) (_ *trial, err error) {
+	for {
+		fewer := t.withoutBoughtBack(true)
+		switch {
+		case len(fewer) == len(t.nodes):
+			return t, nil
+		case len(fewer) == 0:
+			return nil, nil
+		}
+		spared = slices.DeleteFunc(slices.Clone(spared), func(node *candidate) bool { return slices.Contains(t.nodes, node) })
+		if t, err = d.try(ctx, v1alpha1.MoveUnderutilized, fewer, spared); err != nil {
+			return nil, err
+		}
+	}
+}

@@ -1,0 +1,138 @@
+package disruption
+
+import (
+	"fmt"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+	// The image has no time zone database of its own.
+	_ "time/tzdata"
+
+	"github.com/robfig/cron/v3"
+
+	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
+)
+
+const unlimited = math.MaxInt32
+
+// budget is one of a pool's budgets at one moment.
+type budget struct {
+	v1alpha1.Budget
+	index int
+	// cap is how many nodes may be away.
+	cap int
+}
+
+// budgets are those of a pool that apply at one moment.
+type budgets struct {
+	active []budget
+	// invalid names a budget that cannot be read. It allows nothing.
+	invalid error
+	// next is when one may start or stop applying.
+	next time.Time
+}
+
+func readBudgets(written []v1alpha1.Budget, nodes int, now time.Time) (b budgets) {
+	if written == nil {
+		written = []v1alpha1.Budget{{}}
+	}
+	for i, each := range written {
+		if each.Nodes == "" {
+			each.Nodes = "10%"
+		}
+		limit, err := nodesOf(each.Nodes, nodes)
+		isActive, change := true, time.Time{}
+		if err == nil && each.Schedule != "" {
+			isActive, change, err = window(each, now)
+		}
+		if err != nil {
+			b.invalid, limit, isActive = fmt.Errorf("spec.disruption.budgets[%d]: %w", i, err), 0, true
+		}
+		if isActive {
+			b.active = append(b.active, budget{Budget: each, index: i, cap: limit})
+		}
+		b.next = earlier(b.next, change)
+	}
+	return b
+}
+
+func nodesOf(written string, nodes int) (int, error) {
+	digits, isPercentage := strings.CutSuffix(written, "%")
+	number, err := strconv.Atoi(digits)
+	if err != nil || number < 0 {
+		return 0, fmt.Errorf("nodes %q is neither a count nor a percentage", written)
+	}
+	if isPercentage {
+		return (number*nodes + 99) / 100, nil
+	}
+	return number, nil
+}
+
+// window reports whether a scheduled budget applies now, and when that may change.
+func window(b v1alpha1.Budget, now time.Time) (isActive bool, change time.Time, _ error) {
+	zone, err := time.LoadLocation(b.TimeZone)
+	if err != nil || b.TimeZone == "Local" {
+		return false, time.Time{}, fmt.Errorf("timeZone %q is unknown: use an IANA name, such as Europe/Berlin", b.TimeZone)
+	}
+	// The parser takes both, but the first would hide timeZone and the second has no fixed starts.
+	if strings.Contains(b.Schedule, "TZ=") || strings.HasPrefix(b.Schedule, "@every") {
+		return false, time.Time{}, fmt.Errorf("schedule %q: use five cron fields, and timeZone for the zone", b.Schedule)
+	}
+	schedule, err := cron.ParseStandard(b.Schedule)
+	if err != nil {
+		return false, time.Time{}, fmt.Errorf("schedule %q: %w", b.Schedule, err)
+	}
+	length, finite := b.Duration.Finite()
+	if !finite {
+		return false, time.Time{}, fmt.Errorf("duration %q is no length of time", b.Duration)
+	}
+	start := schedule.Next(now.In(zone).Add(-length))
+	switch {
+	case start.IsZero():
+		return false, time.Time{}, fmt.Errorf("schedule %q names no day that will come", b.Schedule)
+	case start.After(now):
+		return false, start, nil
+	default:
+		return true, start.Add(length), nil
+	}
+}
+
+// tightest returns the budget that allows the fewest nodes for a reason.
+func (b budgets) tightest(reason v1alpha1.MoveReason) budget {
+	tightest := budget{cap: unlimited}
+	// Nodes that are down use up budgets, so their repair has a brake of its own instead.
+	if reason == v1alpha1.MoveUnhealthy {
+		return tightest
+	}
+	named := v1alpha1.DisruptionReason(reason)
+	if reason == v1alpha1.MoveTooSmall || reason == v1alpha1.MoveRetired || reason == v1alpha1.MoveSpotShare {
+		named = v1alpha1.DisruptionDrifted
+	}
+	for _, each := range b.active {
+		if each.cap < tightest.cap && (len(each.Reasons) == 0 || slices.Contains(each.Reasons, named)) {
+			tightest = each
+		}
+	}
+	return tightest
+}
+
+func (b budget) verdict(pool string) Verdict {
+	what := fmt.Sprintf("budgets[%d] of NodePool %s", b.index, pool)
+	if b.Schedule != "" {
+		what += fmt.Sprintf(", which applies for %s from %q,", b.Duration, b.Schedule)
+	}
+	if b.cap == 0 {
+		return Verdict{v1alpha1.ReasonBudget, what + " lets no node leave"}
+	}
+	return Verdict{v1alpha1.ReasonBudget, fmt.Sprintf("%s lets %s of its nodes be leaving or not Ready at once, and that many are", what, b.Nodes)}
+}
+
+// earlier returns the earlier of two times, of which a zero one is never.
+func earlier(a, b time.Time) time.Time {
+	if a.IsZero() || (!b.IsZero() && b.Before(a)) {
+		return b
+	}
+	return a
+}

@@ -1,0 +1,192 @@
+package disruption
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
+)
+
+// The look ahead takes in no more than this.
+const (
+	maxAheadNodes = 256
+	maxAheadPods  = 1500
+)
+
+// consolidate starts the move that saves the most for its evictions, if any is worth them.
+func (d *decision) consolidate(ctx context.Context) error {
+	if len(d.toConsolidate)+len(d.stuck) > 0 {
+		d.estimate(slices.Concat(d.toConsolidate, d.stuck))
+	}
+	d.result.Shunned = d.shunned()
+	var hopeful []*candidate
+	for _, node := range d.toConsolidate {
+		if node.promise > node.required() {
+			hopeful = append(hopeful, node)
+		} else {
+			d.stay(node, node.notWorthIt())
+		}
+	}
+	slices.SortStableFunc(hopeful, func(a, b *candidate) int { return cmp.Compare(b.perEviction(b.promise), a.perEviction(a.promise)) })
+	untried := d.untried(hopeful)
+	if len(untried) == 0 {
+		return nil
+	}
+	// The room left on nodes that moves have filled is for the pods that have not moved yet, so those go first.
+	all := byWaste(hopeful)
+	tiers := [][]*candidate{slices.DeleteFunc(slices.Clone(all), func(node *candidate) bool { return node.Moved*4 > len(node.pods) }), all}
+	for _, ranked := range slices.CompactFunc(tiers, slices.Equal) {
+		if moved, err := d.consolidateMany(ctx, ranked); moved || err != nil {
+			return err
+		}
+	}
+	for i, node := range untried {
+		// Every decision tries one, so that the search always comes to an end.
+		if i > 0 && d.isSpent() {
+			break
+		}
+		if len(d.allowed([]*candidate{node}, v1alpha1.MoveUnderutilized)) == 0 {
+			continue
+		}
+		t, err := d.try(ctx, v1alpha1.MoveUnderutilized, []*candidate{node}, nil)
+		if err != nil {
+			return err
+		}
+		refusal, err := d.startIfWorthIt(ctx, t, nil)
+		if err != nil || refusal.IsNone() {
+			return err
+		}
+		d.refuse(node, refusal)
+	}
+	return nil
+}
+
+// consolidateMany first finds all the nodes that should go, budgets aside. Then
+// it moves those that may go now, and seats no pod on the others: that pod would be evicted twice.
+func (d *decision) consolidateMany(ctx context.Context, ranked []*candidate) (bool, error) {
+	ahead, err := d.lookAhead(ctx, ranked)
+	if err != nil || ahead == nil {
+		return false, err
+	}
+	for waiting := ahead.nodes; len(waiting) > 0; {
+		batch := d.allowed(waiting, v1alpha1.MoveUnderutilized)
+		if len(batch) == 0 {
+			break
+		}
+		t := ahead
+		if len(batch) < len(ahead.nodes) {
+			if t, err = d.try(ctx, v1alpha1.MoveUnderutilized, batch, ahead.nodes); err != nil {
+				return false, err
+			}
+		}
+		if refusal, err := d.startIfWorthIt(ctx, t, ahead.nodes); err != nil || refusal.IsNone() {
+			return err == nil, err
+		}
+		if d.work >= maxWork {
+			break
+		}
+		waiting = slices.DeleteFunc(slices.Clone(waiting), func(node *candidate) bool { return slices.Contains(batch, node) })
+	}
+	return false, nil
+}
+
+// lookAhead returns the trial that gains the most, or nil if none gains. It tries
+// fewer and fewer of the most wasteful nodes, and then thins out the best.
+func (d *decision) lookAhead(ctx context.Context, ranked []*candidate) (best *trial, _ error) {
+	bestGain := 0.0
+	consider := func(nodes []*candidate) (*trial, error) {
+		t, err := d.try(ctx, v1alpha1.MoveUnderutilized, nodes, nil)
+		if err != nil || len(t.plan.Unplaced) > 0 {
+			return t, err
+		}
+		if least, _ := d.narrowed(t, 0); least.gain() > bestGain {
+			best, bestGain = t, least.gain()
+		}
+		return t, nil
+	}
+	ranked = d.window(ranked)
+	for count := len(ranked); count > 0 && d.work < maxWork/2; {
+		// The gain rises and then falls, so far below the best there is no better.
+		if best != nil && count*2 < len(best.nodes)-1 {
+			break
+		}
+		t, err := consider(ranked[:count])
+		if err != nil {
+			return nil, err
+		}
+		// A few nodes whose pods fit nowhere are left out. Many suggest that there is no room for so many at once.
+		stranded := t.stranded()
+		able := slices.DeleteFunc(slices.Clone(ranked), func(node *candidate) bool { return stranded[node].Reason == v1alpha1.ReasonNoRoom })
+		if lost := len(ranked) - len(able); lost > 0 && lost <= count/2 {
+			ranked, count = able, count-lost
+		} else {
+			count = min(count-1, count*3/4)
+		}
+	}
+	for thinned := (*trial)(nil); best != thinned && d.work < maxWork*3/4; {
+		thinned = best
+		if fewer := best.withoutBoughtBack(false); len(fewer) > 0 && len(fewer) < len(best.nodes) {
+			if _, err := consider(fewer); err != nil {
+				return nil, err
+			}
+		}
+	}
+	return best, nil
+}
+
+// window returns as many nodes as one trial takes. When not all fit, those that have been refused alone give way.
+func (d *decision) window(ranked []*candidate) []*candidate {
+	fitting := func(nodes []*candidate) []*candidate {
+		pods := 0
+		for i, node := range nodes {
+			if pods += len(node.pods); pods > maxAheadPods || i == maxAheadNodes {
+				return nodes[:i]
+			}
+		}
+		return nodes
+	}
+	if len(fitting(ranked)) == len(ranked) {
+		return ranked
+	}
+	return fitting(slices.SortedStableFunc(slices.Values(ranked), func(a, b *candidate) int {
+		return cmp.Compare(d.refused[a.Claim.Name].trial, d.refused[b.Claim.Name].trial)
+	}))
+}
+
+// startIfWorthIt starts a trial's move, or says why not.
+func (d *decision) startIfWorthIt(ctx context.Context, t *trial, spared []*candidate) (Verdict, error) {
+	fewer, err := d.keepingTheSame(ctx, t, spared)
+	if fewer == nil {
+		return t.nodes[0].notWorthIt(), err
+	}
+	chosen, refusal := d.judge(fewer)
+	if refusal.IsNone() {
+		d.start(chosen.move(v1alpha1.MoveUnderutilized), chosen.nodes, "")
+		d.beginWave(chosen.nodes)
+	}
+	return refusal, nil
+}
+
+// judge returns a trial with the offerings that are worth buying, or why it is no move.
+func (d *decision) judge(t *trial) (*trial, Verdict) {
+	stranded, pool := t.stranded(), t.nodes[0].pool
+	for _, node := range t.nodes {
+		if refusal := stranded[node]; !refusal.IsNone() {
+			return nil, refusal
+		}
+	}
+	chosen, hasAlternatives := d.narrowed(t, alternativesPercent)
+	if chosen.gain() <= 0 {
+		chosen, _ = d.narrowed(t, 0)
+	}
+	if chosen.gain() <= 0 {
+		return nil, t.nodes[0].notWorthIt()
+	}
+	if !hasAlternatives {
+		return nil, Verdict{v1alpha1.ReasonFewSpotTypes, fmt.Sprintf(
+			"a cheaper spot node would have fewer than %d instance types to choose from: let NodePool %s buy more types", minSpotTypes, pool.name)}
+	}
+	return chosen, d.placement().worsened(chosen, d.IgnorePreferences)
+}

@@ -1,0 +1,321 @@
+package disruption
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
+	"github.com/mortise-autoscaler/mortise/internal/handover"
+	"github.com/mortise-autoscaler/mortise/internal/protection"
+	"github.com/mortise-autoscaler/mortise/internal/workloads"
+	"github.com/mortise-autoscaler/mortise/plugins/internal/planner"
+	"github.com/mortise-autoscaler/mortise/plugins/internal/snapshot"
+)
+
+const (
+	// emptyFor is the least time that a node stands empty, so that a pod which is re-created at once finds it.
+	emptyFor = time.Second
+	// settledFor is the least time that a node's pods stay the same before they are moved to save money.
+	settledFor = 3 * time.Second
+	// refusalHolds is the longest that a node which was tried in vain is not tried again.
+	refusalHolds = 15 * time.Minute
+)
+
+// Planner is the one that buying uses, so a move and a purchase cannot disagree.
+type Planner interface {
+	Plan(context.Context, snapshot.Snapshot, []*corev1.Pod) (planner.Result, error)
+}
+
+// Decider makes decisions, one at a time. It remembers which nodes
+// it has tried in vain, so that a search too long for one decision goes on in the next.
+type Decider struct {
+	Planner Planner
+	// IgnorePreferences lets a move worsen preferred rules.
+	IgnorePreferences bool
+
+	refused map[string]refusal
+	trials  int64
+	// shortSince is when each workload was first seen without its share on demand.
+	shortSince map[string]time.Time
+}
+
+// refusal is the outcome of trying to move one claim's pods.
+type refusal struct {
+	Verdict
+	circumstances
+	trial int64
+	// until ends it in any case, since not every cause is counted in the cluster's Version.
+	until time.Time
+}
+
+// circumstances are those under which a refusal stands. Time alone can change the last two.
+type circumstances struct {
+	version int64
+	due     v1alpha1.MoveReason
+	budget  int
+}
+
+func (d *decision) circumstancesOf(node *candidate) circumstances {
+	return circumstances{d.Version, node.due, node.pool.budgets.tightest(cmp.Or(node.due, v1alpha1.MoveUnderutilized)).cap}
+}
+
+// decision is one Decision in the making.
+type decision struct {
+	*Decider
+	*Cluster
+	result Decision
+
+	pools []*pool
+	// nodes has an entry for each of the cluster's, in the same order.
+	nodes []*candidate
+	pdbs  protection.Budgets
+	// workloads and podsByWorkload are filled when first needed. leftAlone says why, of those whose last move failed.
+	workloads      map[revision]*workload
+	podsByWorkload map[workloads.Name][]*corev1.Pod
+	leftAlone      map[workloads.Name]string
+	// untaintedArchitectures are those of the nodes that any pod may be bound to.
+	untaintedArchitectures sets.Set[string]
+	// guardedOn lists the nodes with pods of each PodDisruptionBudget. It is nil unless some pool's drains have a deadline.
+	guardedOn map[*policyv1.PodDisruptionBudget][]*candidate
+	// toReplace, toConsolidate and stuck are what sorting leaves for the searches.
+	toReplace, toConsolidate, stuck []*candidate
+	rules                           *placement
+	// podCount is the cluster's. work is what the trials have cost so far.
+	podCount, work int
+}
+
+// Decide returns the moves to start now. If the planner fails, the decision holds all but the move that needed it.
+func (decider *Decider) Decide(ctx context.Context, c *Cluster) (Decision, error) {
+	d := &decision{
+		Decider: decider, Cluster: c, pdbs: protection.IndexBudgets(c.PDBs),
+		workloads: map[revision]*workload{}, leftAlone: map[workloads.Name]string{}, untaintedArchitectures: sets.Set[string]{},
+		result: Decision{
+			Stays: map[string]Verdict{}, Doubts: map[string]Verdict{}, Departures: map[string][]handover.Departure{},
+			Pools: map[string]PoolStatus{}, Due: sets.Set[string]{}, AwaitingJobs: sets.Set[string]{},
+		},
+	}
+	d.survey()
+	d.forgetGone()
+	for _, pool := range d.pools {
+		d.advanceRoll(pool)
+	}
+	for _, node := range d.nodes {
+		if node.due != "" {
+			d.result.Due.Insert(node.Name())
+		}
+		if node.pool != nil && !node.Draining {
+			d.sort(node)
+		}
+	}
+	moved, err := d.replace(ctx)
+	if err == nil && !moved && !c.Busy {
+		err = d.consolidate(ctx)
+	}
+	for _, pool := range d.pools {
+		d.result.Pools[pool.name] = pool.status()
+		for _, node := range pool.nodes {
+			if !node.Draining && d.shouldAwaitJobs(node) {
+				d.result.AwaitingJobs.Insert(node.Name())
+			}
+		}
+	}
+	return d.result, err
+}
+
+func (d *decision) forgetGone() {
+	kept := make(map[string]refusal, len(d.refused))
+	for _, node := range d.nodes {
+		if node.pool != nil {
+			kept[node.Claim.Name] = d.refused[node.Claim.Name]
+		}
+	}
+	maps.DeleteFunc(kept, func(_ string, r refusal) bool { return r.IsNone() })
+	d.refused = kept
+}
+
+// sort settles what can be settled about one of our nodes without a plan, and leaves the rest to the searches.
+func (d *decision) sort(node *candidate) {
+	kept := first(node.pool.hold, node.Held, node.protection)
+	switch {
+	case node.pool.hold.IsNone() && d.isOverdue(node) && node.pool.mayForce():
+		node.pool.forced++
+		d.start(Move{Reason: v1alpha1.MoveExpired, Forced: true}, []*candidate{node}, "its terminationGracePeriod is running out")
+	case node.Claim.Spec.Move != nil:
+		if doubt := first(kept, d.recheck(node)); !doubt.IsNone() {
+			d.result.Doubts[node.Claim.Name] = doubt
+		}
+		d.result.Departures[node.Claim.Name] = d.departures(node)
+	case node.Leaving:
+	case !kept.IsNone():
+		d.stay(node, kept)
+	case node.Awaited:
+	case node.isFaulty && !node.pool.brake.IsNone():
+		d.stay(node, node.pool.brake)
+	case len(node.pods)+len(node.Headroom) == 0 && !node.needsReplacing():
+		d.sortEmpty(node)
+	case !node.isReady && node.due != v1alpha1.MoveUnhealthy:
+		d.stay(node, Verdict{v1alpha1.ReasonNotReady, "the node is not Ready; unhealthyAfter is " + string(node.pool.unhealthyAfter())})
+	case node.due == "":
+		d.sortUnderutilized(node)
+	default:
+		d.sortDue(node)
+	}
+}
+
+func (d *decision) sortEmpty(node *candidate) {
+	reason, wait := node.due, time.Duration(0)
+	if reason == "" || node.pool.allowance(reason, node) <= 0 {
+		var finite bool
+		if wait, finite = node.pool.consolidateAfter().Finite(); !finite {
+			d.stay(node, first(node.pool.dueBudget(node), node.pool.policy(node)))
+			return
+		}
+		reason = v1alpha1.MoveEmpty
+	}
+	switch {
+	case !d.isQuiet(node, wait, emptyFor):
+	case node.pool.allowance(reason, node) <= 0:
+		d.stay(node, node.pool.budgetVerdict(reason))
+	default:
+		d.start(Move{Reason: reason, Saving: node.price()}, []*candidate{node}, "")
+	}
+}
+
+func (d *decision) sortDue(node *candidate) {
+	pool := node.pool
+	if pool.budgets.tightest(node.due).cap == 0 && !pool.isHalted {
+		// A pool that is frozen against one reason may still save money.
+		node.frozen = pool.dueBudget(node)
+		d.stay(node, node.frozen)
+		d.sortUnderutilized(node)
+		return
+	}
+	if blocker := d.protectedPods(node, node.due); !blocker.IsNone() {
+		d.stay(node, blocker)
+		return
+	}
+	d.toReplace = append(d.toReplace, node)
+}
+
+func (d *decision) sortUnderutilized(node *candidate) {
+	pool := node.pool
+	if policy := pool.policy(node); !policy.IsNone() {
+		d.stay(node, policy)
+		return
+	}
+	if blocker := d.protectedPods(node, v1alpha1.MoveUnderutilized); !blocker.IsNone() {
+		d.stay(node, blocker)
+		d.stuck = append(d.stuck, node)
+		return
+	}
+	wait, _ := pool.consolidateAfter().Finite()
+	switch {
+	case !d.isQuiet(node, wait, settledFor) || node.isChanging:
+	case pool.isHalted:
+		d.stay(node, pool.rolling)
+	case pool.roll != nil && pool.roll.Wave != nil:
+		// The room on the roll's new nodes is for its next wave.
+	case d.awaitsBudget(pool):
+	case pool.allowance(v1alpha1.MoveUnderutilized, node) <= 0:
+		d.stay(node, pool.budgetVerdict(v1alpha1.MoveUnderutilized))
+	default:
+		d.toConsolidate = append(d.toConsolidate, node)
+	}
+}
+
+// isQuiet reports whether no pod has come or left for long enough.
+func (d *decision) isQuiet(node *candidate, consolidateAfter, least time.Duration) bool {
+	if d.hasCome(node.LastUsed.Add(max(consolidateAfter, least))) {
+		return true
+	}
+	if consolidateAfter > least {
+		d.stay(node, Verdict{v1alpha1.ReasonRecentlyUsed, fmt.Sprintf("a pod has come or left within the last %s, the consolidateAfter of NodePool %s",
+			node.pool.consolidateAfter(), node.pool.name)})
+	}
+	return false
+}
+
+// hasCome reports whether a moment has come, and asks for a decision then if not.
+func (d *decision) hasCome(moment time.Time) bool {
+	if moment.After(d.Now) {
+		d.result.Next = earlier(d.result.Next, moment)
+		return false
+	}
+	return true
+}
+
+func (d *decision) stay(node *candidate, why Verdict) {
+	if why = first(node.frozen, why); node.due != "" {
+		why.Message = fmt.Sprintf("the node is due to go, since %s, but %s", node.why, why.Message)
+	}
+	d.result.Stays[node.Claim.Name] = why
+}
+
+// start adds a move to the decision, and charges it to the budgets.
+func (d *decision) start(move Move, nodes []*candidate, note string) {
+	for _, node := range nodes {
+		move.Nodes = append(move.Nodes, node.Node)
+		move.Evictions += len(node.pods)
+		for _, pod := range node.pods {
+			switch {
+			case !protection.IsReady(pod):
+			case d.startsFirst(pod, node) && !slices.Contains(move.EvictedFirst, deploymentName(pod)):
+				move.HandedOver = append(move.HandedOver, pod)
+			case workloads.NameOf(pod).Kind == "Deployment" && handover.Obstacle(pod, d.workloadOf(pod).Workload, d.VolumeClaims) == "":
+				move.EvictedFirst = append(move.EvictedFirst, deploymentName(pod))
+			}
+		}
+		node.isChosen = true
+		node.pool.leaving++
+		if !node.isReady {
+			node.pool.down--
+		}
+		delete(d.result.Stays, node.Claim.Name)
+	}
+	move.EvictedFirst = slices.Compact(slices.Sorted(slices.Values(move.EvictedFirst)))
+	move.Message = describe(move, nodes, note)
+	d.result.Moves = append(d.result.Moves, move)
+}
+
+// recheck says what speaks against a move that has started and whose drain has not.
+func (d *decision) recheck(node *candidate) Verdict {
+	move, pool := node.Claim.Spec.Move, node.pool
+	pods := 0
+	for _, member := range node.movesWith {
+		pods += len(member.pods)
+	}
+	savesMoney := move.Reason == v1alpha1.MoveEmpty || move.Reason == v1alpha1.MoveUnderutilized
+	switch {
+	case pods > int(move.Evictions):
+		return Verdict{v1alpha1.ReasonRecentlyUsed, "a pod has come since the move was decided"}
+	case savesMoney && !pool.policy(node).IsNone():
+		return pool.policy(node)
+	// Its pods count where their seats are, so the share is met from the moment that the move begins.
+	case move.Reason == v1alpha1.MoveSpotShare && pool.awayWith(node) <= pool.budgets.tightest(move.Reason).cap:
+	// A DaemonSet may give up on a tainted node, which is then no larger for that.
+	case !savesMoney && node.due == "" && (move.Reason != v1alpha1.MoveTooSmall || !d.lacksDaemon(node)):
+		return Verdict{v1alpha1.ReasonMoveDropped, "the node is no longer due to go"}
+	case move.Reason == v1alpha1.MoveUnhealthy && !pool.brake.IsNone():
+		return pool.brake
+	case pool.awayWith(node) > pool.budgets.tightest(move.Reason).cap:
+		return pool.budgetVerdict(move.Reason)
+	}
+	return d.protectedPods(node, move.Reason)
+}
+
+func first(verdicts ...Verdict) Verdict {
+	for _, verdict := range verdicts {
+		if !verdict.IsNone() {
+			return verdict
+		}
+	}
+	return Verdict{}
+}

@@ -1,0 +1,287 @@
+package disruption
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	fwk "k8s.io/kube-scheduler/framework"
+	"k8s.io/kubernetes/pkg/util/taints"
+	"k8s.io/utils/ptr"
+
+	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
+	"github.com/mortise-autoscaler/mortise/internal/nodepool"
+	"github.com/mortise-autoscaler/mortise/internal/protection"
+	"github.com/mortise-autoscaler/mortise/internal/workloads"
+	"github.com/mortise-autoscaler/mortise/plugins/internal/daemons"
+	"github.com/mortise-autoscaler/mortise/plugins/internal/room"
+)
+
+const (
+	// daemonStuckFor leaves time for a daemon pod to preempt, or for a pod to end.
+	daemonStuckFor = 5 * time.Second
+	// forcedPercent is the share of a pool that may be draining when an overdue node is forced out.
+	forcedPercent = 10
+	// acceleratorTolerance caps unhealthyAfter for a failed GPU, which does not mend and is dear to keep.
+	acceleratorTolerance = 10 * time.Minute
+)
+
+// dueReason returns the most urgent reason, other than money, for which a node should go.
+func (d *decision) dueReason(node *candidate) (v1alpha1.MoveReason, string) {
+	pool, conditions := node.pool, node.Claim.Status.Conditions
+	if tolerance, finite := pool.unhealthyAfter().Finite(); finite {
+		if found, isFaulty := fault(node.Real, tolerance); isFaulty && d.hasCome(found.tolerated) {
+			return v1alpha1.MoveUnhealthy, fmt.Sprintf("its condition %s has stayed %s", found.Type, found.Status)
+		}
+	}
+	if advice := meta.FindStatusCondition(conditions, v1alpha1.ConditionInterrupted); pool.NodePool.Spec.Disruption.OnRebalanceRecommendation &&
+		advice != nil && advice.Status == metav1.ConditionTrue && advice.Reason == v1alpha1.ReasonRebalanceRecommended {
+		return v1alpha1.MoveRebalance, "EC2 advises leaving it"
+	}
+	if pool.isGone || pool.NodePool.DeletionTimestamp != nil {
+		return v1alpha1.MoveRetired, fmt.Sprintf("its NodePool %s has been deleted", pool.name)
+	}
+	if pool.Class != nil && pool.Class.DeletionTimestamp != nil {
+		return v1alpha1.MoveRetired, fmt.Sprintf("its EC2NodeClass %s has been deleted", pool.Class.Name)
+	}
+	isExpired := false
+	if life, finite := pool.expireAfter().Finite(); finite {
+		isExpired = d.hasCome(node.Claim.CreationTimestamp.Add(life))
+	}
+	drift, daemon := pool.drift(node), d.shutOutDaemon(node)
+	// Of several reasons, one that no budget freezes is the one to act on.
+	if isExpired && (drift == "" && daemon == nil || pool.budgets.tightest(v1alpha1.MoveExpired).cap > 0) {
+		return v1alpha1.MoveExpired, fmt.Sprintf("it is older than the expireAfter of %s", pool.expireAfter())
+	}
+	if drift != "" {
+		return v1alpha1.MoveDrifted, drift
+	}
+	if daemon != nil {
+		return v1alpha1.MoveTooSmall, "it has no room for DaemonSet " + daemons.Of(daemon)
+	}
+	return "", ""
+}
+
+// nodeFault is a bad condition, with the time until which it is put up with.
+type nodeFault struct {
+	corev1.NodeCondition
+	tolerated time.Time
+}
+
+// fault returns the bad condition whose time runs out first. All but Ready are the EKS node monitoring agent's.
+func fault(node *corev1.Node, tolerance time.Duration) (worst nodeFault, isFaulty bool) {
+	for _, condition := range node.Status.Conditions {
+		isBad, allowed := condition.Status == corev1.ConditionFalse, tolerance
+		switch condition.Type {
+		case corev1.NodeReady:
+			isBad = condition.Status != corev1.ConditionTrue
+		case "AcceleratedHardwareReady":
+			allowed = min(tolerance, acceleratorTolerance)
+		case "StorageReady", "NetworkingReady", "KernelReady", "ContainerRuntimeReady":
+		default:
+			continue
+		}
+		if until := condition.LastTransitionTime.Add(allowed); isBad && (!isFaulty || until.Before(worst.tolerated)) {
+			worst, isFaulty = nodeFault{condition, until}, true
+		}
+	}
+	return worst, isFaulty
+}
+
+// drift compares a node with its pool field by field. A stored digest would
+// change with Mortise's own version, and could not say what differs.
+func (p *pool) drift(node *candidate) string {
+	// A mistake in the pool or its class must not move the fleet to other pools.
+	if p.NotReady != "" {
+		return ""
+	}
+	template, claim := p.NodePool.Spec.Template, node.Claim
+	if name := template.Spec.NodeClassRef.Name; name != claim.Spec.NodeClass {
+		return "its NodePool now names EC2NodeClass " + name
+	}
+	if drifted := meta.FindStatusCondition(claim.Status.Conditions, v1alpha1.ConditionClassDrifted); drifted != nil && drifted.Status == metav1.ConditionTrue {
+		return fmt.Sprintf("its EC2NodeClass has changed (%s)", strings.TrimSuffix(drifted.Message, "."))
+	}
+	label := func(key string) (string, bool) {
+		if nodepool.IsDecidedByEC2(key) {
+			value, isSet := node.Real.Labels[key]
+			return value, isSet
+		}
+		value, isSet := claim.Spec.Labels[key]
+		return value, isSet
+	}
+	if key := p.unmetRequirement(label); key != "" {
+		return "it no longer meets its NodePool's requirement on " + key
+	}
+	given := p.givenTo(node)
+	if key := p.changedLabel(given.Labels); key != "" {
+		return fmt.Sprintf("its NodePool's label %s has changed", key)
+	}
+	if !sameTaints(template.Spec.Taints, given.Taints) {
+		return "its NodePool's taints have changed"
+	}
+	if !maps.Equal(template.Metadata.Annotations, given.Annotations) {
+		return "its NodePool's annotations have changed"
+	}
+	return ""
+}
+
+// givenTo returns the labels, taints and annotations that a node has from its pool.
+// Of an adopted node's, only those that the pool names now can be told from other programs'.
+func (p *pool) givenTo(node *candidate) v1alpha1.NodeClaimSpec {
+	claim, template := node.Claim, p.NodePool.Spec.Template
+	if !metav1.HasAnnotation(claim.ObjectMeta, v1alpha1.AnnotationAdopted) {
+		return claim.Spec
+	}
+	return v1alpha1.NodeClaimSpec{
+		Labels:      onlyKeysOf(template.Metadata.Labels, claim.Spec.Labels),
+		Annotations: onlyKeysOf(template.Metadata.Annotations, node.Real.Annotations),
+		Taints:      slices.DeleteFunc(slices.Clone(claim.Spec.Taints), func(taint corev1.Taint) bool { return !taints.TaintExists(template.Spec.Taints, &taint) }),
+	}
+}
+
+func onlyKeysOf(wanted, have map[string]string) map[string]string {
+	kept := map[string]string{}
+	for key := range wanted {
+		if value, isSet := have[key]; isSet {
+			kept[key] = value
+		}
+	}
+	return kept
+}
+
+// unmetRequirement passes over labels that EC2 decides and the node lacks: an older Mortise may not have set them.
+func (p *pool) unmetRequirement(label func(string) (string, bool)) string {
+	for _, requirement := range p.requirements {
+		value, isSet := label(requirement.Key)
+		if (isSet || !nodepool.IsDecidedByEC2(requirement.Key)) && !nodepool.Allows(requirement, value, isSet) {
+			return requirement.Key
+		}
+	}
+	return ""
+}
+
+// changedLabel returns the first of the template's labels that was added, changed or removed since a claim was made.
+func (p *pool) changedLabel(claimed map[string]string) (changed string) {
+	wanted := p.NodePool.Spec.Template.Metadata.Labels
+	note := func(key string) {
+		if !nodepool.IsDecidedByEC2(key) && (changed == "" || key < changed) {
+			changed = key
+		}
+	}
+	for key, value := range wanted {
+		if have, isSet := claimed[key]; !isSet || have != value {
+			note(key)
+		}
+	}
+	for key := range claimed {
+		if _, isWanted := wanted[key]; !isWanted && !isSetByMortise(key) &&
+			!slices.ContainsFunc(p.requirements, func(r v1alpha1.Requirement) bool { return r.Key == key }) {
+			note(key)
+		}
+	}
+	return changed
+}
+
+// isSetByMortise goes by the prefix, so that labels which come or go with a release are no drift.
+func isSetByMortise(key string) bool {
+	prefix, _, _ := strings.Cut(key, "/")
+	return slices.Contains([]string{v1alpha1.GroupName, "karpenter.sh", "karpenter.k8s.aws", "kubernetes.io", "topology.k8s.aws"}, prefix)
+}
+
+func sameTaints(a, b []corev1.Taint) bool {
+	return len(a) == len(b) && !slices.ContainsFunc(a, func(taint corev1.Taint) bool {
+		return !slices.ContainsFunc(b, func(other corev1.Taint) bool { return other.MatchTaint(&taint) && other.Value == taint.Value })
+	})
+}
+
+// shutOutDaemon returns a daemon pod that is pending for lack of room. Another node would cure nothing else.
+func (d *decision) shutOutDaemon(node *candidate) *corev1.Pod {
+	for _, pod := range node.StuckDaemons {
+		if !node.isChanging && room.Free(node.Info).Holds(room.OfPod(room.Requests(pod))) == 0 && d.hasCome(pod.CreationTimestamp.Add(daemonStuckFor)) {
+			return pod
+		}
+	}
+	return nil
+}
+
+// lacksDaemon reports whether a DaemonSet that would run on a node, were it not leaving, has no pod there.
+func (d *decision) lacksDaemon(node *candidate) bool {
+	staying := *node.Real
+	staying.Spec.Taints = node.Claim.Spec.Taints
+	return slices.ContainsFunc(d.Daemons, func(daemon daemons.Daemon) bool {
+		return daemon.RunsOn(&staying) && !slices.ContainsFunc(node.Info.GetPods(), func(pod fwk.PodInfo) bool { return daemons.Of(pod.GetPod()) == daemon.Name })
+	})
+}
+
+// mayForce reports whether another overdue node may be drained with no replacement
+// at hand. Nodes bought together are overdue together, and must not all go at
+// once, nor any while their pods could only land on new nodes that do not work.
+func (p *pool) mayForce() bool {
+	canReplace := p.NotReady == "" && !p.isHalted && !slices.ContainsFunc(p.NodePool.Status.Breakers, func(b v1alpha1.Breaker) bool {
+		return len(b.InstanceTypes) == 0
+	})
+	return canReplace && p.draining+p.forced < max(1, len(p.nodes)*forcedPercent/100)
+}
+
+// deadline returns when an expired node must be gone, and false if it may wait for ever.
+func (p *Pool) deadline(node *Node) (time.Time, bool) {
+	life, expires := p.expireAfter().Finite()
+	grace, isLimited := p.drainDeadline()
+	expiry := node.Claim.CreationTimestamp.Add(life)
+	// Shortening expireAfter, or ending a long pause, must not make a whole fleet overdue at once.
+	if expiry.Before(p.Since) {
+		expiry = p.Since
+	}
+	return expiry.Add(grace), expires && isLimited
+}
+
+// drainDeadline returns how long a drain may take, and false if it may take any time.
+func (p *Pool) drainDeadline() (time.Duration, bool) {
+	return p.NodePool.Spec.Template.Spec.TerminationGracePeriod.Finite()
+}
+
+// stopTime is what a node's pods need to stop, but no more than half of the pool's terminationGracePeriod.
+func (p *Pool) stopTime(node *Node) time.Duration {
+	seconds := int64(corev1.DefaultTerminationGracePeriodSeconds)
+	for _, pod := range node.Pods {
+		seconds = max(seconds, ptr.Deref(pod.Spec.TerminationGracePeriodSeconds, 0))
+	}
+	grace, _ := p.drainDeadline()
+	return time.Duration(min(float64(seconds), grace.Seconds()/2) * float64(time.Second))
+}
+
+// leadTime adds the time in which their successors can start, within the same bound.
+func (p *Pool) leadTime(node *Node) time.Duration {
+	grace, _ := p.drainDeadline()
+	return min(p.stopTime(node)+workloads.DefaultPatience, grace/2)
+}
+
+// isOverdue reports whether an expired node can wait no longer for a budget, a replacement or a pod.
+func (d *decision) isOverdue(node *candidate) bool {
+	deadline, isSet := node.pool.deadline(node.Node)
+	return isSet && !d.SavingsOnly && d.hasCome(deadline.Add(-node.pool.leadTime(node.Node)))
+}
+
+// GracePeriod returns how long a drain that starts now may take. The time
+// that a node has waited since it expired, or for its Jobs, counts against it.
+func (p *Pool) GracePeriod(node *Node, now time.Time) v1alpha1.Duration {
+	written := p.NodePool.Spec.Template.Spec.TerminationGracePeriod
+	grace, _ := written.Finite()
+	left := grace
+	if deadline, isSet := p.deadline(node); isSet {
+		left = min(left, deadline.Sub(now))
+	}
+	if deadline, isSet := p.jobsDeadline(node); isSet && slices.ContainsFunc(node.Pods, protection.HasWork) {
+		left = min(left, deadline.Sub(now))
+	}
+	if left == grace {
+		return written
+	}
+	return v1alpha1.Duration(max(left, p.stopTime(node)).Round(time.Second).String())
+}

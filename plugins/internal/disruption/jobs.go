@@ -1,0 +1,55 @@
+package disruption
+
+import (
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
+	"github.com/mortise-autoscaler/mortise/internal/protection"
+)
+
+// unfinished keeps a node that is due to go for a pod whose work would be lost, up to its pool's terminationGracePeriod.
+func (d *decision) unfinished(pod *corev1.Pod, node *candidate, reason v1alpha1.MoveReason) Verdict {
+	if !protection.HasWork(pod) || reason == v1alpha1.MoveUnhealthy {
+		return Verdict{}
+	}
+	const wait = "would lose its work, and is given "
+	if _, isLimited := node.pool.drainDeadline(); !isLimited {
+		return Verdict{v1alpha1.ReasonWaitingForJobs, wait + "all the time that it takes, as its NodePool has no terminationGracePeriod"}
+	}
+	// The drain goes on waiting for it, up to the deadline itself.
+	if deadline, hasBegun := node.pool.jobsDeadline(node.Node); hasBegun && d.hasCome(deadline.Add(-node.pool.leadTime(node.Node))) {
+		return Verdict{}
+	}
+	return Verdict{v1alpha1.ReasonWaitingForJobs, wait + "up to its NodePool's terminationGracePeriod to finish"}
+}
+
+// jobsDeadline returns when a node stops waiting for its Jobs, and false if it does not wait or may do so for ever.
+func (p *Pool) jobsDeadline(node *Node) (time.Time, bool) {
+	since, err := time.Parse(time.RFC3339, node.Real.Annotations[v1alpha1.AnnotationAwaitsJobsSince])
+	grace, isLimited := p.drainDeadline()
+	return since.Add(grace), err == nil && isLimited
+}
+
+// shouldAwaitJobs reports whether a node is to be closed, once the decision has said what keeps it. One that has waited
+// stays closed until its turn, or new Jobs would come. It opens again if something else keeps it, since its room is needed.
+func (d *decision) shouldAwaitJobs(node *candidate) bool {
+	pool := node.pool
+	// While a roll has halted, the old nodes may be the good ones.
+	if node.due == "" || node.due == v1alpha1.MoveUnhealthy || !first(pool.hold, node.protection).IsNone() || pool.rolling.Reason == v1alpha1.ReasonRollHalted {
+		return false
+	}
+	switch d.result.Stays[node.Claim.Name].Reason {
+	case v1alpha1.ReasonWaitingForJobs:
+		return true
+	case v1alpha1.ReasonDoNotDisrupt, v1alpha1.ReasonUnmovablePod:
+		return false
+	case "", v1alpha1.ReasonWaitingForRoll, v1alpha1.ReasonRecentlyUsed:
+		return protection.AwaitsJobs(node.Real)
+	case v1alpha1.ReasonBudget:
+		return protection.AwaitsJobs(node.Real) && (pool.budgets.tightest(node.due).cap > 0 || slices.ContainsFunc(node.pods, protection.HasWork))
+	}
+	return protection.AwaitsJobs(node.Real) && slices.ContainsFunc(node.pods, protection.HasWork)
+}

@@ -1,0 +1,159 @@
+package disruption
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	podutil "k8s.io/kubernetes/pkg/api/v1/pod"
+
+	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
+	"github.com/mortise-autoscaler/mortise/plugins/internal/daemons"
+	"github.com/mortise-autoscaler/mortise/plugins/internal/planner"
+	"github.com/mortise-autoscaler/mortise/plugins/internal/room"
+	"github.com/mortise-autoscaler/mortise/plugins/internal/snapshot"
+)
+
+var mostUrgentFirst = []v1alpha1.MoveReason{
+	v1alpha1.MoveRebalance, v1alpha1.MoveUnhealthy, v1alpha1.MoveExpired, v1alpha1.MoveTooSmall, v1alpha1.MoveSpotShare, v1alpha1.MoveDrifted, v1alpha1.MoveRetired,
+}
+
+// replace starts a move of nodes that are due to go, and reports whether it found one.
+func (d *decision) replace(ctx context.Context) (bool, error) {
+	var ready []*candidate
+	for _, node := range d.toReplace {
+		switch pool := node.pool; {
+		case node.due == v1alpha1.MoveUnhealthy && !pool.brake.IsNone():
+			d.stay(node, pool.brake)
+		case isRolled(node.due) && pool.isHalted:
+			d.stay(node, pool.rolling)
+		case pool.allowance(node.due, node) <= 0 && (pool.budgets.tightest(node.due).cap == 0 || d.hasCome(pool.lastMove.Add(stuckAfter))):
+			d.stay(node, pool.budgetVerdict(node.due))
+		default:
+			d.stay(node, Verdict{v1alpha1.ReasonWaitingForRoll, "it waits its turn"})
+			ready = append(ready, node)
+		}
+	}
+	// After a bad image is withdrawn, the node that got it is the first to go.
+	slices.SortStableFunc(ready, func(a, b *candidate) int { return cmp.Compare(b.unreadyShare(), a.unreadyShare()) })
+	ready = d.untried(ready)
+	for _, reason := range mostUrgentFirst {
+		nodes := slices.DeleteFunc(slices.Clone(ready), func(node *candidate) bool { return node.due != reason })
+		if moved, err := d.replaceFor(ctx, reason, nodes); moved || err != nil {
+			return moved, err
+		}
+	}
+	return false, nil
+}
+
+func (n *candidate) unreadyShare() float64 {
+	unready := 0
+	for _, pod := range n.pods {
+		if !podutil.IsPodReady(pod) {
+			unready++
+		}
+	}
+	return float64(unready) / float64(max(len(n.pods), 1))
+}
+
+func (d *decision) replaceFor(ctx context.Context, reason v1alpha1.MoveReason, nodes []*candidate) (bool, error) {
+	size := maxMoveNodes
+	for {
+		batch := d.allowed(nodes, reason)
+		if len(batch) == 0 || d.isSpent() {
+			return false, nil
+		}
+		batch = batch[:min(len(batch), size)]
+		t, err := d.try(ctx, reason, batch, nil, avoidAdvised(batch))
+		if err != nil {
+			return false, err
+		}
+		var refusal Verdict
+		for _, node := range batch {
+			refusal = first(refusal, t.stranded()[node], d.noCure(node, t.plan))
+		}
+		switch {
+		case refusal.IsNone():
+			d.start(t.move(reason), batch, "")
+			d.beginWave(batch)
+			return true, nil
+		case len(batch) > 1:
+			// Under a limit, or beside a pod that fits nowhere, fewer nodes may still go.
+			size = len(batch) / 2
+			continue
+		case batch[0].isDead():
+			// Its pods are down already, and a StatefulSet's is not made again until the node has gone.
+			d.start(Move{Reason: reason, Forced: true}, batch, "not all its pods have other room")
+			return true, nil
+		case refusal.Reason == v1alpha1.ReasonLimitReached:
+			if moved, err := d.drainFirst(ctx, batch[0]); moved || err != nil {
+				return moved, err
+			}
+		}
+		d.refuse(batch[0], refusal)
+		nodes = slices.DeleteFunc(nodes, func(node *candidate) bool { return node == batch[0] })
+	}
+}
+
+// avoidAdvised keeps a replacement out of the spot market that EC2 advises leaving.
+func avoidAdvised(nodes []*candidate) func(*snapshot.Pool) {
+	return func(pool *snapshot.Pool) {
+		if nodes[0].due != v1alpha1.MoveRebalance {
+			return
+		}
+		pool.Blocks = append(slices.Clone(pool.Blocks), snapshot.Block{
+			Message: "EC2 advises leaving this offering",
+			Offerings: func(instanceType string, offering v1alpha1.Offering) bool {
+				return slices.ContainsFunc(nodes, func(node *candidate) bool {
+					status := node.Claim.Status
+					return status.InstanceType == instanceType && status.Zone == offering.Zone && status.CapacityType == offering.CapacityType
+				})
+			},
+		})
+	}
+}
+
+// noCure refuses replacements that would be due to go for the same cause, so that no mistake becomes a loop.
+func (d *decision) noCure(node *candidate, plan planner.Result) Verdict {
+	for _, bought := range plan.NewNodes {
+		key := d.poolNamed(bought.Pool.Name).unmetRequirement(func(key string) (string, bool) { value, isSet := bought.Labels[key]; return value, isSet })
+		if key != "" {
+			return Verdict{v1alpha1.ReasonNoRoom, fmt.Sprintf("a new node of NodePool %s would not meet its requirement on %s", bought.Pool.Name, key)}
+		}
+		if node.due != v1alpha1.MoveTooSmall {
+			continue
+		}
+		if daemon := d.shutOutDaemon(node); room.Of(bought.Allocatable).Holds(room.OfPod(room.Requests(daemon))) == 0 && bought.Pool.Name == node.pool.name {
+			return Verdict{v1alpha1.ReasonNoRoom, fmt.Sprintf("a new node would have no room for DaemonSet %s either", daemons.Of(daemon))}
+		}
+	}
+	return Verdict{}
+}
+
+func (d *decision) poolNamed(name string) *pool {
+	return d.pools[slices.IndexFunc(d.pools, func(p *pool) bool { return p.name == name })]
+}
+
+// drainFirst takes away a node that has to go although its pool is at its limit, if the limit that this frees is enough.
+// No successor starts until the node has gone, so its workloads must be able to do without it.
+func (d *decision) drainFirst(ctx context.Context, node *candidate) (bool, error) {
+	if (node.due != v1alpha1.MoveExpired && node.due != v1alpha1.MoveUnhealthy) || node.pool.leaving > 0 || !d.mayAllGoAtOnce(node) {
+		return false, nil
+	}
+	nodes := []*candidate{node}
+	t, err := d.tryEvicting(ctx, node.due, nodes, nil, func(*corev1.Pod) bool { return true }, func(pool *snapshot.Pool) {
+		pool.Remove(&node.Node.Node)
+	})
+	if err != nil || len(t.stranded()) > 0 {
+		return false, err
+	}
+	d.start(Move{Reason: node.due, Forced: true}, nodes, "its NodePool is at its limit")
+	d.beginWave(nodes)
+	return true, nil
+}
+
+func byName(a, b *corev1.Pod) int {
+	return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name))
+}

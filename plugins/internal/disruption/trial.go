@@ -1,0 +1,301 @@
+package disruption
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
+	"github.com/mortise-autoscaler/mortise/internal/handover"
+	"github.com/mortise-autoscaler/mortise/internal/headroom"
+	"github.com/mortise-autoscaler/mortise/internal/workloads"
+	"github.com/mortise-autoscaler/mortise/plugins/internal/planner"
+	"github.com/mortise-autoscaler/mortise/plugins/internal/seats"
+	"github.com/mortise-autoscaler/mortise/plugins/internal/snapshot"
+	"github.com/mortise-autoscaler/mortise/plugins/internal/successors"
+)
+
+const (
+	// One failed launch or late pod drops a whole move, so a move is kept to this size.
+	maxMoveNodes = 32
+	maxMovePods  = 1000
+
+	// maxWork bounds one decision. A trial costs one unit for each pod of the
+	// cluster, which the filters read, and more for each pod that it places.
+	// Counting work, not time, gives the same decision on any machine.
+	maxWork       = 1_500_000
+	workPerTrial  = 10_000
+	workPerPlaced = 100
+)
+
+// trial is a plan for the pods of some nodes, made as if those nodes had gone.
+type trial struct {
+	nodes []*candidate
+	// plan holds the pods as they are in the cluster.
+	plan planner.Result
+	// from gives each pod's node, and successors what its controller will make of it.
+	from       map[*corev1.Pod]*candidate
+	successors map[*corev1.Pod]*corev1.Pod
+	// remaining are the pods that were taken to be still running when the successors are placed.
+	remaining sets.Set[*corev1.Pod]
+	// evictedFirst are the Deployments whose successors found no room beside those.
+	evictedFirst []string
+}
+
+// move returns the move that carries a trial out.
+func (t *trial) move(reason v1alpha1.MoveReason) Move {
+	return Move{Reason: reason, Plan: t.plan.WithPods(t.successors), Saving: t.saving(), EvictedFirst: t.evictedFirst}
+}
+
+// try plans the pods of some nodes. None goes to a node of spared. adjust may change the pools first.
+// Successors start first, but for those of a Deployment whose own rules leave them no room beside its pods.
+func (d *decision) try(ctx context.Context, reason v1alpha1.MoveReason, nodes, spared []*candidate, adjust ...func(*snapshot.Pool)) (*trial, error) {
+	t, err := d.tryEvicting(ctx, reason, nodes, spared, func(*corev1.Pod) bool { return false }, adjust...)
+	if err != nil {
+		return nil, err
+	}
+	crowded := sets.Set[string]{}
+	for _, unplaced := range t.plan.Unplaced {
+		pod := unplaced.Pod
+		if t.remaining.Has(pod) && unplaced.Reason != v1alpha1.ReasonLimitReached && hasRulesAboutPods(pod, unplaced) &&
+			!handover.IsAsked(pod) && !d.needsItsSiblings(pod) && d.cannotGoFirst(pod, t.from[pod], reason, "").IsNone() {
+			crowded.Insert(deploymentName(pod))
+		}
+	}
+	if len(crowded) == 0 {
+		return t, nil
+	}
+	t, err = d.tryEvicting(ctx, reason, nodes, spared, func(pod *corev1.Pod) bool { return crowded.Has(deploymentName(pod)) }, adjust...)
+	if err == nil {
+		t.evictedFirst = sets.List(crowded)
+	}
+	return t, err
+}
+
+// hasRulesAboutPods reports whether a pod's own predecessor could be what refused it.
+func hasRulesAboutPods(pod *corev1.Pod, unplaced planner.Unplaced) bool {
+	return unplaced.Reason == v1alpha1.ReasonRefusedByPlugin || len(pod.Spec.TopologySpreadConstraints) > 0 ||
+		pod.Spec.Affinity != nil && pod.Spec.Affinity.PodAntiAffinity != nil
+}
+
+// needsItsSiblings reports whether a successor must join the other replicas, which leave only after it.
+func (d *decision) needsItsSiblings(pod *corev1.Pod) bool {
+	if pod.Spec.Affinity == nil || pod.Spec.Affinity.PodAffinity == nil || workloads.RunsToCompletion(pod) {
+		return false
+	}
+	return slices.ContainsFunc(pod.Spec.Affinity.PodAffinity.RequiredDuringSchedulingIgnoredDuringExecution, func(term corev1.PodAffinityTerm) bool {
+		return selects(selectorOf(term.LabelSelector, pod, nil), nil, pod) && d.withPods(d.workloadOf(pod)).Replicas > 1
+	})
+}
+
+func (d *decision) tryEvicting(ctx context.Context, reason v1alpha1.MoveReason, nodes, spared []*candidate,
+	isEvictedFirst func(*corev1.Pod) bool, adjust ...func(*snapshot.Pool),
+) (*trial, error) {
+	t := &trial{nodes: nodes, from: map[*corev1.Pod]*candidate{}, successors: map[*corev1.Pod]*corev1.Pod{}, remaining: sets.Set[*corev1.Pod]{}}
+	savesMoney := reason == v1alpha1.MoveUnderutilized
+	var demand []*corev1.Pod
+	originals := map[*corev1.Pod]*corev1.Pod{}
+	for _, node := range nodes {
+		for _, pod := range node.pods {
+			// A bare pod that opts in must still have room, or deleting any node of them would count as a saving.
+			if !savesMoney && (!seats.HasSuccessor(pod) || !d.Seats(pod)) {
+				continue
+			}
+			// A pod whose successor would be refused is on a node that goes all the same.
+			successor, _ := d.Successors.Of(pod)
+			planned := *successors.Confined(successors.Regrown(successor, pod), d.Successors.Architectures(successor, node.Real))
+			planned.Spec.NodeName, planned.Status, planned.DeletionTimestamp = "", corev1.PodStatus{}, nil
+			if savesMoney && !d.IgnorePreferences {
+				d.placement().dropUnmet(pod, node, &planned.Spec)
+			}
+			demand, originals[&planned], t.from[pod], t.successors[pod] = append(demand, &planned), pod, node, successor
+			if !isEvictedFirst(pod) && (d.startsFirst(pod, node) || !node.isDead() && d.needsItsSiblings(pod)) {
+				t.remaining.Insert(pod)
+			}
+		}
+		for _, standIn := range node.Headroom {
+			demand, t.from[standIn] = append(demand, standIn), node
+		}
+	}
+	variant := d.without(t, spared, savesMoney)
+	if savesMoney {
+		adjust = append(slices.Clone(adjust), d.addNoArchitecture(nodes))
+	}
+	for i := range variant.Pools {
+		for _, change := range adjust {
+			change(&variant.Pools[i])
+		}
+	}
+	d.trials++
+	d.work += workPerTrial + d.podCount + workPerPlaced*len(demand)
+	plan, err := d.Planner.Plan(ctx, variant, demand)
+	if err != nil {
+		return nil, fmt.Errorf("planning the pods of node %s: %w", nodes[0].Name(), err)
+	}
+	t.plan = plan.WithPods(originals)
+	// No seat is held for a pod that has no successor, so a node bought for it would be cancelled.
+	for _, bought := range t.plan.NewNodes {
+		for _, pod := range bought.Pods {
+			if metav1.GetControllerOfNoCopy(pod) == nil {
+				t.plan.Unplaced = append(t.plan.Unplaced, planner.Unplaced{Pod: pod, Message: "no node is bought for a pod that has no controller"})
+			}
+		}
+	}
+	return t, nil
+}
+
+// addNoArchitecture keeps a move from buying a node that another scheduler could give to a pod that does not run on it.
+func (d *decision) addNoArchitecture(nodes []*candidate) func(*snapshot.Pool) {
+	var allowed [][]string
+	for _, node := range nodes {
+		for _, pod := range node.pods {
+			if d.mayLandAnywhere(pod) {
+				allowed = append(allowed, d.Successors.Architectures(pod, node.Real))
+			}
+		}
+	}
+	return func(pool *snapshot.Pool) {
+		if len(allowed) == 0 || len(pool.NodePool.Spec.Template.Spec.Taints) > 0 {
+			return
+		}
+		foreign := sets.Set[string]{}
+		for _, offered := range pool.InstanceTypes {
+			if slices.ContainsFunc(allowed, func(own []string) bool { return !slices.Contains(own, offered.Labels[corev1.LabelArchStable]) }) {
+				foreign.Insert(offered.Name)
+			}
+		}
+		pool.Blocks = append(slices.Clone(pool.Blocks), snapshot.Block{
+			Message:   "a moved pod of another scheduler could land on a node of another CPU architecture",
+			Offerings: func(instanceType string, _ v1alpha1.Offering) bool { return foreign.Has(instanceType) },
+		})
+	}
+}
+
+// without returns the cluster with a trial's nodes leaving. They still count against the limits, since replacements open first.
+func (d *decision) without(t *trial, spared []*candidate, savesMoney bool) snapshot.Snapshot {
+	variant := snapshot.Snapshot{Daemons: d.Daemons, Nodes: make([]snapshot.Node, len(d.nodes)), KeepsHeadroom: true}
+	isLeaving, isSpared := sets.New(t.nodes...), sets.New(spared...)
+	for i, node := range d.nodes {
+		planned := node.Node.Node
+		planned.Closed = !node.takesMovedPods(savesMoney) || isSpared.Has(node) || t.isBarredFrom(node)
+		if isLeaving.Has(node) || (node.isChosen && !node.Leaving) {
+			planned.Info, planned.Leaving = snapshot.WithoutPods(node.Info, slices.DeleteFunc(slices.Clone(node.Pods), t.remaining.Has)), true
+		}
+		variant.Nodes[i] = planned
+	}
+	for _, pool := range d.Pools {
+		planned := pool.Pool
+		planned.Lacks = min(snapshot.Lacking(pool.NodePool, variant.AllNodes), replacedIn(pool.NodePool, t.nodes))
+		variant.Pools = append(variant.Pools, planned)
+	}
+	return variant
+}
+
+// takesMovedPods is false, for savings, on a node that is about to go as empty: its room is not free.
+func (n *candidate) takesMovedPods(savesMoney bool) bool {
+	isIdle := n.Claim != nil && len(n.Pods)+len(n.Headroom) == 0 && !n.Awaited && (n.pool == nil || first(n.pool.policy(n), n.protection).IsNone())
+	return !n.isClosed && !n.Leaving && !n.isChosen && (!savesMoney || !isIdle)
+}
+
+func (t *trial) isBarredFrom(node *candidate) bool {
+	for _, successor := range t.successors {
+		if len(node.Barred) == 0 {
+			break
+		}
+		if node.Barred.Has(seats.KeyOf(successor)) {
+			return true
+		}
+	}
+	return false
+}
+
+// stranded returns, for each node that has a pod which the plan could not place, why.
+func (t *trial) stranded() map[*candidate]Verdict {
+	slices.SortStableFunc(t.plan.Unplaced, func(a, b planner.Unplaced) int { return -byName(a.Pod, b.Pod) })
+	stranded := map[*candidate]Verdict{}
+	reasonFor := func(planned string) string {
+		if planned == v1alpha1.ReasonLimitReached {
+			return planned
+		}
+		return v1alpha1.ReasonNoRoom
+	}
+	for _, unplaced := range t.plan.Unplaced {
+		reason := reasonFor(unplaced.Reason)
+		if buffer := headroom.Of(unplaced.Pod); buffer != "" {
+			stranded[t.from[unplaced.Pod]] = Verdict{reason, fmt.Sprintf("the room that it holds for CapacityBuffer %s could not be had elsewhere: %s", buffer, unplaced.Message)}
+			continue
+		}
+		pod, meanwhile := unplaced.Pod, ""
+		if strings.Contains(unplaced.Message, corev1.LabelArchStable) {
+			meanwhile = " of a CPU architecture that it selects or has been Ready on"
+		}
+		if t.remaining.Has(pod) && hasRulesAboutPods(pod, unplaced) {
+			meanwhile += " while it still runs"
+		}
+		stranded[t.from[pod]] = Verdict{reason, fmt.Sprintf("pod %s/%s would get no other node%s: %s", pod.Namespace, pod.Name, meanwhile, unplaced.Message)}
+	}
+	for _, short := range t.plan.Shortfalls {
+		for _, node := range t.nodes {
+			stranded[node] = Verdict{reasonFor(short.Reason), "its static NodePool could not replace it: " + short.Message}
+		}
+	}
+	return stranded
+}
+
+// refuse remembers that a node was tried in vain.
+func (d *decision) refuse(node *candidate, why Verdict) {
+	d.refused[node.Claim.Name] = refusal{Verdict: why, circumstances: d.circumstancesOf(node), trial: d.trials, until: d.Now.Add(refusalHolds)}
+	d.stay(node, why)
+}
+
+// untried returns the nodes that have not been refused since the cluster last
+// changed. Those refused longest ago come first, so that every node gets its turn.
+func (d *decision) untried(nodes []*candidate) (untried []*candidate) {
+	for _, node := range nodes {
+		if earlier, isRefused := d.refused[node.Claim.Name]; isRefused && earlier.circumstances == d.circumstancesOf(node) && d.Now.Before(earlier.until) {
+			d.stay(node, earlier.Verdict)
+		} else {
+			untried = append(untried, node)
+		}
+	}
+	slices.SortStableFunc(untried, func(a, b *candidate) int {
+		return int(d.refused[a.Claim.Name].trial - d.refused[b.Claim.Name].trial)
+	})
+	return untried
+}
+
+// isSpent reports whether this decision has done its share of work, and asks for another if so.
+func (d *decision) isSpent() bool {
+	if d.work >= maxWork {
+		d.result.Next = d.Now
+	}
+	return d.work >= maxWork
+}
+
+// allowed returns the first of some nodes that their budget, their roll and the size of
+// a move let go together. They are of one pool, so that a failure in another cannot drop the move.
+func (d *decision) allowed(nodes []*candidate, reason v1alpha1.MoveReason) (batch []*candidate) {
+	rolled, pods := int32(0), 0
+	for _, node := range nodes {
+		p := node.pool
+		if len(batch) > 0 && p != batch[0].pool {
+			continue
+		}
+		if len(batch) == maxMoveNodes || (len(batch) > 0 && pods+len(node.pods) > maxMovePods) {
+			break
+		}
+		if len(batch) >= p.allowance(reason, node) || (isRolled(node.due) && (p.roll.Wave != nil || rolled >= p.roll.Step)) || d.outrunsPDB(node, batch) {
+			continue
+		}
+		if isRolled(node.due) {
+			rolled++
+		}
+		batch, pods = append(batch, node), pods+len(node.pods)
+	}
+	return batch
+}

@@ -1,0 +1,172 @@
+package plugin
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"sync"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+	corehelpers "k8s.io/component-helpers/scheduling/corev1"
+	"k8s.io/klog/v2"
+	fwk "k8s.io/kube-scheduler/framework"
+	"k8s.io/kubernetes/pkg/scheduler/framework"
+
+	"github.com/mortise-autoscaler/mortise/internal/protection"
+	"github.com/mortise-autoscaler/mortise/internal/share"
+	"github.com/mortise-autoscaler/mortise/plugins/internal/daemons"
+	"github.com/mortise-autoscaler/mortise/plugins/internal/profile"
+	"github.com/mortise-autoscaler/mortise/plugins/internal/room"
+	"github.com/mortise-autoscaler/mortise/plugins/internal/seats"
+)
+
+const stateKey fwk.StateKey = profile.PluginName
+
+// cycle is what PreFilter works out for Filter.
+type cycle struct {
+	board    *seats.Board
+	daemons  *daemons.Set
+	needs    room.Amounts
+	isDaemon bool
+	// hasReserves is true when any pool keeps one.
+	hasReserves bool
+	// isSeated is true when the pod's owner has a seat free, and open holds the
+	// nodes on which such a seat can be taken now.
+	isSeated bool
+	open     sets.Set[string]
+	// architectures, if there are any, are those that the pod keeps to.
+	architectures []string
+	// avoided is the zone that holds all the other replicas.
+	avoided string
+	// replicas counts the pod's workload, which few cycles need.
+	replicas func() share.Count
+}
+
+// Clone shares the state, which nothing changes.
+func (c *cycle) Clone() fwk.StateData { return c }
+
+func cycleIn(state fwk.CycleState) (*cycle, error) {
+	data, err := state.Read(stateKey)
+	c, _ := data.(*cycle)
+	return c, err
+}
+
+// PreFilter sends a pod to its owner's free seats, if there are any.
+func (p *Plugin) PreFilter(ctx context.Context, state fwk.CycleState, pod *corev1.Pod, nodes []fwk.NodeInfo) (*fwk.PreFilterResult, *fwk.Status) {
+	c := &cycle{
+		board: p.cluster.Board(), daemons: p.cluster.Daemons(klog.FromContext(ctx)),
+		needs: room.OfPod(room.Requests(pod)), open: sets.Set[string]{},
+		isDaemon: daemons.Of(pod) != "", hasReserves: p.cluster.HasReserves(),
+		replicas: sync.OnceValue(func() share.Count { return p.cluster.CountReplicas(pod) }),
+	}
+	state.Write(stateKey, c)
+
+	key, tied := p.cluster.Keys.Of(pod), false
+	c.architectures = c.board.Architectures[key]
+	for _, place := range c.board.ByKey[key] {
+		if node, err := p.handle.SnapshotSharedLister().NodeInfos().Get(place.Node); err == nil {
+			if p.facts.of(pod, node, c.daemons).present()[key] >= place.Count {
+				continue
+			}
+			c.open.Insert(place.Node)
+		}
+		c.isSeated, tied = true, tied || place.Tied
+	}
+	isGated, isPatient := p.cluster.RosterOf(pod).IsGated(), p.cluster.Patience(pod) > 0
+	if isPatient && len(c.open) == 0 && (c.board.Impatient.Has(pod.UID) || pod.Status.NominatedNodeName != "") {
+		c.isSeated, tied, isPatient = false, false, false
+	}
+	if concrete, ok := state.(*framework.CycleState); ok && (c.isSeated || isPatient || isGated) {
+		// Its room is paid for, or may be, so it evicts nobody.
+		concrete.SetSkipAllPostFilterPlugins(true)
+	}
+	switch {
+	case len(c.open) > 0:
+		return &fwk.PreFilterResult{NodeNames: c.open}, nil
+	case isGated:
+		return nil, fwk.NewStatus(fwk.UnschedulableAndUnresolvable, "the pod waits until there is room for enough of its PodGroup")
+	case tied:
+		return nil, waitsForNode()
+	default:
+		c.avoided = p.soleDomain(pod, nodes, c.daemons)
+		return nil, nil
+	}
+}
+
+// PreFilterExtensions returns nil: Filter reads the node that it is given.
+func (*Plugin) PreFilterExtensions() fwk.PreFilterExtensions { return nil }
+
+// Filter refuses nodes that are unopened or leaving, and room that is held for others.
+func (p *Plugin) Filter(_ context.Context, state fwk.CycleState, pod *corev1.Pod, node fwk.NodeInfo) *fwk.Status {
+	c, err := cycleIn(state)
+	if err != nil {
+		return fwk.AsStatus(err)
+	}
+	// Daemon pods are what an unopened node waits for.
+	if c.isDaemon {
+		return nil
+	}
+	facts := p.facts.of(pod, node, c.daemons)
+	if status := closed(facts.isOpen, p.facts.isLeaving(facts)); status != nil {
+		return status
+	}
+	// Its cordon would not stop a pod that tolerates everything.
+	if protection.AwaitsJobs(facts.node) {
+		return fwk.NewStatus(fwk.UnschedulableAndUnresolvable, "node(s) are due to go once their Jobs have ended")
+	}
+	// A nominated node is tried before PreFilter's choice applies.
+	isOwnSeat := c.open.Has(node.Node().Name)
+	if len(c.open) > 0 && !isOwnSeat {
+		return fwk.NewStatus(fwk.UnschedulableAndUnresolvable, "the pod has a seat on another node")
+	}
+
+	if !isOwnSeat && len(c.architectures) > 0 && !slices.Contains(c.architectures, node.Node().Labels[corev1.LabelArchStable]) {
+		return fwk.NewStatus(fwk.UnschedulableAndUnresolvable, "node(s) have another CPU architecture than the pod that this one replaces")
+	}
+	if c.avoided != "" && c.avoided == domainOf(node.Node()) {
+		return fwk.NewStatus(fwk.UnschedulableAndUnresolvable, "node(s) are in the zone that has all the other replicas")
+	}
+
+	if !isOwnSeat && facts.isSpot {
+		if rule := p.cluster.ShareRule(pod, node.Node()); !rule.IsNone() && rule.Lacks(c.replicas()) > 0 {
+			return fwk.NewStatus(fwk.UnschedulableAndUnresolvable, "node(s) are spot, and the pod's workload has too few replicas on demand")
+		}
+	}
+	// This runs for every pod and node, and most need no copy.
+	free := facts.free
+	if c.hasReserves {
+		free = maps.Clone(free)
+		free.Take(room.Of(p.cluster.Reserved(node.Node())), 1)
+	}
+	isShort := free.Holds(c.needs) == 0
+	if isShort && room.Free(node).Holds(c.needs) > 0 {
+		return fwk.NewStatus(fwk.Unschedulable, "node(s) keep their free room for DaemonSets or the NodePool's reserve")
+	}
+	held := c.board.ByHost[facts.host]
+	if isOwnSeat || len(held) == 0 || isShort {
+		return nil
+	}
+	free = maps.Clone(free)
+	for _, seat := range held {
+		if c.isSeated || seat.Priority >= corehelpers.PodPriority(pod) {
+			free.Take(seat.Each, max(seat.Count-facts.present()[seat.Key], 0))
+		}
+	}
+	if free.Holds(c.needs) == 0 {
+		return fwk.NewStatus(fwk.Unschedulable, "node(s) hold their free room as seats for other pods")
+	}
+	return nil
+}
+
+// closed refuses a node whatever the pod tolerates.
+func closed(isOpen, isLeaving bool) *fwk.Status {
+	switch {
+	case !isOpen:
+		return fwk.NewStatus(fwk.UnschedulableAndUnresolvable, "node(s) are not open yet")
+	case isLeaving:
+		return fwk.NewStatus(fwk.UnschedulableAndUnresolvable, "node(s) are leaving")
+	default:
+		return nil
+	}
+}

@@ -1,0 +1,38 @@
+package plugin
+
+import (
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	fwk "k8s.io/kube-scheduler/framework"
+
+	"github.com/mortise-autoscaler/mortise/plugins/internal/daemons"
+)
+
+// soleDomain returns the zone that holds all of a replica's siblings, or "" if
+// it has none or they are spread already. With requireReplicaSpread the replica
+// takes no free room there. It goes to the planner, which alone can tell whether
+// another zone or node can be had, and which seats it there if not.
+func (p *Plugin) soleDomain(pod *corev1.Pod, nodes []fwk.NodeInfo, set *daemons.Set) (domain string) {
+	controller := metav1.GetControllerOfNoCopy(pod)
+	if !p.requireReplicaSpread || controller == nil || controller.Kind == "Job" {
+		return ""
+	}
+	for _, node := range nodes {
+		if !p.facts.of(pod, node, set).controllers().Has(controller.UID) || p.cluster.IsLeaving(node.Node()) {
+			continue
+		}
+		if domain != "" && domain != domainOf(node.Node()) {
+			return ""
+		}
+		domain = domainOf(node.Node())
+	}
+	return domain
+}
+
+// domainOf is a node's zone, or the node itself if it has none.
+func domainOf(node *corev1.Node) string {
+	if zone := node.Labels[corev1.LabelTopologyZone]; zone != "" {
+		return zone
+	}
+	return node.Name
+}
