@@ -2,6 +2,7 @@
 package protection
 
 import (
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -25,7 +26,8 @@ func OptsIn(pod *corev1.Pod) bool {
 
 // DoNotDisrupt reports whether a pod is protected now, and until when if the
 // protection has a known end. An annotation's value is "true", or a duration
-// counted from the pod's start. Any other value protects nothing.
+// counted from the pod's start. A value that cannot be read is
+// taken for "true", since whoever wrote it meant to protect something.
 func DoNotDisrupt(pod *corev1.Pod, now time.Time) (protected bool, until time.Time) {
 	key, until := longest(podAnnotations, pod.Annotations, pod.Status.StartTime, now)
 	return key != "", until
@@ -42,14 +44,11 @@ func longest(keys []string, annotations map[string]string, start *metav1.Time, n
 		if !ok {
 			continue
 		}
-		if value == "true" {
-			return key, time.Time{}
-		}
 		length, err := time.ParseDuration(value)
-		if err != nil || length <= 0 {
+		if strings.EqualFold(value, "false") || err == nil && length <= 0 {
 			continue
 		}
-		if start == nil {
+		if err != nil || start == nil {
 			return key, time.Time{}
 		}
 		if end := start.Add(length); end.After(now) && end.After(until) {
@@ -59,16 +58,16 @@ func longest(keys []string, annotations map[string]string, start *metav1.Time, n
 	return found, until
 }
 
-// Ignored returns the key of a pod's annotation whose value is a mistake, or "".
-func Ignored(pod *corev1.Pod) string { return mistaken(podAnnotations, pod.Annotations) }
+// Unreadable returns the key of a pod's annotation whose value is a mistake, or "".
+func Unreadable(pod *corev1.Pod) string { return mistaken(podAnnotations, pod.Annotations) }
 
-// IgnoredOnNode is the same for a node.
-func IgnoredOnNode(node *corev1.Node) string { return mistaken(nodeAnnotations, node.Annotations) }
+// UnreadableOnNode is the same for a node.
+func UnreadableOnNode(node *corev1.Node) string { return mistaken(nodeAnnotations, node.Annotations) }
 
 func mistaken(keys []string, annotations map[string]string) string {
 	for _, key := range keys {
-		if value, ok := annotations[key]; ok && value != "true" && value != "false" {
-			if length, err := time.ParseDuration(value); err != nil || length <= 0 {
+		if value, ok := annotations[key]; ok && value != "true" && !strings.EqualFold(value, "false") {
+			if _, err := time.ParseDuration(value); err != nil {
 				return key
 			}
 		}

@@ -24,6 +24,9 @@ func TestDoNotDisrupt(t *testing.T) {
 		{key: "karpenter.sh/do-not-disrupt", value: "30m", want: true},
 		{key: "karpenter.sh/do-not-disrupt", value: "-1h"},
 		{key: "karpenter.sh/do-not-disrupt", value: "false"},
+		{key: "karpenter.sh/do-not-disrupt", value: "False"},
+		{key: "karpenter.sh/do-not-disrupt", value: "True", start: started, want: true},
+		{key: "karpenter.sh/do-not-disrupt", value: "7d", start: started, want: true},
 	} {
 		pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Annotations: map[string]string{test.key: test.value}}, Status: corev1.PodStatus{StartTime: test.start}}
 		if got, until := DoNotDisrupt(pod, now); got != test.want || !until.Equal(test.wantUntil) {

@@ -84,9 +84,9 @@ func TestAnUnhealthyNodeIsReplacedUnlessManyAre(t *testing.T) {
 	c.AwaitRunning("web", 3)
 	old := c.Claims()
 	mistake := []byte(`{"metadata":{"annotations":{"karpenter.sh/do-not-disrupt":"yes"}}}`)
-	_, err := c.Kube.CoreV1().Nodes().Patch(t.Context(), old[0].Status.NodeName, types.MergePatchType, mistake, metav1.PatchOptions{})
+	_, err := c.Kube.CoreV1().Nodes().Patch(t.Context(), old[2].Status.NodeName, types.MergePatchType, mistake, metav1.PatchOptions{})
 	c.Must(err)
-	c.AwaitEvent(old[0].Status.NodeName, "AnnotationIgnored", `"yes" protects nothing`)
+	c.AwaitEvent(old[2].Status.NodeName, "InvalidAnnotation", `"yes" cannot be read`)
 	for _, claim := range old[:2] {
 		c.Must(c.Fault("not-ready", claim.Status.NodeName))
 	}

@@ -23,7 +23,7 @@ import (
 const (
 	action = "Descheduling"
 	// Reasons of events, beside those of moves and conditions.
-	reasonAnnotationIgnored = "AnnotationIgnored"
+	reasonInvalidAnnotation = "InvalidAnnotation"
 	reasonWouldMove         = "WouldMove"
 
 	// reportsPerPass keeps a change to every node's verdict from crowding out buying's writes.

@@ -42,9 +42,9 @@ func watch(cfg Config) (*activity, error) {
 	core, own := c.Informers.Core().V1(), c.Own().Mortise().V1alpha1()
 	return a, errors.Join(
 		cluster.OnChange(core.Pods().Informer(), a.podChanged),
-		cluster.OnChange(core.Pods().Informer(), func(before, after *corev1.Pod) { warnOfIgnored(cfg, before, after) }),
+		cluster.OnChange(core.Pods().Informer(), func(before, after *corev1.Pod) { warnOfUnreadable(cfg, before, after) }),
 		cluster.OnChange(core.Nodes().Informer(), a.nodeChanged),
-		cluster.OnChange(core.Nodes().Informer(), func(before, after *corev1.Node) { warnOfIgnoredOnNode(cfg, before, after) }),
+		cluster.OnChange(core.Nodes().Informer(), func(before, after *corev1.Node) { warnOfUnreadableOnNode(cfg, before, after) }),
 		cluster.OnChange(core.Namespaces().Informer(), func(before, after *corev1.Namespace) {
 			if cmp.Or(after, before).Name == cfg.Namespace {
 				a.note()
@@ -121,24 +121,24 @@ func (a *activity) podChanged(before, after *corev1.Pod) {
 	}
 }
 
-const protectsNothing = `The annotation %s=%.32q protects nothing: use "true", or a duration such as "4h"`
+const unreadable = `The annotation %s=%.32q cannot be read, and so protects for ever: use "true", "false" or a duration such as "4h"`
 
-// warnOfIgnored tells a pod, when it is created or annotated, that it is not as protected as its owner thinks.
-func warnOfIgnored(cfg Config, before, after *corev1.Pod) {
+// warnOfUnreadable tells a pod, when it is created or annotated, that its protection may not be what its owner meant.
+func warnOfUnreadable(cfg Config, before, after *corev1.Pod) {
 	if after == nil || (before == nil && time.Since(after.CreationTimestamp.Time) > time.Minute) {
 		return
 	}
-	if key := protection.Ignored(after); key != "" && (before == nil || before.Annotations[key] != after.Annotations[key]) {
-		cfg.Events.Eventf(after, nil, corev1.EventTypeWarning, reasonAnnotationIgnored, action, protectsNothing, key, after.Annotations[key])
+	if key := protection.Unreadable(after); key != "" && (before == nil || before.Annotations[key] != after.Annotations[key]) {
+		cfg.Events.Eventf(after, nil, corev1.EventTypeWarning, reasonInvalidAnnotation, action, unreadable, key, after.Annotations[key])
 	}
 }
 
-func warnOfIgnoredOnNode(cfg Config, before, after *corev1.Node) {
+func warnOfUnreadableOnNode(cfg Config, before, after *corev1.Node) {
 	if before == nil || after == nil {
 		return
 	}
-	if key := protection.IgnoredOnNode(after); key != "" && before.Annotations[key] != after.Annotations[key] {
-		cfg.Events.Eventf(after, nil, corev1.EventTypeWarning, reasonAnnotationIgnored, action, protectsNothing, key, after.Annotations[key])
+	if key := protection.UnreadableOnNode(after); key != "" && before.Annotations[key] != after.Annotations[key] {
+		cfg.Events.Eventf(after, nil, corev1.EventTypeWarning, reasonInvalidAnnotation, action, unreadable, key, after.Annotations[key])
 	}
 }
 
