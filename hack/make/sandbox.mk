@@ -12,6 +12,17 @@ test-versions: bin/kubernetes-1.34/bin/kube-apiserver ## Run the main scenario o
 	MORTISE_TEST_KUBERNETES=1.36 $(SCENARIO) -run $(MAIN_JOB)
 	MORTISE_TEST_KUBERNETES=1.34 go test -vet=off -ldflags='-s -w' -count=1 -v ./test/robustness -run TestTheAPIServerIsUpgraded
 
+# The commit of the last release.
+RELEASE ?= fe7811a
+
+.PHONY: test-upgrade
+test-upgrade: ## Upgrade a running sandbox from the programs of RELEASE, in the middle of a move (needs git)
+	rm -rf bin/last-release && mkdir -p bin/last-release/_source
+	git archive $(RELEASE) | tar -x -C bin/last-release/_source
+	go -C bin/last-release/_source build -buildvcs=false -ldflags='-s -w' -o .. ./cmd/mortise-scheduler ./cmd/mortise-launcher
+	rm -rf bin/last-release/_source
+	MORTISE_TEST_RELEASE=$(CURDIR)/bin/last-release $(SCENARIO) -run TestAnUpgradeDrifts
+
 .PHONY: test-surge
 test-surge: ## Run three surges of 4,000 pods under each scheduler
 	$(SCENARIO) -run TestDaemonsHaveRoomAfterSurges -parallel=1 -surge=4000
