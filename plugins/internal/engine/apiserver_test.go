@@ -3,15 +3,11 @@ package engine_test
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
-	"net/http"
 	"reflect"
 	"slices"
 	"strconv"
-	"strings"
 	"sync"
 	"time"
 
@@ -26,7 +22,6 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/kubernetes/fake"
-	typedpolicyv1 "k8s.io/client-go/kubernetes/typed/policy/v1"
 	"k8s.io/client-go/rest"
 	clienttesting "k8s.io/client-go/testing"
 	"k8s.io/kubernetes/pkg/api/legacyscheme"
@@ -37,6 +32,7 @@ import (
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1/client/clientset"
 	mortisefake "github.com/mortise-autoscaler/mortise/api/v1alpha1/client/clientset/fake"
 	typedmortise "github.com/mortise-autoscaler/mortise/api/v1alpha1/client/clientset/typed/api/v1alpha1"
+	"github.com/mortise-autoscaler/mortise/internal/handover/handovertest"
 )
 
 // A fake watch panics when it is full.
@@ -60,6 +56,10 @@ func newAPIServer() *apiServer {
 	store := &versioned{ObjectTracker: s.kube.Tracker()}
 	s.kube.PrependReactor("*", "*", clienttesting.ObjectReaction(store))
 	s.kube.PrependReactor("create", "pods", func(action clienttesting.Action) (bool, runtime.Object, error) {
+		if eviction, isEviction := action.(clienttesting.CreateAction).GetObject().(*policyv1.Eviction); isEviction {
+			s.set(func() { s.evictions++ })
+			return true, nil, store.Delete(action.GetResource(), eviction.Namespace, eviction.Name)
+		}
 		binding, isBinding := action.(clienttesting.CreateAction).GetObject().(*corev1.Binding)
 		if !isBinding {
 			return false, nil, nil
@@ -90,47 +90,11 @@ func (s *apiServer) set(change func()) {
 	change()
 }
 
-// RoundTrip serves the requests that no fake does: it evicts pods, and has no optional resources.
-func (s *apiServer) RoundTrip(request *http.Request) (*http.Response, error) {
-	answer := &http.Response{StatusCode: http.StatusNotFound, Header: http.Header{}, Body: io.NopCloser(strings.NewReader(""))}
-	if !strings.HasSuffix(request.URL.Path, "/eviction") {
-		return answer, nil
-	}
-	var eviction policyv1.Eviction
-	if err := json.NewDecoder(request.Body).Decode(&eviction); err != nil {
-		return nil, err
-	}
-	if s.kube.CoreV1().Pods(eviction.Namespace).Delete(request.Context(), eviction.Name, metav1.DeleteOptions{}) == nil {
-		s.set(func() { s.evictions++ })
-		answer.StatusCode = http.StatusCreated
-	}
-	return answer, nil
-}
-
 // clients returns the scheduler's. They dial nothing.
 func (s *apiServer) clients() (kubernetes.Interface, clientset.Interface, *rest.Config) {
-	config := &rest.Config{Host: "127.0.0.1", Transport: s, QPS: -1}
-	config.ContentType = runtime.ContentTypeJSON
-	return evicting{s.kube, typedpolicyv1.NewForConfigOrDie(config).RESTClient()}, slowClient{s.mortise, s}, config
+	kube := handovertest.Clientset{Clientset: s.kube}
+	return kube, slowClient{s.mortise, s}, kube.Config()
 }
-
-// These two lead to evictions.
-type (
-	evicting struct {
-		*fake.Clientset
-		client rest.Interface
-	}
-	evictingPolicy struct {
-		typedpolicyv1.PolicyV1Interface
-		client rest.Interface
-	}
-)
-
-func (c evicting) PolicyV1() typedpolicyv1.PolicyV1Interface {
-	return evictingPolicy{c.Clientset.PolicyV1(), c.client}
-}
-
-func (c evictingPolicy) RESTClient() rest.Interface { return c.client }
 
 // These three lead to Create, which cannot wait in a reactor since that holds a lock.
 type (
