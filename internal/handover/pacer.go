@@ -17,6 +17,7 @@ import (
 	"k8s.io/client-go/informers"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/cache"
+	"k8s.io/utils/ptr"
 
 	"github.com/mortise-autoscaler/mortise/internal/protection"
 	"github.com/mortise-autoscaler/mortise/internal/workloads"
@@ -119,9 +120,8 @@ func (state *progress) next(s Situation) Step {
 	}
 	state.seen, s.Since = s.Now, state.since
 	if s.Controller == nil {
-		// A pod that is stopping when the workload is first seen may not have been replaced yet.
 		state.replicas = max(state.replicas, len(slices.DeleteFunc(slices.Clone(s.Pods), func(pod *corev1.Pod) bool {
-			return pod.DeletionTimestamp != nil && state.replicas > 0 || IsReleased(pod)
+			return isReplaced(pod, s.Pods) || IsReleased(pod)
 		})))
 		s.Replicas = state.replicas
 	}
@@ -135,6 +135,15 @@ func (state *progress) next(s Situation) Step {
 		return Step{Failure: state.refusal}
 	}
 	return step
+}
+
+// isReplaced reports whether a pod is stopping, and another has been created since it began to.
+func isReplaced(pod *corev1.Pod, all []*corev1.Pod) bool {
+	if pod.DeletionTimestamp == nil {
+		return false
+	}
+	began := pod.DeletionTimestamp.Add(-time.Duration(ptr.Deref(pod.DeletionGracePeriodSeconds, 0)) * time.Second)
+	return slices.ContainsFunc(all, func(other *corev1.Pod) bool { return other != pod && !other.CreationTimestamp.Time.Before(began) })
 }
 
 func (p *Pacer) take(ctx context.Context, step Step, state *progress, now time.Time) (Outcome, error) {

@@ -35,7 +35,7 @@ type Departure struct {
 	Urgency Urgency
 	// Obstacle says why its successor does not start first, or is "".
 	Obstacle string
-	// IsTied is true when its successor cannot start until the workload's other pods have left too.
+	// IsTied is as the function says.
 	IsTied bool
 	// IsHeld is true while it may not be evicted. With no Obstacle, its successor starts all the same.
 	IsHeld bool
@@ -182,6 +182,13 @@ func condition(pod *corev1.Pod, kind corev1.PodConditionType) corev1.PodConditio
 	return corev1.PodCondition{}
 }
 
+// AllRunBeside reports whether all Ready pods are on one pod's node. If they are not, no volume ties them to it.
+func (s Situation) AllRunBeside(pod *corev1.Pod) bool {
+	return !slices.ContainsFunc(s.Pods, func(other *corev1.Pod) bool {
+		return protection.IsReady(other) && other.Spec.NodeName != pod.Spec.NodeName
+	})
+}
+
 // MayLose returns how many of its Ready pods a workload can do without, under the budgets that select one of them.
 func (s Situation) MayLose(budgets protection.Selection) int {
 	ready := 0
@@ -206,8 +213,11 @@ func (s Situation) spare(ready int, budgets protection.Selection, spent int) int
 
 // maySpare reports whether a pod may go before its successor is Ready.
 func (p *pace) maySpare(d Departure) bool {
-	if d.IsTied || p.ready <= 1 {
-		return (d.IsTied || p.Replicas <= 1) && d.Urgency >= Due
+	if d.IsTied && p.AllRunBeside(d.Pod) {
+		return d.Urgency >= Due
+	}
+	if p.ready <= 1 {
+		return p.Replicas <= 1 && d.Urgency >= Due
 	}
 	return d.Urgency == Imminent && len(d.Budgets) == 0 || p.spare(p.ready, d.Budgets, p.spent) > 0
 }

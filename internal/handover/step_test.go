@@ -154,11 +154,12 @@ func TestPodsLeaveAtThePaceOfTheirRollout(t *testing.T) {
 		took         time.Duration
 		failure, gap string
 	}{
-		"successors start first, one at a time": {3, 3, func(*service) {}, 3, 4, 30 * time.Second, "", ""},
-		"or as many as maxSurge":                {4, 4, func(s *service) { s.MaxSurge = 2 }, 4, 6, 20 * time.Second, "", ""},
-		"and count only after minReadySeconds":  {1, 1, func(s *service) { s.MinReady = time.Minute }, 1, 2, 70 * time.Second, "", ""},
-		"however new the pods are":              {2, 2, func(s *service) { s.MinReady, s.age = time.Minute, time.Second }, 2, 3, 140 * time.Second, "", ""},
-		"pods that share a volume go together":  {2, 2, func(s *service) { s.like.Obstacle, s.like.Urgency, s.like.IsTied = evictsFirst, Due, true }, 0, 2, time.Second, "", "only Ready pod"},
+		"successors start first, one at a time":             {3, 3, func(*service) {}, 3, 4, 30 * time.Second, "", ""},
+		"or as many as maxSurge":                            {4, 4, func(s *service) { s.MaxSurge = 2 }, 4, 6, 20 * time.Second, "", ""},
+		"and count only after minReadySeconds":              {1, 1, func(s *service) { s.MinReady = time.Minute }, 1, 2, 70 * time.Second, "", ""},
+		"however new the pods are":                          {2, 2, func(s *service) { s.MinReady, s.age = time.Minute, time.Second }, 2, 3, 140 * time.Second, "", ""},
+		"pods that share a volume go together":              {2, 2, func(s *service) { s.like.Obstacle, s.like.Urgency, s.like.IsTied = evictsFirst, Due, true }, 0, 2, time.Second, "", "only Ready pod"},
+		"but not if they are seen to share it across nodes": {3, 2, func(s *service) { s.like.Obstacle, s.like.Urgency, s.like.IsTied = evictsFirst, Due, true }, 2, 3, 10 * time.Second, "", ""},
 		"a drain waits out a shortage at EC2": {3, 3, func(s *service) {
 			s.isCrowded, s.noNode, s.like.Urgency = true, v1alpha1.ReasonNoOfferingInStock, Draining
 		}, 0, 4, 10 * time.Minute, "", "gets no node"},
@@ -245,5 +246,12 @@ func TestAnOperatorsStoppingPodStillCountsAfterARestart(t *testing.T) {
 	s.Leaving = []Departure{{Pod: s.Pods[1], Urgency: Due, Obstacle: "it is not a Deployment's pod"}}
 	if step := new(progress).next(s.Situation); len(step.Evict) > 0 {
 		t.Error("the last Ready pod was evicted while the other was stopping")
+	}
+
+	s.Pods[0].DeletionGracePeriodSeconds = new(int64(120))
+	s.create("other", start)
+	s.tick()
+	if step := new(progress).next(s.Situation); len(step.Evict) != 1 {
+		t.Error("the stopping pod was waited for although its successor is Ready")
 	}
 }

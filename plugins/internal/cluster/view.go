@@ -79,9 +79,11 @@ func (v *View) Node(name string) *Node { return v.byName[name] }
 
 func (v *View) read(nodes []*framework.NodeInfo, ledger seats.Ledger) {
 	c := v.cluster
+	// A node is let go of only once its move is on its claim, so in this order one of the two shows.
+	closing := c.closing()
 	objects := snapshot.Objects{
 		Now: v.Now, Nodes: nodes, Claims: c.Claims.List(), Daemons: v.Daemons.All, CatalogOf: c.CatalogOf,
-		Closing: c.closing(), Deleted: sets.Set[string]{}, Freed: sets.Set[string]{}, Seated: sets.Set[string]{},
+		Closing: closing, Deleted: sets.Set[string]{}, Freed: sets.Set[string]{}, Seated: sets.Set[string]{},
 	}
 	for _, claim := range objects.Claims {
 		if c.IsDeleted(claim) {

@@ -146,7 +146,7 @@ func (d *decision) disruptsWorkload(pod *corev1.Pod, node *candidate, reason v1a
 // cannotGoFirst says why a pod may not be evicted before its successor starts.
 func (d *decision) cannotGoFirst(pod *corev1.Pod, node *candidate, reason v1alpha1.MoveReason, obstacle string) Verdict {
 	w, budgets, isUnderWay := d.withPods(d.workloadOf(pod)), d.pdbs.Selecting(pod), node.Claim.Spec.Move != nil
-	isTied, mustServe := handover.IsTied(pod, w.Workload, d.VolumeClaims), urgency(pod, reason) == handover.ToSave
+	isTied, mustServe := handover.IsTied(pod, w.Workload, d.VolumeClaims) && w.AllRunBeside(pod), urgency(pod, reason) == handover.ToSave
 	switch {
 	case isTied && mustServe:
 		return Verdict{v1alpha1.ReasonOnlyReplica, fmt.Sprintf("can move only with all other pods of %s, since %s%s", w.Name, obstacle, howToOptIn)}

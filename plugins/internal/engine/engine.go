@@ -22,6 +22,9 @@ import (
 	"github.com/mortise-autoscaler/mortise/plugins/internal/seats"
 )
 
+// staleAfter is the age at which a round's view is too old to evict pods by.
+const staleAfter = 250 * time.Millisecond
+
 // Engine is kube-scheduler with Mortise in it.
 type Engine struct {
 	// Scheduler is for the caller to run, once it leads.
@@ -72,8 +75,13 @@ func (e *Engine) run(ctx context.Context, ledger seats.Ledger) {
 	e.buyer.Start(ctx)
 	for ctx.Err() == nil {
 		round := e.buyer.Round(ctx, ledger)
+		view := round.View
+		if len(e.lookers) > 0 && time.Since(view.Now) > staleAfter {
+			view = e.Cluster.View(klog.FromContext(ctx), ledger)
+			view.Barred = round.View.Barred
+		}
 		for _, looker := range e.lookers {
-			looker <- round.View
+			looker <- view
 		}
 		e.lookers = nil
 		due := time.After(round.Next)

@@ -48,10 +48,12 @@ func (c *Cluster) build(pools []inventory.Pool, now time.Time) {
 	for _, pool := range pools {
 		objects.Pools = append(objects.Pools, snapshot.Pool{NodePool: pool.NodePool, InstanceTypes: pool.InstanceTypes, NotReady: pool.NoClass})
 	}
-	// The node of a pool that the objects lack is priced by any catalog that has its type.
+	// A node that its own pool's catalog has no price for is priced by any other.
 	objects.CatalogOf = func(claim *v1alpha1.NodeClaim) (catalog snapshot.Catalog) {
 		for _, pool := range objects.Pools {
-			if pool.InstanceTypes.Find(claim.Status.InstanceType) != nil && (catalog == nil || pool.NodePool.Name == claim.Spec.NodePool) {
+			has, had := priceOf(claim, pool.InstanceTypes) > 0, priceOf(claim, catalog) > 0
+			isBetter := has && !had || has == had && (catalog == nil || pool.NodePool.Name == claim.Spec.NodePool)
+			if isBetter && pool.InstanceTypes.Find(claim.Status.InstanceType) != nil {
 				catalog = pool.InstanceTypes
 			}
 		}

@@ -49,10 +49,10 @@ func (c *Cluster) Movable(now time.Time, scheduler string, others []string) (*di
 	var unpooled, unpriced, strays []string
 	for _, existing := range c.Snapshot.Nodes {
 		// The live loop too takes a node whose past it does not know for one that was just bought.
-		node := &disruption.Node{Node: existing, Pods: existing.Workloads(), Intact: true}
+		node := &disruption.Node{Node: existing, Pods: existing.Workloads(), Intact: true, Awaited: !existing.IsOpen()}
 		movable.Nodes = append(movable.Nodes, node)
 		switch pool := inventory.PoolOf(existing.Info.Node()); {
-		case existing.Leaving || !existing.IsOpen():
+		case existing.Leaving:
 			node.Claim = nil
 		case pool == "":
 			unpooled = append(unpooled, node.Name())

@@ -1,7 +1,6 @@
 package provisioning
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -16,6 +15,7 @@ import (
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/breaker"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/cluster"
+	"github.com/mortise-autoscaler/mortise/plugins/internal/snapshot"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/writes"
 )
 
@@ -34,7 +34,7 @@ func poolStatus(pool *cluster.Pool) v1alpha1.NodePoolStatus {
 	}
 	for _, node := range pool.Nodes {
 		// Like the metrics and the command line, the status adds up what the claims record.
-		status.HourlyCost += cmp.Or(node.Claim.Status.Price, node.Price)
+		status.HourlyCost += snapshot.LaunchPrice(node.Claim)
 	}
 
 	ready := metav1.Condition{Type: v1alpha1.ConditionReady, Status: metav1.ConditionTrue, Reason: pool.Reason, ObservedGeneration: generation}

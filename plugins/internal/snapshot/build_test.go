@@ -14,6 +14,7 @@ import (
 	st "k8s.io/kubernetes/pkg/scheduler/testing"
 
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
+	"github.com/mortise-autoscaler/mortise/internal/nodepool"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/daemons"
 )
 
@@ -88,6 +89,26 @@ func TestANodeCostsWhatItsOfferingDoesToday(t *testing.T) {
 		if node := o.planned().Nodes[i]; node.Price != want {
 			t.Errorf("node %s costs %d, want %d", node.Name(), node.Price, want)
 		}
+	}
+}
+
+func TestALimitCountsANodeAtThePriceOfItsLaunch(t *testing.T) {
+	o, dear := onePool(), spot
+	dear.Price = 2_000_000
+	o.running("a", dear)
+	pool := o.Pools[0].NodePool
+	want := nodepool.Charge(pool, nil, dear.Price)[v1alpha1.ResourceHourlyCost]
+	if used := o.planned().Pools[0].Used[v1alpha1.ResourceHourlyCost]; used.IsZero() || !used.Equal(want) {
+		t.Errorf("it counts %s, want %s", &used, &want)
+	}
+}
+
+func TestAnotherAutoscalersTaintDoesNotStrandOurNode(t *testing.T) {
+	o := onePool()
+	node, _ := o.running("a", spot)
+	node.Labels[v1alpha1.LabelManaged], node.Spec.Taints = "true", []corev1.Taint{{Key: "karpenter.sh/disrupted"}}
+	if o.planned().Nodes[0].Leaving {
+		t.Error("it counts as leaving")
 	}
 }
 

@@ -48,15 +48,15 @@ func IsReady(node *corev1.Node) bool {
 	})
 }
 
-// leavingTaints are those with which Mortise, Karpenter and Cluster Autoscaler mark a node that they are removing.
-var leavingTaints = []string{
-	v1alpha1.TaintLeaving, "karpenter.sh/disrupted", "karpenter.sh/disruption", "ToBeDeletedByClusterAutoscaler",
-}
+// othersLeavingTaints are those with which Karpenter and Cluster Autoscaler mark a node that they are removing.
+var othersLeavingTaints = []string{"karpenter.sh/disrupted", "karpenter.sh/disruption", "ToBeDeletedByClusterAutoscaler"}
 
 // IsLeaving reports whether a Node object says that it is on its way out. Its claim may say so sooner.
 func IsLeaving(node *corev1.Node) bool {
-	return node.DeletionTimestamp != nil ||
-		slices.ContainsFunc(node.Spec.Taints, func(t corev1.Taint) bool { return slices.Contains(leavingTaints, t.Key) })
+	return node.DeletionTimestamp != nil || slices.ContainsFunc(node.Spec.Taints, func(t corev1.Taint) bool {
+		// Nobody else would finish removing a node of ours.
+		return t.Key == v1alpha1.TaintLeaving || slices.Contains(othersLeavingTaints, t.Key) && node.Labels[v1alpha1.LabelManaged] == ""
+	})
 }
 
 // IsGivenUp reports whether a claim is in a move or has failed, and so is about to be deleted.

@@ -60,9 +60,10 @@ func addTo(sum, resources corev1.ResourceList) {
 	}
 }
 
-// Charge returns what one of our nodes takes from its pool's limits: until the launch, the most that it could.
+// Charge returns what one of our nodes takes from its pool's limits: until the launch, the most that it could,
+// and then what it got, at the price of that day.
 func (n *Node) Charge(pool *v1alpha1.NodePool) corev1.ResourceList {
-	capacity, price := n.Claim.Spec.Capacity, n.Price
+	capacity, price := n.Claim.Spec.Capacity, n.Claim.Status.Price
 	if n.Type != nil {
 		capacity = n.Type.Capacity
 	}
