@@ -67,7 +67,7 @@ func TestWhatProtectsAPod(t *testing.T) {
 			func(w *world) { drifted(w.node("m5.large")).Real.Annotations = map[string]string{key: "true"} }, stays(v1alpha1.ReasonDoNotDisrupt, key),
 		}
 	}
-	for value, want := range map[string]outcome{"4h": stays(v1alpha1.ReasonDoNotDisrupt, "until 2026-07-01T14:00:00Z"), "2h": moved("Empty: new-1"), "soon": moved("Empty: new-1")} {
+	for value, want := range map[string]outcome{"4h": stays(v1alpha1.ReasonDoNotDisrupt, "until 2026-07-01T14:00:00Z"), "2h": moved("Empty: new-1"), "soon": stays(v1alpha1.ReasonDoNotDisrupt, "")} {
 		cases["a node, two hours old, protected for "+value] = testCase{func(w *world) {
 			node := w.node("m5.large").Real
 			node.CreationTimestamp.Time, node.Annotations = start.Add(-2*time.Hour), map[string]string{"karpenter.sh/do-not-disrupt": value}
