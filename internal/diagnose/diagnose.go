@@ -58,7 +58,7 @@ const namesShown = 5
 
 // Check returns what is wrong with the pods, then with each pool.
 func Check(c Cluster) []Finding {
-	c.Pods = slices.DeleteFunc(slices.Clone(c.Pods), inventory.IsFinished)
+	c.Pods = slices.DeleteFunc(slices.Clone(c.Pods), workloads.IsFinished)
 	findings := slices.Concat(c.otherSchedulers(), c.WithoutRequests(), c.onMissingNodes(), c.invalidAnnotations())
 	for _, pool := range c.Pools {
 		findings = append(findings, c.CheckPool(pool)...)

@@ -9,7 +9,6 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
-	"github.com/mortise-autoscaler/mortise/internal/inventory"
 	"github.com/mortise-autoscaler/mortise/internal/karpenter"
 	"github.com/mortise-autoscaler/mortise/internal/printing"
 )
@@ -28,7 +27,7 @@ type Karpenter struct {
 // BesideKarpenter finds where the two get in each other's way. It is not for
 // plans, in which Karpenter's pools and nodes stand for Mortise's.
 func (c Cluster) BesideKarpenter(k Karpenter) []Finding {
-	c.Pods = slices.DeleteFunc(slices.Clone(c.Pods), inventory.IsFinished)
+	c.Pods = slices.DeleteFunc(slices.Clone(c.Pods), workloads.IsFinished)
 	var findings []Finding
 	for _, queue := range sets.List(c.queuesOf(karpenter.App, k).Intersection(c.queuesOf("mortise-launcher", k))) {
 		findings = append(findings, Finding{Reason: karpenter.ReasonSharedInterruptionQueue, Message: karpenter.SharedInterruptionQueue(queue)})

@@ -185,7 +185,7 @@ func (p *Pacer) cached(name workloads.Name) (pods []*corev1.Pod) {
 	// The only error is an unknown index.
 	items, _ := p.pods.ByIndex(indexWorkload, name.String())
 	for _, item := range items {
-		if pod := item.(*corev1.Pod); !isFinished(pod) {
+		if pod := item.(*corev1.Pod); !workloads.IsFinished(pod) {
 			pods = append(pods, pod)
 		}
 	}
@@ -202,15 +202,11 @@ func (p *Pacer) listed(ctx context.Context, workload workloads.Workload) (pods [
 		return nil, fmt.Errorf("listing the pods of %s: %w", workload.Name, err)
 	}
 	for i := range list.Items {
-		if pod := &list.Items[i]; !isFinished(pod) && workloads.NameOf(pod) == workload.Name {
+		if pod := &list.Items[i]; !workloads.IsFinished(pod) && workloads.NameOf(pod) == workload.Name {
 			pods = append(pods, pod)
 		}
 	}
 	return pods, nil
-}
-
-func isFinished(pod *corev1.Pod) bool {
-	return pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
 }
 
 // ByWorkload groups departures for Advance, in the order in which each workload first comes.

@@ -12,14 +12,9 @@ import (
 	"github.com/mortise-autoscaler/mortise/internal/workloads"
 )
 
-// IsFinished reports whether a pod has ended, and so takes no room.
-func IsFinished(pod *corev1.Pod) bool {
-	return pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
-}
-
 // IsPending reports whether a pod is waiting for a node.
 func IsPending(pod *corev1.Pod) bool {
-	return pod.Spec.NodeName == "" && pod.DeletionTimestamp == nil && !IsFinished(pod)
+	return pod.Spec.NodeName == "" && pod.DeletionTimestamp == nil && !workloads.IsFinished(pod)
 }
 
 // IsPerNode reports whether a pod comes with its node: a daemon pod or a static one.

@@ -63,3 +63,8 @@ func RunsToCompletion(pod *corev1.Pod) bool {
 	owner, policy := ControllerOf(pod), pod.Spec.RestartPolicy
 	return owner == nil || owner.Kind == "Job" || policy == corev1.RestartPolicyNever || policy == corev1.RestartPolicyOnFailure
 }
+
+// IsFinished reports whether a pod has ended for good.
+func IsFinished(pod *corev1.Pod) bool {
+	return pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
+}

@@ -6,6 +6,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
+	"github.com/mortise-autoscaler/mortise/internal/workloads"
 	"github.com/mortise-autoscaler/mortise/launcher/internal/kube"
 )
 
@@ -47,11 +48,7 @@ func firstWave(pods []*corev1.Pod) wave {
 func needsDraining(pod *corev1.Pod, now time.Time) bool {
 	_, static := pod.Annotations[corev1.MirrorPodAnnotationKey]
 	stuck := pod.DeletionTimestamp != nil && now.After(pod.DeletionTimestamp.Add(stuckAfter))
-	return !static && !stuck && !isFinished(pod)
-}
-
-func isFinished(pod *corev1.Pod) bool {
-	return pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
+	return !static && !stuck && !workloads.IsFinished(pod)
 }
 
 func gracePeriod(pod *corev1.Pod) time.Duration {

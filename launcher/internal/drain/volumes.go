@@ -6,6 +6,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/component-helpers/storage/ephemeral"
+
+	"github.com/mortise-autoscaler/mortise/internal/workloads"
 )
 
 // detachLimit bounds the wait for a storage driver. Terminating the instance detaches its volumes too, only less gently.
@@ -40,7 +42,7 @@ func (d *Drainer) awaitedVolumes(state *drain, node string, pods []*corev1.Pod, 
 }
 
 func volumeClaimsOf(pod *corev1.Pod) []string {
-	if isFinished(pod) {
+	if workloads.IsFinished(pod) {
 		return nil
 	}
 	var names []string

@@ -8,16 +8,12 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/client-go/informers"
-	"k8s.io/client-go/kubernetes/fake"
-	"k8s.io/client-go/rest"
 	"k8s.io/klog/v2"
 	schedulercache "k8s.io/kubernetes/pkg/scheduler/backend/cache"
 	"k8s.io/kubernetes/pkg/scheduler/metrics"
 	st "k8s.io/kubernetes/pkg/scheduler/testing"
 
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
-	mortisefake "github.com/mortise-autoscaler/mortise/api/v1alpha1/client/clientset/fake"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/seats"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/upstream"
 )
@@ -26,18 +22,10 @@ import (
 func BenchmarkOneView(b *testing.B) {
 	const nodes, podsPerNode = 5000, 30
 	metrics.Register()
-	kube := fake.NewSimpleClientset()
-	c, err := New(Config{
-		Kube: kube, Mortise: mortisefake.NewSimpleClientset(), Informers: informers.NewSharedInformerFactory(kube, 0), SchedulerName: v1alpha1.SchedulerName,
-		// No informer is started, so nothing is dialled.
-		API: &rest.Config{Host: "127.0.0.1:1"},
-	})
-	if err != nil {
-		b.Fatal(err)
-	}
+	c := clusterWith(b)
 	c.Cache = upstream.NewCache(schedulercache.New(b.Context(), nil, false, false))
 	own, core := c.Own().Mortise().V1alpha1(), c.Informers.Core().V1()
-	err = own.NodePools().Informer().GetStore().Add(&v1alpha1.NodePool{ObjectMeta: metav1.ObjectMeta{Name: "default"}})
+	err := own.NodePools().Informer().GetStore().Add(&v1alpha1.NodePool{ObjectMeta: metav1.ObjectMeta{Name: "default"}})
 	for i := range nodes {
 		name := fmt.Sprint("node-", i)
 		capacity := map[corev1.ResourceName]string{corev1.ResourceCPU: "16", corev1.ResourceMemory: "64Gi", corev1.ResourcePods: "110"}

@@ -51,6 +51,20 @@ func TestARoundThatStalledDoesNotKeepAnEmptyNode(t *testing.T) {
 	})
 }
 
+func TestBindingDoesNotWaitForBuyingsWrites(t *testing.T) {
+	run(t, nil, func(w *world) {
+		w.deploy("small", 1, "100m")
+		w.awaitReady("small", 1)
+		w.set(func() { w.createTakes = 14 * time.Second })
+		w.deploy("large", 1, "6")
+		w.pass(3 * time.Second)
+		w.scale("small", 2)
+		if took := w.awaitReady("small", 2); took > readyTime+time.Second {
+			w.Errorf("a pod for which there was room took %s", took)
+		}
+	})
+}
+
 func TestAFailedCallToBindIsNotHeldAgainstTheNode(t *testing.T) {
 	run(t, nil, func(w *world) {
 		w.set(func() { w.refusesBindings = true })

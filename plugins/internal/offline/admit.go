@@ -20,6 +20,7 @@ import (
 	"github.com/mortise-autoscaler/mortise/internal/inventory"
 	"github.com/mortise-autoscaler/mortise/internal/manifest"
 	"github.com/mortise-autoscaler/mortise/internal/printing"
+	"github.com/mortise-autoscaler/mortise/internal/workloads"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/admission"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/daemons"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/planner"
@@ -147,7 +148,7 @@ func rangeFaults(resources corev1.ResourceList, path *field.Path) field.ErrorLis
 
 // admitPods sorts the objects' own pods into existing ones and demand.
 func (c *Cluster) admitPods(a *admitter) error {
-	pods := slices.DeleteFunc(slices.Clone(c.objects.Pods), inventory.IsFinished)
+	pods := slices.DeleteFunc(slices.Clone(c.objects.Pods), workloads.IsFinished)
 	if len(pods) > manifest.MaxPods {
 		return fmt.Errorf("the files have %s; the limit is %s", printing.Count(len(pods), "pod"), printing.Number(manifest.MaxPods))
 	}

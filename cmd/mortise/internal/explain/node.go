@@ -107,7 +107,7 @@ func (e Explainer) addNode(ctx context.Context, report *nodeReport, name string)
 	}
 	var pods []*corev1.Pod
 	for i := range list.Items {
-		if pod := &list.Items[i]; !inventory.IsFinished(pod) {
+		if pod := &list.Items[i]; !workloads.IsFinished(pod) {
 			pods = append(pods, pod)
 			report.Workloads[workloads.NameOf(pod).String()]++
 		}

@@ -69,7 +69,7 @@ func stateOf(pod *corev1.Pod, served sets.Set[string]) Statement {
 		return Statement{Reason: reason, Message: message, Since: pod.CreationTimestamp}
 	}
 	switch planned := podCondition(pod, v1alpha1.PodConditionNodePlanned); {
-	case inventory.IsFinished(pod):
+	case workloads.IsFinished(pod):
 		return Statement{Reason: ReasonFinished, Message: strings.TrimSpace(fmt.Sprintf("It needs no node: its phase is %s. %s", pod.Status.Phase, pod.Status.Message))}
 	case pod.DeletionTimestamp != nil:
 		return Statement{Reason: ReasonTerminating, Message: "It is being deleted."}

@@ -15,6 +15,7 @@ import (
 	"github.com/mortise-autoscaler/mortise/cmd/mortise/internal/explain"
 	"github.com/mortise-autoscaler/mortise/internal/diagnose"
 	"github.com/mortise-autoscaler/mortise/internal/inventory"
+	"github.com/mortise-autoscaler/mortise/internal/workloads"
 )
 
 // Kinds are those that New looks at.
@@ -74,7 +75,7 @@ func New(objects *inventory.Objects, findings []diagnose.Finding, now time.Time)
 	for _, pod := range objects.Pods {
 		if inventory.IsPending(pod) {
 			r.Pending++
-		} else if !inventory.IsFinished(pod) {
+		} else if !workloads.IsFinished(pod) {
 			bound[pod.Spec.NodeName] = append(bound[pod.Spec.NodeName], pod)
 		}
 	}
