@@ -11,6 +11,7 @@ import (
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
 	"github.com/mortise-autoscaler/mortise/internal/karpenter"
 	"github.com/mortise-autoscaler/mortise/internal/printing"
+	"github.com/mortise-autoscaler/mortise/internal/workloads"
 )
 
 // ReasonUnfenced is the finding for pods that Karpenter would buy nodes for too.
@@ -38,10 +39,10 @@ func (c Cluster) BesideKarpenter(k Karpenter) []Finding {
 	if c.karpenterPools(k).Len() == 0 {
 		return findings
 	}
-	if workloads := c.workloadsWhere(func(pod *corev1.Pod) bool { return c.IsServed(pod) && !isFenced(pod) }); len(workloads) > 0 {
-		findings = append(findings, Finding{Reason: ReasonUnfenced, Objects: workloads, Message: fmt.Sprintf(
+	if names := c.workloadsWhere(func(pod *corev1.Pod) bool { return c.IsServed(pod) && !isFenced(pod) }); len(names) > 0 {
+		findings = append(findings, Finding{Reason: ReasonUnfenced, Objects: names, Message: fmt.Sprintf(
 			"Karpenter ignores schedulerName, so it and Mortise both buy nodes when pods of these workloads are pending: %s. "+
-				"Give them the nodeSelector %s: \"true\", as the component karpenter-fence does.", printing.Some(workloads, namesShown), v1alpha1.LabelManaged)})
+				"Give them the nodeSelector %s: \"true\", as the component karpenter-fence does.", printing.Some(names, namesShown), v1alpha1.LabelManaged)})
 	}
 	return findings
 }
