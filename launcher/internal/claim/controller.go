@@ -13,8 +13,8 @@ import (
 	storagev1 "k8s.io/api/storage/v1"
 
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
+	"github.com/mortise-autoscaler/mortise/internal/drain"
 	"github.com/mortise-autoscaler/mortise/launcher/internal/cloud"
-	"github.com/mortise-autoscaler/mortise/launcher/internal/drain"
 	"github.com/mortise-autoscaler/mortise/launcher/internal/kube"
 	"github.com/mortise-autoscaler/mortise/launcher/internal/launch"
 	"github.com/mortise-autoscaler/mortise/launcher/internal/nodeclass"
@@ -63,7 +63,7 @@ const (
 // New returns a controller that follows the cluster.
 func New(config Config) (*Controller, error) {
 	c := &Controller{Config: config, starting: kube.NewQueue("starting"), leaving: kube.NewQueue("leaving"), waits: map[string]map[wait]time.Time{}}
-	c.drainer = drain.New(c.Cluster, c.LoadBalancerDelay)
+	c.drainer = drain.New(c.Cluster.ForDrains(), c.LoadBalancerDelay)
 	return c, errors.Join(
 		kube.Watch(c.Cluster.Claims, c.claimChanged),
 		kube.Watch(c.Cluster.Nodes, c.nodeChanged),

@@ -7,7 +7,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
-	"github.com/mortise-autoscaler/mortise/launcher/internal/drain"
+	"github.com/mortise-autoscaler/mortise/internal/drain"
 	"github.com/mortise-autoscaler/mortise/launcher/internal/kube"
 )
 

@@ -11,8 +11,8 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
+	"github.com/mortise-autoscaler/mortise/internal/drain"
 	"github.com/mortise-autoscaler/mortise/launcher/internal/cloud"
-	"github.com/mortise-autoscaler/mortise/launcher/internal/drain"
 	"github.com/mortise-autoscaler/mortise/launcher/internal/kube"
 )
 

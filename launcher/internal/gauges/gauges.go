@@ -9,8 +9,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
+	"github.com/mortise-autoscaler/mortise/internal/drain"
 	"github.com/mortise-autoscaler/mortise/internal/metrics"
-	"github.com/mortise-autoscaler/mortise/launcher/internal/drain"
 	"github.com/mortise-autoscaler/mortise/launcher/internal/kube"
 	"github.com/mortise-autoscaler/mortise/launcher/internal/sweep"
 )

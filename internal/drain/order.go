@@ -7,7 +7,6 @@ import (
 
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
 	"github.com/mortise-autoscaler/mortise/internal/workloads"
-	"github.com/mortise-autoscaler/mortise/launcher/internal/kube"
 )
 
 // stuckAfter is how long past the end of its grace period a pod is still waited for.
@@ -27,7 +26,7 @@ const (
 
 func waveOf(pod *corev1.Pod) wave {
 	turn := ordinaryWorkloads
-	if kube.DaemonSetOf(pod) != "" {
+	if isDaemon(pod) {
 		turn = daemons
 	}
 	if class := pod.Spec.PriorityClassName; class == "system-cluster-critical" || class == "system-node-critical" {

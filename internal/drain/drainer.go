@@ -1,5 +1,5 @@
 // Package drain empties a node that is leaving: workloads before daemons,
-// ordinary pods before critical ones, and volumes detached in between.
+// ordinary pods before critical ones, and volumes detached in between. The launcher and the simulation both run it.
 package drain
 
 import (
@@ -16,7 +16,6 @@ import (
 
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
 	"github.com/mortise-autoscaler/mortise/internal/handover"
-	"github.com/mortise-autoscaler/mortise/launcher/internal/kube"
 )
 
 // Reasons of ConditionDrained.
@@ -43,7 +42,7 @@ type Progress struct {
 
 // Drainer takes the steps of every drain. What it remembers only saves calls: a new process carries on without it.
 type Drainer struct {
-	cluster       *kube.Cluster
+	cluster       Cluster
 	balancerDelay time.Duration
 
 	mu     sync.Mutex
@@ -65,7 +64,7 @@ type drain struct {
 }
 
 // New returns a drainer.
-func New(cluster *kube.Cluster, balancerDelay time.Duration) *Drainer {
+func New(cluster Cluster, balancerDelay time.Duration) *Drainer {
 	return &Drainer{cluster: cluster, balancerDelay: balancerDelay, drains: map[string]*drain{}}
 }
 
@@ -78,7 +77,9 @@ func (d *Drainer) Forget(claim string) {
 
 // MarkLeaving keeps new pods and load balancers away from a node, for PatchNode.
 func MarkLeaving(node *corev1.Node) {
-	kube.AddTaint(node, handover.LeavingTaint)
+	if !slices.ContainsFunc(node.Spec.Taints, func(taint corev1.Taint) bool { return taint.MatchTaint(&handover.LeavingTaint) }) {
+		node.Spec.Taints = append(node.Spec.Taints, handover.LeavingTaint)
+	}
 	if node.Labels == nil {
 		node.Labels = map[string]string{}
 	}
@@ -87,7 +88,7 @@ func MarkLeaving(node *corev1.Node) {
 
 // Step does what can be done now for a node that is marked as leaving. It is never called twice at once for a claim.
 func (d *Drainer) Step(ctx context.Context, claim *v1alpha1.NodeClaim, node *corev1.Node) (Progress, error) {
-	now, deadline := time.Now(), Deadline(claim)
+	now, deadline := d.cluster.Clock.Now(), Deadline(claim)
 	d.mu.Lock()
 	state := d.drains[claim.Name]
 	d.mu.Unlock()
@@ -119,12 +120,12 @@ func (d *Drainer) Step(ctx context.Context, claim *v1alpha1.NodeClaim, node *cor
 	turn := firstWave(remaining)
 	var attached []string
 	// The storage driver is a daemon, so it must stay until it has unmounted. A node that is down never will.
-	if turn >= daemons && kube.IsReady(node) {
+	if turn >= daemons && isReady(node) {
 		attached = d.awaitedVolumes(state, node.Name, pods, now)
 	}
 	// Load balancers need time to stop sending to the node, and kube-proxy is a daemon too.
 	settling := d.balancerDelay - now.Sub(state.startTime)
-	balanced := turn >= daemons && settling > 0 && kube.Is(claim, v1alpha1.ConditionOpened) && kube.IsReady(node) && d.cluster.HasNodePorts()
+	balanced := turn >= daemons && settling > 0 && hasOpened(claim) && isReady(node) && d.cluster.HasNodePorts()
 	if len(attached) > 0 || balanced {
 		turn = noWave
 	}
@@ -147,13 +148,13 @@ func (d *Drainer) Step(ctx context.Context, claim *v1alpha1.NodeClaim, node *cor
 	}
 	if !deadline.IsZero() {
 		progress.Message += "; the deadline is " + deadline.UTC().Format(time.RFC3339)
-		progress.Recheck = min(progress.Recheck, time.Until(deadline))
+		progress.Recheck = min(progress.Recheck, deadline.Sub(now))
 	}
 	return progress, nil
 }
 
 func (d *Drainer) begin(claim string, pods []*corev1.Pod) *drain {
-	state := &drain{startTime: time.Now(), present: map[types.UID]bool{}, removed: map[types.UID]bool{}, refusals: map[types.UID]refusal{}}
+	state := &drain{startTime: d.cluster.Clock.Now(), present: map[types.UID]bool{}, removed: map[types.UID]bool{}, refusals: map[types.UID]refusal{}}
 	for _, pod := range pods {
 		state.present[pod.UID] = true
 	}
@@ -166,7 +167,7 @@ func (d *Drainer) begin(claim string, pods []*corev1.Pod) *drain {
 // remaining returns, by name, the pods that the drain still has to see off.
 func (s *drain) remaining(pods []*corev1.Pod, claim *v1alpha1.NodeClaim, node *corev1.Node, now time.Time) []*corev1.Pod {
 	// Daemons have nothing to hand over on a node that never served, and cannot on one that is down.
-	withDaemons := kube.Is(claim, v1alpha1.ConditionOpened) && kube.IsReady(node)
+	withDaemons := hasOpened(claim) && isReady(node)
 	remaining := slices.DeleteFunc(slices.Clone(pods), func(pod *corev1.Pod) bool {
 		return !needsDraining(pod, now) || (!s.present[pod.UID] && handover.ToleratesLeaving(pod)) || (!withDaemons && waveOf(pod) >= daemons)
 	})
@@ -180,11 +181,11 @@ func (s *drain) remaining(pods []*corev1.Pod, claim *v1alpha1.NodeClaim, node *c
 const warnInterval = 5 * time.Minute
 
 func (d *Drainer) warn(state *drain, claim *v1alpha1.NodeClaim, node *corev1.Node, blocker string) {
-	if time.Since(state.warnedTime) < warnInterval {
+	if d.cluster.Clock.Since(state.warnedTime) < warnInterval {
 		return
 	}
-	state.warnedTime = time.Now()
-	message := fmt.Sprintf("The drain has waited %s: %s", time.Since(claim.DeletionTimestamp.Time).Round(time.Second), blocker)
+	state.warnedTime = d.cluster.Clock.Now()
+	message := fmt.Sprintf("The drain has waited %s: %s", d.cluster.Clock.Since(claim.DeletionTimestamp.Time).Round(time.Second), blocker)
 	d.cluster.Events.Event(claim, corev1.EventTypeWarning, "DrainBlocked", message)
 	d.cluster.Events.Event(node, corev1.EventTypeWarning, "DrainBlocked", message)
 }

@@ -1,4 +1,4 @@
-package drain
+package kube_test
 
 import (
 	"errors"
@@ -16,6 +16,7 @@ import (
 	clienttesting "k8s.io/client-go/testing"
 
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
+	"github.com/mortise-autoscaler/mortise/internal/drain"
 	"github.com/mortise-autoscaler/mortise/internal/fakeclient"
 	"github.com/mortise-autoscaler/mortise/launcher/internal/launchertest"
 )
@@ -46,7 +47,7 @@ func pinned(pod *corev1.Pod) {
 }
 
 // run drains a node for up to an hour. It returns after how many seconds each pod was told to stop, and the drain was "done".
-func run(t *testing.T, claim *v1alpha1.NodeClaim, objects []runtime.Object) (seconds map[string]int, last Progress) {
+func run(t *testing.T, claim *v1alpha1.NodeClaim, objects []runtime.Object) (seconds map[string]int, last drain.Progress) {
 	cluster, start := launchertest.Cluster(t, objects...), time.Now()
 	client, stops := cluster.Kube.(fakeclient.Clientset), make(chan string, len(objects))
 	stop := func(name string) (bool, runtime.Object, error) {
@@ -68,7 +69,7 @@ func run(t *testing.T, claim *v1alpha1.NodeClaim, objects []runtime.Object) (sec
 	node.Status.Conditions = []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue}}
 	claim.DeletionTimestamp = &metav1.Time{Time: start}
 	claim.Status.Conditions = []metav1.Condition{{Type: v1alpha1.ConditionOpened, Status: metav1.ConditionTrue}}
-	drainer, seconds := New(cluster, balancerDelay), map[string]int{}
+	drainer, seconds := drain.New(cluster.ForDrains(), balancerDelay), map[string]int{}
 	for second := 0; second < 3600 && !last.Done; second++ {
 		var err error
 		if last, err = drainer.Step(t.Context(), claim, node); err != nil {
@@ -101,34 +102,34 @@ func TestWhenEachPodOfADrainIsStopped(t *testing.T) {
 	}{
 		"workloads, critical workloads, daemons, critical daemons": {
 			objects: []runtime.Object{web, pod("dns", "StatefulSet", critical), logs, pod("cni", "DaemonSet", critical)},
-			want:    map[string]int{"web": 0, "dns": 10, "logs": 20, "cni": 30, "done": 40}, reason: ReasonDrained,
+			want:    map[string]int{"web": 0, "dns": 10, "logs": 20, "cni": 30, "done": 40}, reason: drain.ReasonDrained,
 		},
 		"daemons wait for a volume, but not for ever": {
 			objects: []runtime.Object{web, logs, attached},
-			want:    map[string]int{"web": 0, "logs": 131, "done": 141}, reason: ReasonDrained,
+			want:    map[string]int{"web": 0, "logs": 131, "done": 141}, reason: drain.ReasonDrained,
 		},
 		"and for load balancers": {
 			objects: []runtime.Object{web, logs, balanced},
-			want:    map[string]int{"web": 0, "logs": 30, "done": 40}, reason: ReasonDrained,
+			want:    map[string]int{"web": 0, "logs": 30, "done": 40}, reason: drain.ReasonDrained,
 		},
 		"nothing is forced without a deadline": {
 			objects: []runtime.Object{web, logs, pod(refused, "StatefulSet"), pod("kept", "StatefulSet", pinned)},
-			want:    map[string]int{"web": 0}, reason: ReasonPodBlocks,
+			want:    map[string]int{"web": 0}, reason: drain.ReasonPodBlocks,
 		},
 		"with one, a pod still gets its grace period": {
 			claim:   v1alpha1.NodeClaimSpec{TerminationGracePeriod: "5m"},
 			objects: []runtime.Object{web, logs, pod(refused, "StatefulSet"), pod("kept", "StatefulSet", pinned)},
-			want:    map[string]int{"web": 0, refused: 270, "kept": 270, "logs": 280, "done": 290}, reason: ReasonDrained,
+			want:    map[string]int{"web": 0, refused: 270, "kept": 270, "logs": 280, "done": 290}, reason: drain.ReasonDrained,
 		},
 		"a move leaves a Job until then": {
 			claim:   v1alpha1.NodeClaimSpec{TerminationGracePeriod: "5m", Move: drifted},
 			objects: []runtime.Object{job},
-			want:    map[string]int{"job": 270, "done": 280}, reason: ReasonDrained,
+			want:    map[string]int{"job": 270, "done": 280}, reason: drain.ReasonDrained,
 		},
 		"a deletion by hand does not": {
 			claim:   v1alpha1.NodeClaimSpec{TerminationGracePeriod: "5m"},
 			objects: []runtime.Object{job},
-			want:    map[string]int{"job": 0, "done": 10}, reason: ReasonDrained,
+			want:    map[string]int{"job": 0, "done": 10}, reason: drain.ReasonDrained,
 		},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -3,7 +3,6 @@ package drain
 import (
 	"context"
 	"slices"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
@@ -12,7 +11,6 @@ import (
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
 	"github.com/mortise-autoscaler/mortise/internal/printing"
 	"github.com/mortise-autoscaler/mortise/internal/protection"
-	"github.com/mortise-autoscaler/mortise/launcher/internal/kube"
 )
 
 // WarnOfLocalData says what is lost with a node that is about to be drained.
@@ -20,7 +18,7 @@ func (d *Drainer) WarnOfLocalData(ctx context.Context, claim *v1alpha1.NodeClaim
 	// A lister only fails on a bad selector.
 	volumes, _ := d.cluster.Volumes.List(labels.Everything())
 	pods := slices.DeleteFunc(d.cluster.PodsOn(node.Name), func(pod *corev1.Pod) bool {
-		return kube.DaemonSetOf(pod) != "" || !needsDraining(pod, time.Now())
+		return isDaemon(pod) || !needsDraining(pod, d.cluster.Clock.Now())
 	})
 	data := protection.IndexLocalVolumes(volumes).DataOn(node, pods)
 	if len(data) == 0 {

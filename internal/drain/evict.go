@@ -19,13 +19,10 @@ import (
 	"github.com/mortise-autoscaler/mortise/internal/handover"
 	"github.com/mortise-autoscaler/mortise/internal/metrics"
 	"github.com/mortise-autoscaler/mortise/internal/protection"
-	"github.com/mortise-autoscaler/mortise/launcher/internal/kube"
 )
 
-const (
-	parallelEvictions = 8
-	longestRetry      = 30 * time.Second
-)
+// A removal that the API server refuses is tried again after firstRetry, doubled each time up to longestRetry.
+const firstRetry, longestRetry = time.Second, 30 * time.Second
 
 // refusal is why the API server did not remove a pod, and when to try again.
 type refusal struct {
@@ -43,7 +40,7 @@ type removal struct {
 
 // remove sees off the pods whose turn it is, and deletes those whose grace period would not fit before the deadline otherwise.
 func (d *Drainer) remove(ctx context.Context, state *drain, claim *v1alpha1.NodeClaim, pods []*corev1.Pod, turn wave, deadline time.Time) (Progress, error) {
-	now := time.Now()
+	now := d.cluster.Clock.Now()
 	progress := Progress{Reason: ReasonEvicting, Recheck: recheckInterval}
 	blockers, budgets := map[*corev1.Pod]string{}, map[string]protection.Budgets{}
 	var removals []removal
@@ -52,16 +49,16 @@ func (d *Drainer) remove(ctx context.Context, state *drain, claim *v1alpha1.Node
 		if pod.DeletionTimestamp != nil || state.removed[pod.UID] {
 			continue
 		}
-		lastCall, isDaemon := deadline.Add(-gracePeriod(pod)), waveOf(pod) >= daemons
+		lastCall := deadline.Add(-gracePeriod(pod))
 		if progress.Recheck = min(progress.Recheck, successorInterval); lastCall.After(now) {
 			progress.Recheck = min(progress.Recheck, lastCall.Sub(now))
 		}
 		mustWait := waveOf(pod) != turn || now.Before(state.refusals[pod.UID].retryTime)
 		switch {
 		// Workloads need their daemons to the end, so a deadline brings no daemon forward.
-		case !deadline.IsZero() && !now.Before(lastCall) && (!isDaemon || waveOf(pod) == turn):
+		case !deadline.IsZero() && !now.Before(lastCall) && (!isDaemon(pod) || waveOf(pod) == turn):
 			removals = append(removals, removal{pod: pod, forced: true})
-		case !isDaemon:
+		case !isDaemon(pod):
 			if budgets[pod.Namespace] == nil {
 				budgets[pod.Namespace] = protection.IndexBudgets(d.cluster.BudgetsIn(pod.Namespace))
 			}
@@ -74,10 +71,10 @@ func (d *Drainer) remove(ctx context.Context, state *drain, claim *v1alpha1.Node
 			removals = append(removals, removal{pod: pod})
 		}
 	}
-	workqueue.ParallelizeUntil(ctx, parallelEvictions, len(removals), func(i int) {
+	workqueue.ParallelizeUntil(ctx, d.cluster.Workers, len(removals), func(i int) {
 		if r := &removals[i]; r.forced {
-			r.err = d.delete(ctx, r.pod, time.Until(deadline))
-		} else if r.err = handover.Evict(ctx, d.cluster.Kube, r.pod); kube.IgnoreGone(r.err) != nil {
+			r.err = d.delete(ctx, r.pod, deadline.Sub(now))
+		} else if r.err = handover.Evict(ctx, d.cluster.Kube, r.pod); isRefusal(r.err) {
 			// A budget over daemon pods often allows nothing, ever, and a daemon has nowhere else to go.
 			r.err = d.delete(ctx, r.pod, gracePeriod(r.pod))
 		}
@@ -123,9 +120,9 @@ func (s *drain) describe(pods, serving []*corev1.Pod, blockers map[*corev1.Pod]s
 
 func (d *Drainer) note(ctx context.Context, state *drain, claim *v1alpha1.NodeClaim, done removal) {
 	pod := done.pod
-	if kube.IgnoreGone(done.err) != nil {
+	if isRefusal(done.err) {
 		count := state.refusals[pod.UID].count + 1
-		state.refusals[pod.UID] = refusal{why: done.err.Error(), count: count, retryTime: time.Now().Add(kube.Backoff(count+2, longestRetry))}
+		state.refusals[pod.UID] = refusal{why: done.err.Error(), count: count, retryTime: d.cluster.Clock.Now().Add(min(firstRetry<<min(count-1, 8), longestRetry))}
 		return
 	}
 	method := "evicted"
@@ -152,9 +149,12 @@ func (d *Drainer) DeletePods(ctx context.Context, pods []*corev1.Pod) error {
 		options := metav1.NewPreconditionDeleteOptions(string(pod.UID))
 		options.GracePeriodSeconds = new(int64(0))
 		err := d.cluster.Kube.CoreV1().Pods(pod.Namespace).Delete(ctx, pod.Name, *options)
-		if kube.IgnoreGone(err) != nil && !apierrors.IsConflict(err) {
+		if isRefusal(err) && !apierrors.IsConflict(err) {
 			errs = append(errs, fmt.Errorf("deleting pod %s: %w", klog.KObj(pod), err))
 		}
 	}
 	return errors.Join(errs...)
 }
+
+// isRefusal is false for a pod that has gone anyway.
+func isRefusal(err error) bool { return err != nil && !apierrors.IsNotFound(err) }

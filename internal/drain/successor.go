@@ -49,7 +49,7 @@ func (d *Drainer) departure(claim *v1alpha1.NodeClaim, pod *corev1.Pod, budgets 
 func (d *Drainer) seeOff(ctx context.Context, departures []handover.Departure, now time.Time) (tried []removal, serving []*corev1.Pod, _ error) {
 	groups := handover.ByWorkload(departures)
 	outcomes, errs := make([]handover.Outcome, len(groups)), make([]error, len(groups))
-	workqueue.ParallelizeUntil(ctx, parallelEvictions, len(groups), func(i int) {
+	workqueue.ParallelizeUntil(ctx, d.cluster.Workers, len(groups), func(i int) {
 		outcomes[i], errs[i] = d.cluster.Pacer.Advance(ctx, groups[i], now)
 	})
 	for i, outcome := range outcomes {

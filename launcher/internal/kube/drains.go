@@ -1,0 +1,15 @@
+package kube
+
+import (
+	"k8s.io/utils/clock"
+
+	"github.com/mortise-autoscaler/mortise/internal/drain"
+)
+
+// ForDrains returns the cluster as a drain sees it.
+func (c *Cluster) ForDrains() drain.Cluster {
+	return drain.Cluster{
+		Lookups: c, Kube: c.Kube, Events: c.Events, Controllers: c.Controllers, Pacer: c.Pacer,
+		Volumes: c.Volumes, VolumeClaims: c.VolumeClaims, Clock: clock.RealClock{}, Workers: 8,
+	}
+}
