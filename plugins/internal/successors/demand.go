@@ -72,18 +72,23 @@ func (p *Predictor) Demand(c *cache.Cache) demand.Provider {
 				}
 			}
 		}
-		var owed demand.List
+		// Seats go by this order, so another scheduler's pods that are nobody's successors come last. If they took the
+		// seats, the successors would be bought for again.
+		var others demand.List
 		for i := 0; len(architectures) > 0 && i < len(all.List); i++ {
 			d := &all.List[i]
-			if d.Architectures, d.IsUrgent = architectures[d.Key]; made[d.Key] > 0 && !c.Serves(d.Pods[0]) {
+			if d.Architectures, d.IsUrgent = architectures[d.Key]; d.IsUrgent && !c.Serves(d.Pods[0]) {
 				count := min(made[d.Key], len(d.Pods))
 				if first, rest := d.Split(count); len(rest.Pods) > 0 {
-					*d, owed = first, append(owed, rest)
+					*d, others = first, append(others, rest)
 				}
 				d.Buys, made[d.Key] = true, made[d.Key]-count
 			}
 		}
-		all.List = slices.Concat(all.List, owed, awaited)
+		if len(others) > 0 {
+			all.List = slices.DeleteFunc(all.List, func(d demand.Demand) bool { return len(d.Pods) == 0 })
+		}
+		all.List = slices.Concat(all.List, awaited, others)
 	}
 }
 
