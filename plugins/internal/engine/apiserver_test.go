@@ -2,7 +2,6 @@ package engine_test
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"reflect"
@@ -13,6 +12,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
+	schedulingv1 "k8s.io/api/scheduling/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -25,57 +25,62 @@ import (
 	"k8s.io/client-go/rest"
 	clienttesting "k8s.io/client-go/testing"
 	"k8s.io/kubernetes/pkg/api/legacyscheme"
+	podutil "k8s.io/kubernetes/pkg/api/v1/pod"
 	_ "k8s.io/kubernetes/pkg/apis/apps/install"
 	_ "k8s.io/kubernetes/pkg/apis/core/install"
 
-	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1/client/clientset"
 	mortisefake "github.com/mortise-autoscaler/mortise/api/v1alpha1/client/clientset/fake"
-	typedmortise "github.com/mortise-autoscaler/mortise/api/v1alpha1/client/clientset/typed/api/v1alpha1"
 	"github.com/mortise-autoscaler/mortise/internal/fakeclient"
 )
 
 // A fake watch panics when it is full.
 func init() { watch.DefaultChanSize = 10_000 }
 
-// apiServer is client-go's fakes, with what the engine needs of a real server: versions, bindings and evictions.
+// apiServer is client-go's fakes, with what the engine needs of a real server: versions, finalizers, admission,
+// bindings, evictions and pods that take time to stop.
 type apiServer struct {
-	kube    *fake.Clientset
-	mortise *mortisefake.Clientset
+	kube     *fake.Clientset
+	mortise  *mortisefake.Clientset
+	optional *optionalAPI
+	// builtIn and own are the stores of the two clientsets.
+	builtIn, own *versioned
 
 	mu sync.Mutex
-	// refusesBindings fails each of them. createTakes is how long creating a claim takes.
+	// refusesBindings fails each of them.
 	refusesBindings bool
-	createTakes     time.Duration
-	evictions       int
+	// These are how long it takes to create a claim, to create a pod and to bind one.
+	createTakes, podTakes, bindTakes time.Duration
+	// admit may change or refuse an object that is being created.
+	admit func(runtime.Object) error
+	// evictions counts those of all pods, and evicted has the app of each pod that was evicted or preempted.
+	evictions int
+	evicted   []string
 }
 
+var podResource = corev1.SchemeGroupVersion.WithResource("pods")
+
 func newAPIServer() *apiServer {
-	s := &apiServer{kube: fake.NewSimpleClientset(), mortise: mortisefake.NewSimpleClientset()}
-	s.mortise.PrependReactor("*", "*", clienttesting.ObjectReaction(&versioned{ObjectTracker: s.mortise.Tracker()}))
-	store := &versioned{ObjectTracker: s.kube.Tracker()}
-	s.kube.PrependReactor("*", "*", clienttesting.ObjectReaction(store))
+	s := &apiServer{kube: fake.NewSimpleClientset(), mortise: mortisefake.NewSimpleClientset(), optional: newOptionalAPI()}
+	s.builtIn = &versioned{ObjectTracker: s.kube.Tracker(), admit: s.admitted}
+	s.own = &versioned{ObjectTracker: s.mortise.Tracker(), admit: s.admitted}
+	s.mortise.PrependReactor("*", "*", clienttesting.ObjectReaction(s.own))
+	s.kube.PrependReactor("*", "*", clienttesting.ObjectReaction(s.builtIn))
 	s.kube.PrependReactor("create", "pods", func(action clienttesting.Action) (bool, runtime.Object, error) {
-		if eviction, isEviction := action.(clienttesting.CreateAction).GetObject().(*policyv1.Eviction); isEviction {
-			s.set(func() { s.evictions++ })
-			return true, nil, store.Delete(action.GetResource(), eviction.Namespace, eviction.Name)
+		switch request := action.(clienttesting.CreateAction).GetObject().(type) {
+		case *policyv1.Eviction:
+			return true, nil, s.stop(request.Namespace, request.Name, true)
+		case *corev1.Binding:
+			return true, request, s.bind(request)
 		}
-		binding, isBinding := action.(clienttesting.CreateAction).GetObject().(*corev1.Binding)
-		if !isBinding {
-			return false, nil, nil
-		}
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		object, err := store.Get(action.GetResource(), binding.Namespace, binding.Name)
-		if s.refusesBindings || err != nil {
-			return true, nil, cmp.Or[error](err, apierrors.NewTooManyRequests("try later", 1))
-		}
-		object.(*corev1.Pod).Spec.NodeName = binding.Target.Name
-		return true, binding, store.Update(action.GetResource(), object, binding.Namespace)
+		return false, nil, nil
+	})
+	s.kube.PrependReactor("delete", "pods", func(action clienttesting.Action) (bool, runtime.Object, error) {
+		return true, nil, s.stop(action.GetNamespace(), action.(clienttesting.DeleteAction).GetName(), false)
 	})
 	s.kube.PrependReactor("list", "pods", func(action clienttesting.Action) (bool, runtime.Object, error) {
 		node, isSelected := action.(clienttesting.ListAction).GetListRestrictions().Fields.RequiresExactMatch("spec.nodeName")
-		_, list, err := clienttesting.ObjectReaction(store)(action)
+		_, list, err := clienttesting.ObjectReaction(s.builtIn)(action)
 		if pods, ok := list.(*corev1.PodList); ok && isSelected {
 			pods.Items = slices.DeleteFunc(pods.Items, func(pod corev1.Pod) bool { return pod.Spec.NodeName != node })
 		}
@@ -84,57 +89,80 @@ func newAPIServer() *apiServer {
 	return s
 }
 
+func (s *apiServer) admitted(object runtime.Object) (err error) {
+	if pod, isPod := object.(*corev1.Pod); isPod {
+		pod.Status.Phase = corev1.PodPending
+		classes := schedulingv1.SchemeGroupVersion.WithResource("priorityclasses")
+		if class, err := s.builtIn.Get(classes, "", pod.Spec.PriorityClassName); err == nil {
+			pod.Spec.Priority = &class.(*schedulingv1.PriorityClass).Value
+		}
+	}
+	s.set(func() {
+		if s.admit != nil {
+			err = s.admit(object)
+		}
+	})
+	return err
+}
+
+func (s *apiServer) bind(binding *corev1.Binding) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	object, err := s.builtIn.Get(podResource, binding.Namespace, binding.Name)
+	if s.refusesBindings || err != nil {
+		return cmp.Or[error](err, apierrors.NewTooManyRequests("try later", 1))
+	}
+	pod := object.(*corev1.Pod)
+	pod.Spec.NodeName, pod.Status.NominatedNodeName = binding.Target.Name, ""
+	podutil.UpdatePodCondition(&pod.Status, &corev1.PodCondition{Type: corev1.PodScheduled, Status: corev1.ConditionTrue})
+	return s.builtIn.Update(podResource, pod, pod.Namespace)
+}
+
+// stop deletes or evicts a pod. One that has a node is left for its kubelet to remove.
+func (s *apiServer) stop(namespace, name string, isEviction bool) error {
+	object, err := s.builtIn.Get(podResource, namespace, name)
+	if err != nil || object.(*corev1.Pod).DeletionTimestamp != nil {
+		return err
+	}
+	pod := object.(*corev1.Pod)
+	if _, preempted := podutil.GetPodCondition(&pod.Status, corev1.DisruptionTarget); isEviction || preempted != nil {
+		s.set(func() { s.evictions, s.evicted = s.evictions+1, append(s.evicted, pod.Labels["app"]) })
+	}
+	if pod.Spec.NodeName == "" {
+		return s.builtIn.Delete(podResource, namespace, name)
+	}
+	pod.DeletionGracePeriodSeconds = pod.Spec.TerminationGracePeriodSeconds
+	pod.DeletionTimestamp = &metav1.Time{Time: time.Now().Add(time.Duration(*pod.DeletionGracePeriodSeconds) * time.Second)}
+	return s.builtIn.Update(podResource, pod, namespace)
+}
+
 func (s *apiServer) set(change func()) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	change()
 }
 
-// clients returns the scheduler's. They dial nothing.
+// clients returns the scheduler's and the controllers'. They dial nothing.
 func (s *apiServer) clients() (kubernetes.Interface, clientset.Interface, *rest.Config) {
 	kube := fakeclient.Clientset{Clientset: s.kube}
-	return kube, slowClient{s.mortise, s}, kube.Config()
-}
-
-// These three lead to Create, which cannot wait in a reactor since that holds a lock.
-type (
-	slowClient struct {
-		*mortisefake.Clientset
-		server *apiServer
-	}
-	slowGroup struct {
-		typedmortise.MortiseV1alpha1Interface
-		server *apiServer
-	}
-	slowClaims struct {
-		typedmortise.NodeClaimInterface
-		server *apiServer
-	}
-)
-
-func (c slowClient) MortiseV1alpha1() typedmortise.MortiseV1alpha1Interface {
-	return slowGroup{c.Clientset.MortiseV1alpha1(), c.server}
-}
-
-func (g slowGroup) NodeClaims() typedmortise.NodeClaimInterface {
-	return slowClaims{g.MortiseV1alpha1Interface.NodeClaims(), g.server}
-}
-
-func (c slowClaims) Create(ctx context.Context, claim *v1alpha1.NodeClaim, options metav1.CreateOptions) (*v1alpha1.NodeClaim, error) {
-	var takes time.Duration
-	c.server.set(func() { takes = c.server.createTakes })
-	time.Sleep(takes)
-	return c.NodeClaimInterface.Create(ctx, claim, options)
+	config := kube.Config()
+	config.Transport = s.optional
+	return slowKube{kube, s}, slowClient{s.mortise, s}, config
 }
 
 // versioned gives objects the metadata that a server would, and refuses a write that is out of date.
 type versioned struct {
 	clienttesting.ObjectTracker
+	admit func(runtime.Object) error
+
 	mu      sync.Mutex
 	version int
 }
 
 func (v *versioned) Create(resource schema.GroupVersionResource, object runtime.Object, namespace string, _ ...metav1.CreateOptions) error {
+	if err := v.admit(object); err != nil {
+		return err
+	}
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	v.version++
@@ -166,7 +194,20 @@ func (v *versioned) Update(resource schema.GroupVersionResource, object runtime.
 		!equality.Semantic.DeepEqual(spec.Interface(), reflect.ValueOf(stored).Elem().FieldByName("Spec").Interface()) {
 		after.SetGeneration(after.GetGeneration() + 1)
 	}
+	if after.GetDeletionTimestamp() != nil && len(after.GetFinalizers()) == 0 && resource != podResource {
+		return v.ObjectTracker.Delete(resource, namespace, after.GetName())
+	}
 	return v.ObjectTracker.Update(resource, object, namespace)
+}
+
+func (v *versioned) Delete(resource schema.GroupVersionResource, namespace, name string, _ ...metav1.DeleteOptions) error {
+	stored, err := v.Get(resource, namespace, name)
+	if err != nil || len(stored.(metav1.Object).GetFinalizers()) == 0 {
+		return v.ObjectTracker.Delete(resource, namespace, name)
+	}
+	object := stored.(metav1.Object)
+	object.SetDeletionTimestamp(cmp.Or(object.GetDeletionTimestamp(), new(metav1.Now().Rfc3339Copy())))
+	return v.Update(resource, stored, namespace)
 }
 
 func (v *versioned) Patch(resource schema.GroupVersionResource, object runtime.Object, namespace string, _ ...metav1.PatchOptions) error {

@@ -37,17 +37,25 @@ func TestHoursOfScalingUpAndDown(t *testing.T) {
 	})
 }
 
-func TestARoundThatStalledDoesNotKeepAnEmptyNode(t *testing.T) {
+func TestAnEmptyNodeGoesNoLaterAfterARoundThatStalled(t *testing.T) {
 	run(t, nil, func(w *world) {
-		w.deploy("first", 1, "1500m")
-		w.awaitReady("first", 1)
-		w.set(func() { w.createTakes = 10 * time.Second })
-		w.deploy("second", 1, "1500m")
-		w.await("the slow claim exists", func() bool { return len(w.claims()) == 2 })
-		w.scale("first", 0)
-		if took := w.await("one node is left", func() bool { return len(w.claims()) == 1 }); took > 5*time.Second {
-			w.Errorf("the needless node went after %s", took)
+		// removal returns how long an empty node stays after a purchase that a plan and a write have each held up.
+		removal := func(name string, stall time.Duration) time.Duration {
+			w.deploy(name, 1, "1500m")
+			w.awaitReady(name, 1)
+			needless := w.podsOf(name)[0].Spec.NodeName
+			w.set(func() { w.createTakes, w.planTakes = stall, stall })
+			w.deploy("slow", 1, "3")
+			w.await("the claim exists", func() bool { return len(w.claims()) == 2 })
+			w.set(func() { w.createTakes, w.planTakes = 0, 0 })
+			w.scale(name, 0)
+			took := w.await("the empty node has gone", func() bool { return !w.machineOf(needless).ended.IsZero() })
+			w.scale("slow", 0)
+			w.awaitEmpty()
+			return took
 		}
+		usual, stalled := removal("first", 0), removal("second", 10*time.Second)
+		w.expect(stalled <= usual, "it went after %s, against %s without the stall", stalled, usual)
 	})
 }
 
@@ -56,6 +64,8 @@ func TestSlowPlansDoNotStopDisruption(t *testing.T) {
 		w.deploy("first", 1, "1500m")
 		w.awaitReady("first", 1)
 		needless := w.claims()[0].Name
+		// This is longer than a batch of pods may wait.
+		w.set(func() { w.planTakes = 1500 * time.Millisecond })
 		w.deploy("slow", 1, "90")
 		w.pass(time.Second)
 		w.scale("first", 0)

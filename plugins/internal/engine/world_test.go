@@ -2,11 +2,12 @@ package engine_test
 
 import (
 	"context"
-	"maps"
+	"errors"
 	"math/rand/v2"
 	"os"
 	"os/signal"
-	"slices"
+	"path/filepath"
+	"reflect"
 	"sync"
 	"sync/atomic"
 	"syscall"
@@ -16,37 +17,45 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
-	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/client-go/informers"
-	"k8s.io/client-go/tools/events"
+	"k8s.io/client-go/kubernetes/scheme"
+	flowcontrol "k8s.io/client-go/util/flowcontrol"
 	"k8s.io/client-go/util/retry"
 	"k8s.io/klog/v2"
 	"k8s.io/klog/v2/ktesting"
 	fwk "k8s.io/kube-scheduler/framework"
+	"k8s.io/kubernetes/pkg/api/legacyscheme"
+	"k8s.io/kubernetes/pkg/controller/daemon"
 	"k8s.io/kubernetes/pkg/controller/deployment"
+	"k8s.io/kubernetes/pkg/controller/disruption"
 	"k8s.io/kubernetes/pkg/controller/replicaset"
+	"k8s.io/kubernetes/pkg/scheduler"
 	frameworkruntime "k8s.io/kubernetes/pkg/scheduler/framework/runtime"
 	"k8s.io/utils/clock"
+	coscheduling "sigs.k8s.io/scheduler-plugins/apis/scheduling/v1alpha1"
 
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
+	mortisescheme "github.com/mortise-autoscaler/mortise/api/v1alpha1/client/clientset/scheme"
 	mortiseinformers "github.com/mortise-autoscaler/mortise/api/v1alpha1/client/informers"
-	"github.com/mortise-autoscaler/mortise/internal/instance"
-	"github.com/mortise-autoscaler/mortise/internal/protection"
-	"github.com/mortise-autoscaler/mortise/plugins/internal/cache"
+	"github.com/mortise-autoscaler/mortise/internal/gang"
+	"github.com/mortise-autoscaler/mortise/internal/headroom"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/engine"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/profile"
-	"github.com/mortise-autoscaler/mortise/plugins/internal/snapshot"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/status"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/upstream"
+	"github.com/mortise-autoscaler/mortise/test/scenario"
 )
 
 const (
 	bootTime  = 30 * time.Second
 	readyTime = 10 * time.Second
+	stopTime  = time.Second
 	namespace = metav1.NamespaceDefault
 )
 
@@ -57,11 +66,6 @@ func init() {
 	utilruntime.ErrorHandlers = nil
 }
 
-var catalog = sync.OnceValue(func() snapshot.Catalog {
-	all := must(instance.NewProfile(nil)).Offline(instance.Builtin(), instance.BuiltinRegion, []string{"us-east-1a"})
-	return slices.DeleteFunc(all, func(t v1alpha1.InstanceType) bool { return t.Labels[v1alpha1.LabelInstanceFamily] != "m5" })
-})
-
 func must[T any](value T, err error) T {
 	if err != nil {
 		panic(err)
@@ -69,67 +73,79 @@ func must[T any](value T, err error) T {
 	return value
 }
 
-// world is the engine with the real scheduling cycle and the real controllers of Deployments, on a fake clock.
-// The launcher and the kubelets are played by the functions below.
+// world is the engine with the real scheduling cycle and Kubernetes' real controllers, on a fake clock.
+// launcher_test.go plays the launcher and the kubelets, and observe_test.go has what a test waits for.
 type world struct {
 	*testing.T
 	*apiServer
-	ctx        context.Context
+	ctx context.Context
+	// patience bounds each wait.
+	patience time.Duration
+	// config is the scheduler's file, if it has one.
+	config     string
 	stopEngine func()
+	launcher   launcher
 	launches   atomic.Int64
+	events     eventLog
+	// planTakes is how long each plan for a pod of the app "slow" takes.
+	planTakes time.Duration
+	// A plan that tries a pod of the app "stuck" on a new node waits for stuck, if that is set.
+	stuck     atomic.Pointer[chan struct{}]
+	isBlocked atomic.Bool
+	// These start what few tests need, since whatever runs makes time dearer.
+	needDaemonSets, needBudgets, needDefaultScheduler func()
 }
 
-// run runs a test in a world that has one on-demand pool of m5 instances, which change may alter.
+// run runs a test in a world that has one on-demand pool of m5 instances in one zone, which change may alter.
+// The test fails if a node is left for the launcher to drain.
 func run(t *testing.T, change func(*v1alpha1.NodePoolSpec), test func(*world)) {
+	start(t, "", func(w *world) {
+		pool := Require(Require(Pool("default"), v1alpha1.LabelInstanceFamily, "m5"), corev1.LabelTopologyZone, zones[0])
+		if consolidating(pool, "10%"); change != nil {
+			change(&pool.Spec)
+		}
+		w.patience = time.Hour
+		w.set(func() { w.launcher.forbidsDrains = true })
+		w.apply(pool)
+		test(w)
+	})
+}
+
+// start runs a test in a world that has no pool. args are the plugin's, in YAML.
+func start(t *testing.T, args string, test func(*world)) {
 	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		logger := ktesting.NewLogger(t, ktesting.NewConfig(ktesting.Verbosity(0)))
 		ctx, cancel := context.WithCancel(klog.NewContext(t.Context(), logger))
-		w := &world{T: t, apiServer: newAPIServer(), ctx: ctx}
+		w := &world{T: t, apiServer: newAPIServer(), ctx: ctx, patience: 3 * time.Minute}
 		// Whatever sleeps must wake before it can end.
-		defer time.Sleep(time.Minute)
+		defer time.Sleep(3 * time.Minute)
 		defer cancel()
-		w.createPool(change)
+		defer w.dumpIfFailed()
+		if args != "" {
+			w.config = filepath.Join(t.TempDir(), "scheduler.yaml")
+			must(w, os.WriteFile(w.config, []byte(scenario.WithArgs(args).SchedulerConfig), 0o600))
+		}
+		w.apply(&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: namespace}})
 		w.startControllers()
 		w.startEngine()
 		test(w)
 	})
 }
 
-func (w *world) createPool(change func(*v1alpha1.NodePoolSpec)) {
-	own, named := w.mortise.MortiseV1alpha1(), metav1.ObjectMeta{Name: "default"}
-	pool := &v1alpha1.NodePool{ObjectMeta: named}
-	pool.Spec.Template.Spec.NodeClassRef.Name = "default"
-	pool.Spec.Template.Spec.Requirements = []v1alpha1.Requirement{
-		{Key: v1alpha1.LabelCapacityType, Operator: v1alpha1.OperatorIn, Values: []string{"on-demand"}},
-	}
-	pool.Spec.Disruption.Budgets = []v1alpha1.Budget{{Nodes: "10%"}}
-	if change != nil {
-		change(&pool.Spec)
-	}
-	class, slice := &v1alpha1.EC2NodeClass{ObjectMeta: named}, &v1alpha1.CatalogSlice{ObjectMeta: named}
-	class.Status.Conditions = []metav1.Condition{{Type: v1alpha1.ConditionReady, Status: metav1.ConditionTrue, ObservedGeneration: 1}}
-	class.Status.Catalog = &v1alpha1.CatalogStatus{NodePools: map[string]int64{"default": 1}, Slices: 1}
-	slice.Spec.NodeClass, slice.Spec.InstanceTypes = "default", catalog()
-	must(own.NodePools().Create(w.ctx, pool, metav1.CreateOptions{}))
-	must(own.EC2NodeClasses().Create(w.ctx, class, metav1.CreateOptions{}))
-	must(own.CatalogSlices().Create(w.ctx, slice, metav1.CreateOptions{}))
-}
-
 func (w *world) startEngine() {
 	ctx, stop := context.WithCancel(w.ctx)
 	kube, mortise, api := w.clients()
-	written, args, err := profile.Load("", "Slow")
+	written, args, err := profile.Load(w.config, unrulyName)
 	factory := informers.NewSharedInformerFactory(must(kube, err), 0)
-	conditions := status.NewConditions(kube, factory.Core().V1().Pods().Lister(), &events.FakeRecorder{})
+	conditions := status.NewConditions(kube, factory.Core().V1().Pods().Lister(), &w.events)
 	e := must(engine.New(ctx, engine.Config{
 		Own: mortiseinformers.NewSharedInformerFactory(mortise, 0), Tell: conditions.Tell,
 		Clock: clock.RealClock{}, Random: rand.New(rand.NewPCG(uint64(time.Now().Unix()), 0)),
 		Kube: upstream.WithDefiniteBindings(kube), Mortise: mortise, API: api, Informers: factory,
-		Recorders: func(string) events.EventRecorderLogger { return &events.FakeRecorder{} },
-		Profile:   written, Args: args, Namespace: namespace,
-		Plugins: frameworkruntime.Registry{"Slow": func(context.Context, runtime.Object, fwk.Handle) (fwk.Plugin, error) {
-			return &slowFilter{}, nil
+		Recorders: w.events.of, Profile: written, Args: args, Namespace: namespace,
+		Plugins: frameworkruntime.Registry{unrulyName: func(context.Context, runtime.Object, fwk.Handle) (fwk.Plugin, error) {
+			return &unrulyFilter{world: w}, nil
 		}},
 	}))
 	e.Start(ctx, func(context.Context) error { return nil }, conditions.Run)
@@ -146,25 +162,87 @@ func (w *world) restartEngine() {
 }
 
 func (w *world) startControllers() {
-	factory, own := informers.NewSharedInformerFactory(w.kube, 0), mortiseinformers.NewSharedInformerFactory(w.mortise, 0)
-	apps, pods := factory.Apps().V1(), factory.Core().V1().Pods()
-	go replicaset.NewReplicaSetController(w.ctx, apps.ReplicaSets(), pods, w.kube, replicaset.BurstReplicas).Run(w.ctx, 1)
-	go must(deployment.NewDeploymentController(w.ctx, apps.Deployments(), apps.ReplicaSets(), pods, w.kube)).Run(w.ctx, 1)
-	must(w, cache.OnChange(pods.Informer(), func(before, after *corev1.Pod) {
-		if after != nil && after.Spec.NodeName != "" && (before == nil || before.Spec.NodeName == "") {
-			time.AfterFunc(readyTime, func() { w.makeReady(after.Name) })
-		}
-	}))
-	must(w, cache.OnChange(own.Mortise().V1alpha1().NodeClaims().Informer(), func(before, after *v1alpha1.NodeClaim) {
-		if before == nil {
-			w.launches.Add(1)
-			time.AfterFunc(bootTime, func() { w.boot(after.Name) })
-		} else if after == nil {
-			w.terminate(before.Name)
-		}
-	}))
+	kube, _, _ := w.clients()
+	factory := informers.NewSharedInformerFactory(kube, 0)
+	apps, core := factory.Apps().V1(), factory.Core().V1()
+	later := func(start func()) func() {
+		return sync.OnceFunc(func() {
+			start()
+			factory.Start(w.ctx.Done())
+		})
+	}
+	w.needDefaultScheduler = later(func() { go must(scheduler.New(w.ctx, kube, factory, nil, w.events.of)).Run(w.ctx) })
+	w.needDaemonSets = later(func() {
+		go must(daemon.NewDaemonSetsController(w.ctx, apps.DaemonSets(), apps.ControllerRevisions(), core.Pods(), core.Nodes(),
+			kube, flowcontrol.NewBackOff(time.Second, time.Minute))).Run(w.ctx, 1)
+	})
+	w.needBudgets = later(func() {
+		go disruption.NewDisruptionController(w.ctx, core.Pods(), factory.Policy().V1().PodDisruptionBudgets(),
+			core.ReplicationControllers(), apps.ReplicaSets(), apps.Deployments(), apps.StatefulSets(), kube, nil, nil, nil).Run(w.ctx, 1)
+	})
+	go replicaset.NewReplicaSetController(w.ctx, apps.ReplicaSets(), core.Pods(), kube, replicaset.BurstReplicas).Run(w.ctx, 1)
+	go must(deployment.NewDeploymentController(w.ctx, apps.Deployments(), apps.ReplicaSets(), core.Pods(), kube)).Run(w.ctx, 1)
+	w.startLauncher(factory)
 	factory.Start(w.ctx.Done())
-	own.Start(w.ctx.Done())
+}
+
+// pass lets time pass.
+func (w *world) pass(length time.Duration) {
+	time.Sleep(length)
+	synctest.Wait()
+}
+
+// apply creates objects, or replaces the specs and annotations of those that exist.
+func (w *world) apply(objects ...runtime.Object) {
+	for _, object := range objects {
+		switch object = object.DeepCopyObject(); typed := object.(type) {
+		case *headroom.CapacityBuffer:
+			w.optional.put(headroom.Resource.Resource, object)
+			continue
+		case *coscheduling.PodGroup:
+			w.optional.put(gang.Resource.Resource, object)
+			continue
+		case *policyv1.PodDisruptionBudget:
+			w.needBudgets()
+		case *appsv1.DaemonSet:
+			w.needDaemonSets()
+			w.needDefaultScheduler()
+		case *appsv1.Deployment:
+			if typed.Spec.Template.Spec.SchedulerName == corev1.DefaultSchedulerName {
+				w.needDefaultScheduler()
+			}
+		}
+		store, resource := w.storeOf(object)
+		wanted := object.(metav1.Object)
+		synctest.Wait()
+		stored, err := store.Get(resource, wanted.GetNamespace(), wanted.GetName())
+		if err != nil {
+			must(w, store.Create(resource, object, wanted.GetNamespace()))
+			continue
+		}
+		legacyscheme.Scheme.Default(object)
+		stored.(metav1.Object).SetAnnotations(wanted.GetAnnotations())
+		reflect.ValueOf(stored).Elem().FieldByName("Spec").Set(reflect.ValueOf(object).Elem().FieldByName("Spec"))
+		must(w, store.Update(resource, stored, wanted.GetNamespace()))
+	}
+}
+
+// remove deletes an object, without waiting for it to go.
+func (w *world) remove(object runtime.Object) {
+	store, resource := w.storeOf(object)
+	synctest.Wait()
+	must(w, store.Delete(resource, object.(metav1.Object).GetNamespace(), object.(metav1.Object).GetName()))
+}
+
+func (w *world) storeOf(object runtime.Object) (*versioned, schema.GroupVersionResource) {
+	store := w.builtIn
+	kinds, _, err := scheme.Scheme.ObjectKinds(object)
+	if err != nil {
+		store = w.own
+		kinds, _, err = mortisescheme.Scheme.ObjectKinds(object)
+	}
+	resource, _ := meta.UnsafeGuessKindToResource(must(kinds, err)[0])
+	return store, resource
 }
 
 // update changes an object, and returns nil if that has gone.
@@ -185,118 +263,49 @@ func update[T any](w *world, client interface {
 	return object
 }
 
-func (w *world) makeReady(name string) {
-	update(w, w.kube.CoreV1().Pods(namespace), name, func(pod *corev1.Pod) {
-		pod.Status.Phase, pod.Status.StartTime = corev1.PodRunning, new(metav1.Now())
-		pod.Status.Conditions = append(pod.Status.Conditions,
-			corev1.PodCondition{Type: corev1.PodReady, Status: corev1.ConditionTrue, LastTransitionTime: metav1.Now()})
-	})
-}
-
-// boot launches a claim's first offering, and opens its node, which has the claim's name.
-func (w *world) boot(name string) {
-	claim := update(w, w.mortise.MortiseV1alpha1().NodeClaims(), name, func(claim *v1alpha1.NodeClaim) {
-		got, s := claim.Spec.Offerings[0], &claim.Status
-		s.InstanceType, s.Zone, s.CapacityType, s.Price = got.InstanceType, got.Zone, got.CapacityType, got.Price
-		s.InstanceID, s.NodeName = "i-"+name, name
-		for _, kind := range []string{v1alpha1.ConditionLaunched, v1alpha1.ConditionRegistered, v1alpha1.ConditionOpened} {
-			meta.SetStatusCondition(&s.Conditions, metav1.Condition{Type: kind, Status: metav1.ConditionTrue})
-		}
-	})
-	if claim == nil {
-		return
-	}
-	node := snapshot.Expected(claim, catalog(), nil).Info.Node().DeepCopy()
-	maps.Copy(node.Labels, map[string]string{v1alpha1.LabelNodeClaim: name, v1alpha1.LabelNodePool: claim.Spec.NodePool})
-	node.Spec.ProviderID = "aws:///us-east-1a/i-" + name
-	node.Status.Conditions = []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue}}
-	must(w.kube.CoreV1().Nodes().Create(w.ctx, node, metav1.CreateOptions{}))
-}
-
-func (w *world) terminate(name string) {
-	for _, pod := range w.pods() {
-		if pod.Spec.NodeName == name {
-			w.Errorf("node %s was taken away with pod %s on it", name, pod.Name)
-		}
-	}
-	// A claim that was cancelled has no node.
-	_ = w.kube.CoreV1().Nodes().Delete(w.ctx, name, metav1.DeleteOptions{})
-}
-
-// pass lets time pass.
-func (w *world) pass(length time.Duration) {
-	time.Sleep(length)
-	synctest.Wait()
-}
-
-// await returns how long it takes for something to be so, to the second.
-func (w *world) await(what string, isSo func() bool) time.Duration {
-	w.Helper()
-	start := time.Now()
-	for synctest.Wait(); !isSo(); w.pass(time.Second) {
-		if time.Since(start) > time.Hour {
-			w.Fatalf("an hour has passed, and it is not so that %s; the nodes are %v", what, w.nodes())
-		}
-	}
-	return time.Since(start)
-}
-
 func (w *world) deploy(name string, replicas int32, cpu string, changes ...func(*corev1.PodSpec)) {
-	labels := map[string]string{"app": name}
-	spec := corev1.PodSpec{SchedulerName: v1alpha1.SchedulerName, Containers: []corev1.Container{{
-		Name: "main", Resources: corev1.ResourceRequirements{Requests: corev1.ResourceList{corev1.ResourceCPU: resource.MustParse(cpu)}},
-	}}}
+	created := Deployment(name, replicas, cpu, "0")
 	for _, change := range changes {
-		change(&spec)
+		change(&created.Spec.Template.Spec)
 	}
-	must(w.kube.AppsV1().Deployments(namespace).Create(w.ctx, &appsv1.Deployment{
-		ObjectMeta: metav1.ObjectMeta{Name: name},
-		Spec: appsv1.DeploymentSpec{
-			Replicas: &replicas, Selector: &metav1.LabelSelector{MatchLabels: labels},
-			Template: corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: labels}, Spec: spec},
-		},
-	}, metav1.CreateOptions{}))
+	w.apply(created)
 }
 
 func (w *world) scale(name string, replicas int32) {
 	update(w, w.kube.AppsV1().Deployments(namespace), name, func(d *appsv1.Deployment) { d.Spec.Replicas = &replicas })
 }
 
-func (w *world) pods() []corev1.Pod {
-	return must(w.kube.CoreV1().Pods(namespace).List(w.ctx, metav1.ListOptions{})).Items
-}
-
-func (w *world) ready(app string) int {
-	return len(slices.DeleteFunc(w.pods(), func(pod corev1.Pod) bool { return pod.Labels["app"] != app || !protection.IsReady(&pod) }))
-}
-
-func (w *world) awaitReady(app string, count int) time.Duration {
-	w.Helper()
-	return w.await(app+" is Ready", func() bool { return w.ready(app) == count })
-}
-
-func (w *world) claims() []v1alpha1.NodeClaim {
-	return must(w.mortise.MortiseV1alpha1().NodeClaims().List(w.ctx, metav1.ListOptions{})).Items
-}
-
-// nodes returns the claims' instance types, sorted.
-func (w *world) nodes() (instanceTypes []string) {
-	for _, claim := range w.claims() {
-		instanceTypes = append(instanceTypes, claim.Spec.Offerings[0].InstanceType)
+// switchDisruption sets the cluster-wide switch, or removes it for "".
+func (w *world) switchDisruption(value string) {
+	holder := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: namespace}}
+	if value != "" {
+		holder.Annotations = map[string]string{v1alpha1.AnnotationDisruption: value}
 	}
-	slices.Sort(instanceTypes)
-	return instanceTypes
+	w.apply(holder)
 }
 
-// slowFilter makes each plan for a pod labelled app=slow take longer than a batch of pods may wait.
-type slowFilter struct{ woke time.Time }
+const unrulyName = "Unruly"
 
-func (*slowFilter) Name() string { return "Slow" }
+// unrulyFilter is a user's plugin that misbehaves for the pods of some apps.
+type unrulyFilter struct {
+	world *world
+	woke  time.Time
+}
 
-func (f *slowFilter) Filter(_ context.Context, _ fwk.CycleState, pod *corev1.Pod, node fwk.NodeInfo) *fwk.Status {
-	if pod.Labels["app"] == "slow" && node.Node().UID == "" && time.Now().After(f.woke) {
-		time.Sleep(1500 * time.Millisecond)
+func (*unrulyFilter) Name() string { return unrulyName }
+
+func (f *unrulyFilter) Filter(_ context.Context, _ fwk.CycleState, pod *corev1.Pod, node fwk.NodeInfo) *fwk.Status {
+	switch app, isNew := pod.Labels["app"], node.Node().UID == ""; {
+	case app == "errs":
+		return fwk.AsStatus(errors.New("the licence server is down"))
+	case app == "panics":
+		panic("index out of range")
+	case app == "slow" && isNew && time.Now().After(f.woke):
+		f.world.sleep(&f.world.planTakes)
 		f.woke = time.Now()
+	case app == "stuck" && isNew && f.world.stuck.Load() != nil:
+		f.world.isBlocked.Store(true)
+		<-*f.world.stuck.Load()
 	}
 	return nil
 }
