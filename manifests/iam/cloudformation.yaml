@@ -21,6 +21,14 @@ Parameters:
     Description: >-
       Node roles that can join the cluster already, such as Karpenter's. The launcher may give nodes these and no other.
       Leave empty to create a node role and its access entry.
+  DiskKeyArns:
+    Type: CommaDelimitedList
+    Default: ""
+    Description: >-
+      Your own KMS keys that encrypt nodes' disks or images, the account's default key for EBS included.
+      Give the ARNs of keys, not of aliases. Leave empty if disks use the key that AWS manages.
+    AllowedPattern: "(arn:[a-z-]+:kms:[a-z0-9-]+:[0-9]{12}:key/[A-Za-z0-9-]+)?"
+    ConstraintDescription: must be the ARNs of keys, not of aliases
   ImageParameterPath:
     Type: String
     Default: /mortise/
@@ -35,6 +43,7 @@ Parameters:
 
 Conditions:
   CreateNodeRole: !Equals [!Join ["", !Ref ExistingNodeRoleArns], ""]
+  UseAWSKey: !Equals [!Join ["", !Ref DiskKeyArns], ""]
   UsePodIdentity: !Equals [!Ref OIDCProvider, ""]
   IsIPv6: !Equals [!Ref IPFamily, ipv6]
 
@@ -54,6 +63,7 @@ Resources:
               - ec2:DescribeCapacityReservations
               - ec2:DescribeImages
               - ec2:DescribeInstances
+              - ec2:DescribeInstanceStatus
               - ec2:DescribeInstanceTypeOfferings
               - ec2:DescribeInstanceTypes
               - ec2:DescribeLaunchTemplates
@@ -169,6 +179,28 @@ Resources:
     Properties:
       Description: !Sub The Mortise launcher of ${ClusterName}
       ManagedPolicyArns: [!Ref LauncherPolicy]
+      # EBS uses a key with the rights of whoever launches. Without them CreateFleet succeeds, and the instance dies.
+      Policies: !If
+        - UseAWSKey
+        - !Ref AWS::NoValue
+        - - PolicyName: disk-keys
+            PolicyDocument:
+              Version: "2012-10-17"
+              Statement:
+                - Sid: UseKeysThroughEC2
+                  Effect: Allow
+                  Action: [kms:Decrypt, kms:DescribeKey, kms:GenerateDataKeyWithoutPlaintext, kms:ReEncryptFrom, kms:ReEncryptTo]
+                  Resource: !Ref DiskKeyArns
+                  Condition:
+                    StringEquals:
+                      kms:ViaService: !Sub ec2.${AWS::Region}.amazonaws.com
+                - Sid: GrantKeysToEBS
+                  Effect: Allow
+                  Action: kms:CreateGrant
+                  Resource: !Ref DiskKeyArns
+                  Condition:
+                    Bool:
+                      kms:GrantIsForAWSResource: "true"
       # In JSON text, because the IRSA condition keys hold a parameter.
       AssumeRolePolicyDocument: !If
         - UsePodIdentity
@@ -215,10 +247,24 @@ Resources:
         - !Sub arn:${AWS::Partition}:iam::aws:policy/AmazonEKSWorkerNodePolicy
         - !Sub arn:${AWS::Partition}:iam::aws:policy/AmazonEC2ContainerRegistryPullOnly
         - !If [IsIPv6, !Ref AWS::NoValue, !Sub "arn:${AWS::Partition}:iam::aws:policy/AmazonEKS_CNI_Policy"]
-      # AWS has no managed policy for the VPC CNI on IPv6.
-      Policies: !If
-        - IsIPv6
-        - - PolicyName: vpc-cni-ipv6
+      Policies:
+        # For a shell on a node that never joined. AWS's managed policy would also let nodes read every SSM parameter.
+        - PolicyName: session-manager
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              - Effect: Allow
+                Action:
+                  - ssm:UpdateInstanceInformation
+                  - ssmmessages:CreateControlChannel
+                  - ssmmessages:CreateDataChannel
+                  - ssmmessages:OpenControlChannel
+                  - ssmmessages:OpenDataChannel
+                Resource: "*"
+        # AWS has no managed policy for the VPC CNI on IPv6.
+        - !If
+          - IsIPv6
+          - PolicyName: vpc-cni-ipv6
             PolicyDocument:
               Version: "2012-10-17"
               Statement:
@@ -234,7 +280,7 @@ Resources:
                 - Effect: Allow
                   Action: ec2:CreateTags
                   Resource: !Sub arn:${AWS::Partition}:ec2:*:*:network-interface/*
-        - !Ref AWS::NoValue
+          - !Ref AWS::NoValue
 
   # Without it instances run, and never join.
   NodeAccessEntry:

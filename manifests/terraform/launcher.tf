@@ -26,6 +26,16 @@ resource "aws_iam_role_policy_attachment" "launcher" {
   policy_arn = aws_iam_policy.launcher.arn
 }
 
+resource "aws_iam_role_policy" "launcher_disk_keys" {
+  count = length(var.disk_key_arns) > 0 ? 1 : 0
+
+  name = "disk-keys"
+  role = aws_iam_role.launcher.name
+  policy = jsonencode(yamldecode(templatefile("${path.module}/policies/launcher-disk-keys.yaml", merge(local.scope, {
+    disk_key_arns = jsonencode(var.disk_key_arns)
+  }))))
+}
+
 resource "aws_eks_pod_identity_association" "launcher" {
   count = var.irsa == null ? 1 : 0
 

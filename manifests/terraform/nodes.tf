@@ -21,6 +21,14 @@ resource "aws_iam_role_policy_attachment" "node" {
   policy_arn = "arn:${local.scope.partition}:iam::aws:policy/${each.key}"
 }
 
+resource "aws_iam_role_policy" "node_session_manager" {
+  count = local.create_node_role ? 1 : 0
+
+  name   = "session-manager"
+  role   = aws_iam_role.node[0].name
+  policy = jsonencode(yamldecode(file("${path.module}/policies/node-session-manager.yaml")))
+}
+
 resource "aws_iam_role_policy" "node_cni_ipv6" {
   count = local.create_node_role && var.ip_family == "ipv6" ? 1 : 0
 

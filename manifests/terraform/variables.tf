@@ -36,6 +36,21 @@ variable "existing_node_role_arns" {
   }
 }
 
+variable "disk_key_arns" {
+  description = <<-END
+    Your own KMS keys that encrypt nodes' disks or images, the account's default key for EBS included.
+    Leave empty if disks use the key that AWS manages.
+  END
+  type        = list(string)
+  default     = []
+  nullable    = false
+
+  validation {
+    condition     = alltrue([for arn in var.disk_key_arns : can(regex("^arn:[a-z-]+:kms:[a-z0-9-]+:[0-9]{12}:key/[A-Za-z0-9-]+$", arn))])
+    error_message = "disk_key_arns must hold the ARNs of keys, not of aliases."
+  }
+}
+
 variable "image_parameter_path" {
   description = "The launcher may read your SSM parameters under this path, for amiSelectorTerms with ssmParameter."
   type        = string

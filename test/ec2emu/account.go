@@ -18,7 +18,9 @@ const (
 	NodeRole      = "nodes"
 	OtherNodeRole = "other-nodes"
 	ForbiddenRole = "admin"
-	QueueName     = "mortise-interruptions"
+	// LauncherRole has the published policy, and a Pod Identity association.
+	LauncherRole = "launcher"
+	QueueName    = "mortise-interruptions"
 	// DiscoveryTag has the value DiscoveryValue on six subnets, a security group and a custom image.
 	DiscoveryTag   = "karpenter.sh/discovery"
 	DiscoveryValue = "sandbox"
@@ -36,6 +38,7 @@ type pool struct{ instanceType, zone string }
 type account struct {
 	serial          uint64
 	version         string
+	authorities     []byte
 	subnets         []*subnet
 	groups          []SecurityGroup
 	images          []Image
@@ -53,7 +56,8 @@ type account struct {
 
 func (s *Server) openAccount() {
 	s.account = account{
-		version: s.config.Cluster.Version, parameters: map[string]string{}, spotPrices: map[pool]v1alpha1.Price{},
+		version: s.config.Cluster.Version, authorities: s.config.Cluster.CA,
+		parameters: map[string]string{}, spotPrices: map[pool]v1alpha1.Price{},
 		machineByID: map[string]*machine{}, fleets: map[string]fleetRecord{},
 		profiles: []*profile{{name: InstanceProfile, path: "/", role: NodeRole}},
 	}

@@ -1,8 +1,12 @@
 package ec2emu
 
 import (
+	"crypto/ed25519"
 	"net/http"
+	"slices"
 	"time"
+
+	"k8s.io/client-go/util/cert"
 )
 
 func (s *Server) clusterARN(name string) string {
@@ -24,23 +28,54 @@ type clusterJSON struct {
 		IPv6   string `json:"serviceIpv6Cidr,omitempty"`
 	} `json:"kubernetesNetworkConfig"`
 	VPC struct {
-		ID string `json:"vpcId"`
+		ID      string `json:"vpcId"`
+		Group   string `json:"clusterSecurityGroupId"`
+		Private bool   `json:"endpointPrivateAccess"`
 	} `json:"resourcesVpcConfig"`
+	Access struct {
+		Mode string `json:"authenticationMode"`
+	} `json:"accessConfig"`
 	ZonalShift struct {
 		Enabled bool `json:"enabled"`
 	} `json:"zonalShiftConfig"`
 }
 
+func notFound(format string, args ...any) *apiError {
+	return newError(http.StatusNotFound, "ResourceNotFoundException", format, args...)
+}
+
+// useCluster authorizes an action of EKS, and checks the cluster's name.
+func (s *Server) useCluster(r *request) error {
+	err := s.authorize(r, access{action: "eks:" + r.action, resource: s.clusterARN(r.path)})
+	if err == nil && r.path != s.config.Cluster.Name {
+		return notFound("No cluster found for name: %s.", r.path)
+	}
+	return err
+}
+
+// addAuthority begins a rotation: the cluster's bundle holds both authorities until the old one is deleted.
+func (s *Server) addAuthority() error {
+	_, key, err := ed25519.GenerateKey(nil)
+	if err != nil {
+		return err
+	}
+	successor, err := cert.NewSelfSignedCACert(cert.Config{CommonName: "kubernetes"}, key)
+	if err != nil {
+		return err
+	}
+	encoded, err := cert.EncodeCertificates(successor)
+	s.authorities = slices.Concat(s.authorities, encoded)
+	return err
+}
+
 func (s *Server) describeCluster(r *request) (reply, error) {
-	if err := s.authorize(r, access{action: "eks:DescribeCluster", resource: s.clusterARN(r.path)}); err != nil {
+	if err := s.useCluster(r); err != nil {
 		return nil, err
 	}
 	cluster := s.config.Cluster
-	if r.path != cluster.Name {
-		return nil, newError(http.StatusNotFound, "ResourceNotFoundException", "No cluster found for name: %s.", r.path)
-	}
 	described := clusterJSON{Name: cluster.Name, ARN: s.clusterARN(cluster.Name), Status: "ACTIVE", Version: s.version, Endpoint: cluster.Endpoint}
-	described.CA.Data, described.VPC.ID, described.ZonalShift.Enabled = cluster.CA, vpcID, true
+	described.CA.Data, described.VPC.ID, described.ZonalShift.Enabled = s.authorities, vpcID, true
+	described.VPC.Group, described.VPC.Private, described.Access.Mode = s.groups[0].ID, true, "API_AND_CONFIG_MAP"
 	if s.isIPv6() {
 		described.Network.Family, described.Network.IPv6 = "ipv6", cluster.ServiceCIDR
 	} else {
@@ -65,7 +100,7 @@ func (s *Server) getManagedResource(r *request) (reply, error) {
 		return nil, err
 	}
 	if r.path != s.clusterARN(s.config.Cluster.Name) {
-		return nil, newError(http.StatusNotFound, "ResourceNotFoundException", "The resource %s is not registered for zonal shift.", r.path)
+		return nil, notFound("The resource %s is not registered for zonal shift.", r.path)
 	}
 	weights, shifts := map[string]float64{}, []shiftJSON{}
 	for zone, id := range zoneIDs {

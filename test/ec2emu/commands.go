@@ -52,10 +52,10 @@ var commands = []command{
 		}
 		return nil
 	}},
-	{"full-subnet SUBNET", "a subnet, named by id, or those of a zone have no free address", changing(func(s *Server, args []string) {
+	{"full-subnet SUBNET [COUNT=0]", "a subnet, named by id, or those of a zone have only so many free addresses", changing(func(s *Server, args []string) {
 		for _, n := range s.subnets {
 			if matches(args[0], n.ID) || matches(args[0], n.Zone) {
-				s.faults.fullSubnets[n.ID] = true
+				s.faults.freeAddresses[n.ID] = checkedNumber(args[1])
 			}
 		}
 	})},
@@ -72,6 +72,28 @@ var commands = []command{
 	})},
 	{"deny PERMISSION", "IAM denies a permission, such as ec2:RunInstances", changing(func(s *Server, args []string) {
 		s.faults.denied = append(s.faults.denied, args[0])
+	})},
+	{"forbid-type TYPE", "a service control policy denies launches of the type", changing(func(s *Server, args []string) {
+		s.faults.forbiddenTypes = append(s.faults.forbiddenTypes, args[0])
+	})},
+	{"allow-only-type TYPE", "a service control policy denies all types but those named so", changing(func(s *Server, args []string) {
+		s.faults.onlyTypes = append(s.faults.onlyTypes, args[0])
+	})},
+	{"require-imdsv2", "a service control policy denies launches that allow IMDSv1", changing(func(s *Server, _ []string) {
+		s.faults.requireIMDSv2 = true
+	})},
+	{"disk-key KEY_FAULT", "the key alias/disks is EBS's default, is disabled, or is private", changing(func(s *Server, args []string) {
+		s.faults.keyFaults = append(s.faults.keyFaults, args[0])
+	})},
+	{"lacks PART", "the account has no access-entry, pod-identity, queue or queue-policy", changing(func(s *Server, args []string) {
+		s.faults.lacking = append(s.faults.lacking, args[0])
+	})},
+	{"close DIRECTION", "security groups list no ingress or no egress rule", changing(func(s *Server, args []string) {
+		s.faults.closed = append(s.faults.closed, args[0])
+	})},
+	{"impair INSTANCE_ID [CHECK=system]", "the system, instance or attached-ebs status check fails", changing(func(s *Server, args []string) {
+		m := s.machineByID[args[0]]
+		m.failedChecks = append(m.failedChecks, args[1])
 	})},
 	{"lose-replies [ACTION=CreateFleet] [COUNT=1]", "calls take effect, and their connections drop", changing(func(s *Server, args []string) {
 		s.faults.repliesToLose[args[0]] += checkedNumber(args[1])
@@ -94,7 +116,7 @@ var commands = []command{
 		close(s.faults.cleared)
 		s.faults = newFaults()
 		for _, m := range s.machines {
-			m.protected = false
+			m.protected, m.failedChecks = false, nil
 		}
 	})},
 
@@ -125,6 +147,9 @@ var commands = []command{
 		return nil
 	}},
 	{"release-images", "AWS releases new AL2023 and Bottlerocket images", changing(func(s *Server, _ []string) { s.releaseImages() })},
+	{"add-authority", "EKS adds a successor to the cluster's certificate authority", func(s *Server, _ []string) error {
+		return s.addAuthority()
+	}},
 	{"upgrade VERSION", "EKS reports a new Kubernetes version, which has its own images", changing(func(s *Server, args []string) {
 		s.version = args[0]
 		s.releaseImages()
@@ -179,7 +204,18 @@ func (s *Server) checkArgument(kind, arg string) (wanted string, ok bool) {
 	among := func(names []string) (string, bool) {
 		return "one of " + strings.Join(names, ", ") + ", or *", slices.ContainsFunc(names, func(name string) bool { return matches(arg, name) })
 	}
+	exactly := func(names ...string) (string, bool) {
+		return "one of " + strings.Join(names, ", "), slices.Contains(names, arg)
+	}
 	switch kind {
+	case "KEY_FAULT":
+		return exactly("default", "disabled", "private")
+	case "PART":
+		return exactly("access-entry", "pod-identity", "queue", "queue-policy")
+	case "DIRECTION":
+		return exactly("ingress", "egress")
+	case "CHECK":
+		return exactly("system", "instance", "attached-ebs")
 	case "TYPE":
 		return "an instance type of the catalog, or *", slices.ContainsFunc(s.config.Catalog, func(t instance.Type) bool { return matches(arg, t.Name) })
 	case "ZONE":

@@ -17,14 +17,19 @@ import (
 type faults struct {
 	noCapacity, unsold poolPatterns
 	quotas             map[v1alpha1.CapacityType]int64
-	fullSubnets        map[string]bool
+	freeAddresses      map[string]int
 	noSpotRole         bool
 	denied             []string
-	throttles          map[string]*rate.Limiter
-	failures           []failure
-	repliesToLose      map[string]int
-	repliesHeld        []string
-	listingDelay       time.Duration
+	// These three are service control policies.
+	forbiddenTypes, onlyTypes []string
+	requireIMDSv2             bool
+	// keyFaults, lacking and closed hold the arguments of the faults disk-key, lacks and close.
+	keyFaults, lacking, closed []string
+	throttles                  map[string]*rate.Limiter
+	failures                   []failure
+	repliesToLose              map[string]int
+	repliesHeld                []string
+	listingDelay               time.Duration
 	// cleared is closed to let held replies go.
 	cleared     chan struct{}
 	shiftedZone string
@@ -33,7 +38,7 @@ type faults struct {
 
 func newFaults() faults {
 	return faults{
-		quotas: map[v1alpha1.CapacityType]int64{}, fullSubnets: map[string]bool{}, throttles: map[string]*rate.Limiter{},
+		quotas: map[v1alpha1.CapacityType]int64{}, freeAddresses: map[string]int{}, throttles: map[string]*rate.Limiter{},
 		repliesToLose: map[string]int{}, cleared: make(chan struct{}),
 	}
 }

@@ -155,6 +155,7 @@ func (s *Server) resolveFleet(fleet *fleetRequest) error {
 		if err := s.resolve(c); err != nil {
 			return err
 		}
+		c.httpTokens = c.template.settings.HTTPTokens
 		if seen[c.pool()] {
 			return badRequest("InvalidFleetConfig", "The fleet configuration contains duplicate instance pools.")
 		}
@@ -239,7 +240,18 @@ func (s *Server) runInstances(r *request) (reply, error) {
 	f := r.form
 	c := &candidate{
 		ref: readTemplateRef(f, "LaunchTemplate."), version: cmp.Or(f.text("LaunchTemplate.Version"), "$Default"),
-		typeName: f.required("InstanceType"), subnetID: f.required("SubnetId"), imageID: f.text("ImageId"),
+		typeName: f.required("InstanceType"), subnetID: f.text("SubnetId"), imageID: f.text("ImageId"),
+		httpTokens: f.oneOf("MetadataOptions.HttpTokens", "required", "optional"),
+	}
+	f.oneOf("MetadataOptions.HttpEndpoint", "enabled", "disabled")
+	f.number("MetadataOptions.HttpPutResponseHopLimit", 1, 64)
+	market := v1alpha1.CapacityType(cmp.Or(f.oneOf("InstanceMarketOptions.MarketType", "spot"), "on-demand"))
+	interfaces := f.members("NetworkInterface")
+	if len(interfaces) > 0 {
+		new(template).readInterfaces(f, interfaces)
+	}
+	for _, member := range interfaces {
+		c.subnetID = f.required(member + ".SubnetId")
 	}
 	tags := f.tagSpecs("TagSpecification", "instance", "volume", "network-interface")
 	for _, key := range []string{"MinCount", "MaxCount"} {
@@ -253,11 +265,14 @@ func (s *Server) runInstances(r *request) (reply, error) {
 	if err := cmp.Or(f.check(), s.resolve(c)); err != nil {
 		return nil, err
 	}
+	if f.has("SubnetId") && len(interfaces)+len(c.template.interfaces) > 0 {
+		return nil, invalidCombination("Network interfaces and an instance-level subnet ID may not be specified on the same request")
+	}
 	tags = c.tagsWith(tags)
 	if err := s.authorize(r, s.launchNeeds(c, tags)...); err != nil {
 		return nil, err
 	}
-	if failure := s.misconfigured(c, v1alpha1.CapacityTypeOnDemand, tags); failure != nil {
+	if failure := s.misconfigured(c, market, tags); failure != nil {
 		return nil, failure
 	}
 	return nil, dryRunError(true)

@@ -70,6 +70,7 @@ type machine struct {
 	reservation  *reservation
 	token        string
 	protected    bool
+	failedChecks []string
 	stateReason  string
 	unlistedFor  time.Duration
 	terminatedAt time.Time
@@ -90,8 +91,8 @@ func (s *Server) Instances() []Instance {
 	return mapped(s.machines, (*machine).snapshot)
 }
 
-// AddInstance starts an on-demand instance as another caller would, from wanted's Type, Zone, Tags, PlacementGroupID and
-// UserData, and at its LaunchedAt if that is set. It runs the custom image, and is announced to OnLaunch.
+// AddInstance starts an on-demand instance as another caller would, from wanted's Type, Zone, Tags, PlacementGroupID,
+// SecurityGroupIDs and UserData, and at its LaunchedAt if that is set. It runs the custom image, and is announced to OnLaunch.
 func (s *Server) AddInstance(wanted Instance) (Instance, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -104,6 +105,7 @@ func (s *Server) AddInstance(wanted Instance) (Instance, error) {
 	return s.start(&machine{subnet: home, Instance: Instance{
 		CapacityType: string(v1alpha1.CapacityTypeOnDemand), Price: facts.Price, Tags: maps.Clone(wanted.Tags), LaunchedAt: wanted.LaunchedAt,
 		InstanceProfile: InstanceProfile, Facts: facts, Image: custom, Disks: custom.disks(), UserData: wanted.UserData, PlacementGroupID: wanted.PlacementGroupID,
+		SecurityGroupIDs: wanted.SecurityGroupIDs,
 	}}).snapshot(), nil
 }
 
@@ -126,7 +128,10 @@ func (s *Server) start(m *machine) *machine {
 	}
 	s.machines, s.machineByID[m.ID] = append(s.machines, m), m
 	s.transition(m, StatePending, StateRunning, s.config.Quirks.TransitionDelay)
-	s.notify(s.config.OnLaunch, m)
+	// Without an access entry an instance runs, and its kubelet is turned away.
+	if !slices.Contains(s.faults.lacking, "access-entry") {
+		s.notify(s.config.OnLaunch, m)
+	}
 	return m
 }
 

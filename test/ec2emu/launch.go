@@ -17,6 +17,8 @@ type candidate struct {
 	version, typeName, subnetID, zone, imageID string
 	priorityText                               string
 	priority                                   float64
+	// httpTokens is what policies see. A fleet takes it from the template, and RunInstances only from the request.
+	httpTokens string
 
 	// resolve finds these. An unknown type or image stays zero, and fails only this candidate.
 	template *template
@@ -75,9 +77,9 @@ func (s *Server) launchNeeds(c *candidate, tags tagSpecs) []access {
 	const action = "ec2:RunInstances"
 	t := c.template
 	needs := append(c.inputs(action), tagging("RunInstances", tags)...)
-	for _, resourceType := range []string{"instance", "volume", "network-interface"} {
-		needs = append(needs, creating(action, resourceType, tags))
-	}
+	machine := creating(action, "instance", tags)
+	machine.context["ec2:InstanceType"], machine.context["ec2:MetadataHttpTokens"] = c.typeName, c.httpTokens
+	needs = append(needs, machine, creating(action, "volume", tags), creating(action, "network-interface", tags))
 	if tags["spot-instances-request"] != nil {
 		needs = append(needs, creating(action, "spot-instances-request", tags))
 	}
@@ -190,14 +192,19 @@ func (s *Server) launch(c *candidate, market v1alpha1.CapacityType, tags map[str
 	}
 	disks, _ := c.disks()
 	t := c.template
-	return s.start(&machine{
+	m := s.start(&machine{
 		Instance: Instance{
 			CapacityType: string(market), Price: price, Tags: maps.Clone(tags), InstanceProfile: t.profile,
 			Facts: c.facts, Image: c.image, UserData: t.userData, Disks: disks, SecurityGroupIDs: t.groupIDs, Settings: t.settings,
 			PlacementGroupID: t.placementGroupID, Partition: partition,
 		},
 		subnet: c.subnet, reservation: reserved, token: token,
-	}), nil
+	})
+	// EBS makes the volumes only after the launch has been answered.
+	if slices.ContainsFunc(t.disks, s.cannotEncrypt) {
+		s.terminate(m, "Client.InvalidKMSKey.InvalidState")
+	}
+	return m, nil
 }
 
 func (s *Server) shortage(c *candidate, market v1alpha1.CapacityType) *apiError {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"net/netip"
+	"slices"
 )
 
 const (
@@ -74,8 +75,8 @@ func (s *Server) subnetByID(id string) *subnet {
 }
 
 func (s *Server) freeAddresses(n *subnet) int {
-	if s.faults.fullSubnets[n.ID] {
-		return 0
+	if left, isCrowded := s.faults.freeAddresses[n.ID]; isCrowded {
+		return left
 	}
 	return n.Addresses - len(n.taken)
 }
@@ -153,10 +154,41 @@ func (s *Server) subnetXML(n *subnet) subnetXML {
 }
 
 type groupXML struct {
-	ID   string   `xml:"groupId"`
-	Name string   `xml:"groupName,omitempty"`
-	VPC  string   `xml:"vpcId,omitempty"`
-	Tags []tagXML `xml:"tagSet>item"`
+	ID      string    `xml:"groupId"`
+	Name    string    `xml:"groupName,omitempty"`
+	VPC     string    `xml:"vpcId,omitempty"`
+	Tags    []tagXML  `xml:"tagSet>item"`
+	Ingress []ruleXML `xml:"ipPermissions>item"`
+	Egress  []ruleXML `xml:"ipPermissionsEgress>item"`
+}
+
+type ruleXML struct {
+	Protocol string     `xml:"ipProtocol"`
+	Groups   []groupXML `xml:"groups>item"`
+	Ranges   []rangeXML `xml:"ipRanges>item"`
+}
+
+type rangeXML struct {
+	CIDR string `xml:"cidrIp"`
+}
+
+// groupXML gives a group the rules of EKS's own: all traffic from its members, and to anywhere.
+func (s *Server) groupXML(g SecurityGroup) groupXML {
+	described := groupXML{ID: g.ID, Name: g.Name, VPC: vpcID, Tags: tagsXML(g.Tags)}
+	if !slices.Contains(s.faults.closed, "ingress") {
+		described.Ingress = []ruleXML{{Protocol: "-1", Groups: []groupXML{{ID: g.ID}}}}
+	}
+	if !slices.Contains(s.faults.closed, "egress") {
+		described.Egress = []ruleXML{{Protocol: "-1", Ranges: []rangeXML{{"0.0.0.0/0"}}}}
+	}
+	return described
+}
+
+// SecurityGroups returns the groups: first the tagged one, which is the cluster's too, then one that is not tagged.
+func (s *Server) SecurityGroups() []SecurityGroup {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.Clone(s.groups)
 }
 
 func (s *Server) describeSecurityGroups(r *request) (reply, error) {
@@ -173,5 +205,5 @@ func (s *Server) describeSecurityGroups(r *request) (reply, error) {
 	return struct {
 		Items []groupXML `xml:"securityGroupInfo>item"`
 		Next  string     `xml:"nextToken,omitempty"`
-	}{mapped(page, func(g SecurityGroup) groupXML { return groupXML{g.ID, g.Name, vpcID, tagsXML(g.Tags)} }), next}, err
+	}{mapped(page, s.groupXML), next}, err
 }

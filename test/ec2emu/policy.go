@@ -25,6 +25,7 @@ type statement struct {
 var operators = map[string]func(wanted []string, value string) bool{
 	"StringEquals": slices.Contains[[]string],
 	"StringLike":   matchesAny,
+	"Bool":         slices.Contains[[]string],
 }
 
 // validate refuses what allows would misjudge.
@@ -55,7 +56,7 @@ func (st statement) allows(a access) bool {
 	for operator, keys := range st.Conditions {
 		for key, wanted := range keys {
 			value, present := a.context[key]
-			if key == "aws:RequestedRegion" {
+			if key == "aws:RequestedRegion" && !present {
 				value, present = Region, true
 			}
 			if !present || !operators[operator](wanted, value) {
@@ -66,14 +67,33 @@ func (st statement) allows(a access) bool {
 	return true
 }
 
+// permits reports whether the launcher's own policies allow an access.
+func (s *Server) permits(need access) bool {
+	allowed := s.config.Quirks.NoIAM || slices.ContainsFunc(s.policy.Statements, func(st statement) bool { return st.allows(need) })
+	return allowed && !matchesAny(s.faults.denied, need.action)
+}
+
+// forbids reports whether a service control policy denies an access. A key that is absent equals nothing.
+func (f *faults) forbids(need access) bool {
+	if need.action != "ec2:RunInstances" || need.resource != ec2ARN("instance", "*") {
+		return false
+	}
+	instanceType := need.context["ec2:InstanceType"]
+	return matchesAny(f.forbiddenTypes, instanceType) || len(f.onlyTypes) > 0 && !matchesAny(f.onlyTypes, instanceType) ||
+		f.requireIMDSv2 && need.context["ec2:MetadataHttpTokens"] != "required"
+}
+
 func (s *Server) authorize(r *request, needs ...access) error {
 	for _, need := range needs {
-		allowed := s.config.Quirks.NoIAM || slices.ContainsFunc(s.policy.Statements, func(st statement) bool { return st.allows(need) })
-		if allowed && !matchesAny(s.faults.denied, need.action) {
-			continue
+		cause := "with an explicit deny in a service control policy"
+		if !s.faults.forbids(need) {
+			if r.byOperator || s.permits(need) {
+				continue
+			}
+			cause = "because no identity-based policy allows the " + need.action + " action"
 		}
-		why := fmt.Sprintf("User: arn:aws:sts::%s:assumed-role/launcher/session is not authorized to perform: %s on resource: %s because no identity-based policy allows the %[2]s action",
-			AccountID, need.action, need.resource)
+		why := fmt.Sprintf("User: arn:aws:sts::%s:assumed-role/%s/session is not authorized to perform: %s on resource: %s %s",
+			AccountID, LauncherRole, need.action, need.resource, cause)
 		switch r.service {
 		case "ec2":
 			return newError(http.StatusForbidden, "UnauthorizedOperation", "You are not authorized to perform this operation. %s.", why)

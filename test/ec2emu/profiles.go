@@ -149,7 +149,7 @@ func (s *Server) addRoleToInstanceProfile(r *request) (reply, error) {
 	switch {
 	case err != nil:
 		return nil, err
-	case !slices.Contains([]string{NodeRole, OtherNodeRole, ForbiddenRole}, role):
+	case !s.hasRole(role):
 		return nil, noSuchEntity("The role with name %s cannot be found.", role)
 	case p.role != "":
 		return nil, newError(http.StatusConflict, "LimitExceeded", "Cannot exceed quota for InstanceSessionsPerInstanceProfile: 1")

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"regexp"
 	"strings"
 )
 
@@ -135,13 +136,15 @@ func decodeJSON[T any](r *request) (T, error) {
 	return input, nil
 }
 
-// restJSON is a REST service of which one GET is emulated.
-type restJSON struct{ prefix, action string }
+// restJSON is a REST service of which some GETs are emulated. It has each action's path, as a regular expression.
+type restJSON map[string]string
 
-func (p restJSON) read(incoming *http.Request, r *request) url.Values {
-	r.action = incoming.Method + " " + incoming.URL.Path
-	if rest, ok := strings.CutPrefix(incoming.URL.Path, p.prefix); ok && incoming.Method == http.MethodGet {
-		r.action, r.path = p.action, rest
+func (paths restJSON) read(incoming *http.Request, r *request) url.Values {
+	r.action, r.query = incoming.Method+" "+incoming.URL.Path, incoming.URL.Query()
+	for action, path := range paths {
+		if parts := regexp.MustCompile("^" + path + "$").FindStringSubmatch(incoming.URL.Path); parts != nil && incoming.Method == http.MethodGet {
+			r.action, r.path, r.member = action, parts[1], parts[len(parts)-1]
+		}
 	}
 	return url.Values{"Path": {incoming.URL.Path}}
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"crypto/md5"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -73,7 +74,7 @@ func (s *Server) queueURL(name string) string { return s.url + "/" + AccountID +
 
 // useQueue authorizes an action on the queue with the given URL.
 func (s *Server) useQueue(r *request, action, url string) error {
-	if url != s.queueURL(QueueName) {
+	if url != s.queueURL(QueueName) || slices.Contains(s.faults.lacking, "queue") {
 		return badRequest("QueueDoesNotExist", "The specified queue does not exist.")
 	}
 	return s.authorize(r, access{action: action, resource: queueARN})
@@ -83,6 +84,20 @@ func (s *Server) getQueueURL(r *request) (reply, error) {
 	input, err := decodeJSON[struct{ QueueName string }](r)
 	url := s.queueURL(input.QueueName)
 	return map[string]string{"QueueUrl": url}, cmp.Or(err, s.useQueue(r, "sqs:GetQueueUrl", url))
+}
+
+func (s *Server) getQueueAttributes(r *request) (reply, error) {
+	input, err := decodeJSON[struct {
+		QueueURL       string
+		AttributeNames []string
+	}](r)
+	attributes := map[string]string{"QueueArn": queueARN}
+	if !slices.Contains(s.faults.lacking, "queue-policy") {
+		attributes["Policy"] = `{"Version":"2012-10-17","Statement":[{"Effect":"Allow",` +
+			`"Principal":{"Service":"events.amazonaws.com"},"Action":"sqs:SendMessage","Resource":"` + queueARN + `"}]}`
+	}
+	maps.DeleteFunc(attributes, func(name, _ string) bool { return !slices.Contains(input.AttributeNames, name) })
+	return map[string]map[string]string{"Attributes": attributes}, cmp.Or(err, s.useQueue(r, "sqs:GetQueueAttributes", input.QueueURL))
 }
 
 type messageJSON struct {

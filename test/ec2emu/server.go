@@ -141,11 +141,17 @@ func (s *Server) Env() []string {
 		"AWS_USE_DUALSTACK_ENDPOINT=false",
 	}
 	// A service's own variable would win over the general one.
-	for _, service := range []string{"ARC_ZONAL_SHIFT", "EC2", "EKS", "IAM", "PRICING", "SQS", "SSM", "STS"} {
+	for _, service := range []string{"ARC_ZONAL_SHIFT", "EC2", "EKS", "IAM", "KMS", "PRICING", "SERVICE_QUOTAS", "SQS", "SSM", "STS"} {
 		env = append(env, "AWS_ENDPOINT_URL_"+service+"="+s.url)
 	}
 	return env
 }
+
+// operatorKey signs the calls of a person who may do anything.
+const operatorKey = "operator"
+
+// OperatorEnv is Env with an administrator's credentials in place of the launcher's.
+func (s *Server) OperatorEnv() []string { return append(s.Env(), "AWS_ACCESS_KEY_ID="+operatorKey) }
 
 // Calls returns the log of calls. A call whose reply is held or lost is in it.
 func (s *Server) Calls() []Call {
@@ -163,6 +169,10 @@ type request struct {
 	form *form
 	body []byte
 	path string
+	// member is the last name in a REST path.
+	member     string
+	query      url.Values
+	byOperator bool
 }
 
 // reply is a struct that the service's protocol encodes.
@@ -182,12 +192,14 @@ var services = map[string]struct {
 		"DescribeImages":                (*Server).describeImages,
 		"DescribeInstanceTypeOfferings": (*Server).describeInstanceTypeOfferings,
 		"DescribeInstanceTypes":         (*Server).describeInstanceTypes,
+		"DescribeInstanceStatus":        (*Server).describeInstanceStatus,
 		"DescribeInstances":             (*Server).describeInstances,
 		"DescribeLaunchTemplates":       (*Server).describeLaunchTemplates,
 		"DescribePlacementGroups":       (*Server).describePlacementGroups,
 		"DescribeSecurityGroups":        (*Server).describeSecurityGroups,
 		"DescribeSpotPriceHistory":      (*Server).describeSpotPriceHistory,
 		"DescribeSubnets":               (*Server).describeSubnets,
+		"GetEbsDefaultKmsKeyId":         (*Server).getDefaultKey,
 		"RunInstances":                  (*Server).runInstances,
 		"TerminateInstances":            (*Server).terminateInstances,
 	}},
@@ -196,19 +208,38 @@ var services = map[string]struct {
 		"CreateInstanceProfile":         (*Server).createInstanceProfile,
 		"DeleteInstanceProfile":         (*Server).deleteInstanceProfile,
 		"GetInstanceProfile":            (*Server).getInstanceProfile,
+		"GetRole":                       (*Server).getRole,
 		"ListInstanceProfiles":          (*Server).listInstanceProfiles,
 		"RemoveRoleFromInstanceProfile": (*Server).removeRoleFromInstanceProfile,
+		"SimulatePrincipalPolicy":       (*Server).simulatePrincipalPolicy,
 	}},
 	"sqs": {jsonRPC("1.0"), map[string]handler{
 		"DeleteMessageBatch": (*Server).deleteMessageBatch,
+		"GetQueueAttributes": (*Server).getQueueAttributes,
 		"GetQueueUrl":        (*Server).getQueueURL,
 		"ReceiveMessage":     (*Server).receiveMessage,
 	}},
-	"ssm":     {jsonRPC("1.1"), map[string]handler{"GetParameter": (*Server).getParameter}},
-	"pricing": {jsonRPC("1.1"), map[string]handler{"GetProducts": (*Server).getProducts}},
-	"eks":     {restJSON{"/clusters/", "DescribeCluster"}, map[string]handler{"DescribeCluster": (*Server).describeCluster}},
+	"ssm":           {jsonRPC("1.1"), map[string]handler{"GetParameter": (*Server).getParameter}},
+	"pricing":       {jsonRPC("1.1"), map[string]handler{"GetProducts": (*Server).getProducts}},
+	"servicequotas": {jsonRPC("1.1"), map[string]handler{"GetServiceQuota": (*Server).getServiceQuota}},
+	"kms": {jsonRPC("1.1"), map[string]handler{
+		"DescribeKey":  (*Server).describeKey,
+		"GetKeyPolicy": (*Server).getKeyPolicy,
+		"ListGrants":   (*Server).listGrants,
+	}},
+	"eks": {restJSON{
+		"DescribeAccessEntry":            "/clusters/([^/]+)/access-entries/(.+)",
+		"DescribeCluster":                "/clusters/([^/]+)",
+		"DescribePodIdentityAssociation": "/clusters/([^/]+)/pod-identity-associations/(.+)",
+		"ListPodIdentityAssociations":    "/clusters/([^/]+)/pod-identity-associations",
+	}, map[string]handler{
+		"DescribeAccessEntry":            (*Server).describeAccessEntry,
+		"DescribeCluster":                (*Server).describeCluster,
+		"DescribePodIdentityAssociation": (*Server).describePodIdentityAssociation,
+		"ListPodIdentityAssociations":    (*Server).listPodIdentityAssociations,
+	}},
 	"arc-zonal-shift": {
-		restJSON{"/managedresources/", "GetManagedResource"}, map[string]handler{"GetManagedResource": (*Server).getManagedResource},
+		restJSON{"GetManagedResource": "/managedresources/(.+)"}, map[string]handler{"GetManagedResource": (*Server).getManagedResource},
 	},
 }
 
@@ -223,6 +254,7 @@ func (s *Server) serve(w http.ResponseWriter, incoming *http.Request) {
 		return
 	}
 	r := &request{ctx: incoming.Context(), service: scope[2]}
+	r.byOperator = strings.HasPrefix(scope[0], "Credential="+operatorKey+"/")
 	service, ok := services[r.service]
 	if !ok {
 		http.Error(w, "the emulator has no such service", http.StatusNotFound)

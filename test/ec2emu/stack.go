@@ -2,7 +2,9 @@ package ec2emu
 
 import (
 	"bytes"
+	"errors"
 	"maps"
+	"slices"
 
 	"go.yaml.in/yaml/v3"
 
@@ -32,15 +34,36 @@ func publishedPolicy(clusterName string, overrides map[string]string) (policy, e
 	if err != nil {
 		return policy{}, err
 	}
-	document, err := created.Property("LauncherPolicy", "PolicyDocument")
-	if err != nil {
-		return policy{}, err
-	}
 	var published policy
+	var inline []struct {
+		Name     string `yaml:"PolicyName"`
+		Document policy `yaml:"PolicyDocument"`
+	}
+	err = errors.Join(
+		decodeProperty(created, "LauncherPolicy", "PolicyDocument", &published),
+		decodeProperty(created, "LauncherRole", "Policies", &inline))
+	for _, added := range inline {
+		published.Statements = append(published.Statements, added.Document.Statements...)
+	}
+	return published, errors.Join(err, published.validate())
+}
+
+func decodeProperty[T any](created *stack.Stack, resource, name string, into *T) error {
+	document, err := created.Property(resource, name)
+	if err != nil {
+		return err
+	}
 	decoder := yaml.NewDecoder(bytes.NewReader(document))
 	decoder.KnownFields(true)
-	if err := decoder.Decode(&published); err != nil {
-		return policy{}, err
+	return decoder.Decode(into)
+}
+
+// PermittedActions returns every action that the published policy allows the launcher.
+func (s *Server) PermittedActions() []string {
+	var actions []string
+	for _, st := range s.policy.Statements {
+		actions = append(actions, st.Actions...)
 	}
-	return published, published.validate()
+	slices.Sort(actions)
+	return slices.Compact(actions)
 }

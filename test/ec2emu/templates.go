@@ -41,6 +41,8 @@ type template struct {
 type templateDisk struct {
 	Disk
 	snapshotID string
+	encrypted  bool
+	key        string
 }
 
 // Settings are what a launch template says beside its image, disks and user data.
@@ -154,7 +156,7 @@ func readDisk(f *form, member string) templateDisk {
 	}
 	volumeType := f.oneOf(key+"VolumeType", "standard", "io1", "io2", "gp2", "gp3", "sc1", "st1")
 	iops, throughput := f.number(key+"Iops", 100, 256_000), f.number(key+"Throughput", 125, 2000)
-	encrypted := f.flag(key + "Encrypted")
+	disk.encrypted, disk.key = f.flag(key+"Encrypted"), f.text(key+"KmsKeyId")
 	f.flag(key + "DeleteOnTermination")
 	f.number(key+"VolumeInitializationRate", 100, 300)
 	provisioned := volumeType == "io1" || volumeType == "io2"
@@ -165,7 +167,7 @@ func readDisk(f *form, member string) templateDisk {
 		f.fail(invalidCombination("The parameter iops is not supported for %s volumes.", volumeType))
 	case throughput > 0 && cmp.Or(volumeType, "gp3") != "gp3":
 		f.fail(invalidCombination("The parameter throughput is not supported for %s volumes.", volumeType))
-	case f.text(key+"KmsKeyId") != "" && !encrypted:
+	case disk.key != "" && !disk.encrypted:
 		f.fail(badRequest("InvalidParameterDependency", "The parameter KmsKeyId requires the parameter Encrypted to be set."))
 	}
 	return disk

@@ -31,6 +31,7 @@ var setups = map[string]map[string]string{
 	"irsa_and_ipv6": {"ClusterName": "010", "OIDCProvider": issuer, "IPFamily": "ipv6", "ImageParameterPath": "/images/eks/"},
 	"existing_roles": {
 		"ClusterName": "prod", "IPFamily": "ipv6", "ExistingNodeRoleArns": iamPrefix + "role/a," + iamPrefix + "role/b",
+		"DiskKeyArns": "arn:" + partition + ":kms:" + region + ":" + accountID + ":key/disks",
 	},
 }
 

@@ -34,6 +34,7 @@ func TestTheModulesPoliciesAreTheStacks(t *testing.T) {
 			"cluster_name": parameters["ClusterName"], "oidc_provider": parameters["OIDCProvider"],
 			"image_parameter_path": cmp.Or(parameters["ImageParameterPath"], "/mortise/"), "queue_arn": queueARN,
 			"node_role_arns": `["` + strings.Join(roles, `","`) + `"]`,
+			"disk_key_arns":  `["` + parameters["DiskKeyArns"] + `"]`,
 			"rule_arns":      `["` + strings.Join([]string{ruleARN, ruleARN, ruleARN}, `","`) + `"]`,
 		}
 		created, trust := newStack(t, setup), "launcher-trust-pod-identity.yaml"
@@ -49,6 +50,9 @@ func TestTheModulesPoliciesAreTheStacks(t *testing.T) {
 		}
 		for _, inline := range nodeRole.Policies {
 			wanted["node-"+strings.TrimPrefix(inline.PolicyName, "vpc-")+".yaml"] = inline.PolicyDocument
+		}
+		for _, inline := range propertiesOf(t, created, "LauncherRole").Policies {
+			wanted["launcher-"+inline.PolicyName+".yaml"] = inline.PolicyDocument
 		}
 		for file, want := range wanted {
 			var got document

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"os"
+	"slices"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
@@ -114,6 +115,9 @@ func (s *Stack) evaluate(node *yaml.Node) *yaml.Node {
 	}
 	if !strings.HasPrefix(node.Tag, "!!") {
 		s.err = errors.Join(s.err, fmt.Errorf("line %d: the function %q is not emulated", node.Line, node.Tag))
+	}
+	if node.Kind == yaml.SequenceNode {
+		args = slices.DeleteFunc(args, func(item *yaml.Node) bool { return item.Tag == "!!null" })
 	}
 	return &yaml.Node{Kind: node.Kind, Tag: node.Tag, Value: node.Value, Content: args}
 }

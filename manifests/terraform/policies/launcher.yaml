@@ -8,6 +8,7 @@ Statement:
       - ec2:DescribeCapacityReservations
       - ec2:DescribeImages
       - ec2:DescribeInstances
+      - ec2:DescribeInstanceStatus
       - ec2:DescribeInstanceTypeOfferings
       - ec2:DescribeInstanceTypes
       - ec2:DescribeLaunchTemplates

@@ -35,10 +35,11 @@ run "refuses_bad_values" {
     cluster_name            = "my cluster"
     irsa                    = { oidc_provider = "https://oidc.eks.example.com/id/ABC" }
     existing_node_role_arns = ["nodes"]
+    disk_key_arns           = ["alias/disks"]
     image_parameter_path    = "/images"
     ip_family               = "IPv6"
   }
-  expect_failures = [var.cluster_name, var.irsa, var.existing_node_role_arns, var.image_parameter_path, var.ip_family]
+  expect_failures = [var.cluster_name, var.irsa, var.existing_node_role_arns, var.disk_key_arns, var.image_parameter_path, var.ip_family]
 }
 
 run "defaults" {
@@ -61,5 +62,6 @@ run "existing_roles" {
     cluster_name            = "prod"
     ip_family               = "ipv6"
     existing_node_role_arns = ["arn:aws-cn:iam::111122223333:role/a", "arn:aws-cn:iam::111122223333:role/b"]
+    disk_key_arns           = ["arn:aws-cn:kms:cn-north-1:111122223333:key/disks"]
   }
 }
