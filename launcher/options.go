@@ -82,7 +82,7 @@ func (o *options) flags() *cliflag.NamedFlagSets {
 	fs.StringVar(&o.DefaultInstanceProfile, "default-instance-profile", "", "The instance profile of an EC2NodeClass that sets neither role nor instanceProfile.")
 	fs.StringVar(&o.InterruptionQueue, "interruption-queue", "", "The name or URL of the SQS queue that gets EC2's warnings. Without it, interrupted nodes are not drained.")
 	fs.StringVar(&o.catalogFile, "catalog", "", "A CSV file that replaces the built-in catalog. Its prices are used where AWS quotes none. A type with no price is not offered.")
-	fs.DurationVar(&o.RefreshInterval, "refresh-interval", time.Minute, "How often each EC2NodeClass's subnets, groups, images, reservations and zonal shifts are looked up.")
+	fs.DurationVar(&o.RefreshInterval, "refresh-interval", time.Minute, "How often each EC2NodeClass's subnets, groups, images, reservations and zonal shifts are looked up, and EC2's status checks.")
 	fs.DurationVar(&o.InstancePollInterval, "instance-poll-interval", 15*time.Second, "How often instances are listed to find those that ended without a warning.")
 	fs.DurationVar(&o.LoadBalancerDelay, "load-balancer-delay", 30*time.Second, "How long a draining node keeps its DaemonSet pods, so that load balancers' connections can end. Set it near your target groups' deregistration delay. It applies only in a cluster with LoadBalancer or NodePort Services.")
 	fs.DurationVar(&o.SweepInterval, "sweep-interval", time.Minute, "How often to look for instances that no NodeClaim owns.")

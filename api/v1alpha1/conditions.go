@@ -38,6 +38,14 @@ const (
 	ConditionDrained = "Drained"
 )
 
+// Node conditions that the launcher writes. Each is False while one of EC2's status checks fails, and absent otherwise.
+const (
+	// NodeConditionInstanceReachable stands for the checks of the instance and of its host.
+	NodeConditionInstanceReachable = "mortise.dev/InstanceReachable"
+	// NodeConditionVolumesReachable stands for the check of the instance's EBS volumes.
+	NodeConditionVolumesReachable = "mortise.dev/VolumesReachable"
+)
+
 // NodeClaim conditions that the scheduler writes.
 const (
 	// ConditionUnfit is True when the node can serve none of the pods that it was bought for,

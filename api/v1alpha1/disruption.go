@@ -78,8 +78,9 @@ type Disruption struct {
 	SavingsThreshold SavingsThreshold `json:"savingsThreshold,omitzero"`
 
 	// unhealthyAfter is how long a node may be not Ready, or report a fault, before it is replaced. A fault is a False
-	// StorageReady, NetworkingReady, KernelReady, ContainerRuntimeReady or AcceleratedHardwareReady condition. The
-	// last is tolerated for ten minutes at most. Repairs ignore budgets and do not wait for Jobs. They stop while over
+	// StorageReady, NetworkingReady, KernelReady, ContainerRuntimeReady or AcceleratedHardwareReady condition, or a
+	// failed status check of EC2. A failed accelerator is tolerated for ten minutes at most, and an instance that EC2
+	// cannot reach for five. Repairs ignore budgets and do not wait for Jobs. They stop while over
 	// 20% of the pool is unhealthy. Never leaves such nodes alone. When omitted, 30m.
 	// +optional
 	UnhealthyAfter Duration `json:"unhealthyAfter,omitempty"`

@@ -85,6 +85,9 @@ const (
 	// AnnotationPreemptAfter on a PriorityClass is how long its pods wait for a new node before they may evict others.
 	// The wait restarts when the scheduler's leader changes. mortise plan never preempts.
 	AnnotationPreemptAfter = "mortise.dev/preempt-after"
+	// AnnotationTrialLength marks the NodePool that mortise preflight --launch creates. Once the pool is older than
+	// this duration, the launcher deletes its NodeClaims, even while disruption is paused.
+	AnnotationTrialLength = "mortise.dev/trial-length"
 )
 
 // Finalizer keeps a NodeClaim and its Node until the instance is terminated,

@@ -25,6 +25,10 @@ type Launch struct {
 	Tags    map[string]string `json:"tags"`
 	// classDigests goes to each claim that gets an instance.
 	ClassDigests map[string]string `json:"classDigests"`
+	// certificateAuthorities goes to each claim too.
+	// +listType=atomic
+	// +optional
+	CertificateAuthorities []string `json:"certificateAuthorities,omitempty"`
 }
 
 // LaunchOption is one thing that a Launch lets EC2 choose, best first.

@@ -161,6 +161,11 @@ type NodeClaimStatus struct {
 	// was launched with. The node has drifted when one of them differs.
 	// +optional
 	ClassDigests map[string]string `json:"classDigests,omitempty"`
+	// certificateAuthorities has a digest of each of the cluster's certificate authorities that the node trusts.
+	// The node has drifted when the cluster has another.
+	// +listType=atomic
+	// +optional
+	CertificateAuthorities []string `json:"certificateAuthorities,omitempty"`
 	// launch is a call to EC2 whose result is not yet on all of its NodeClaims.
 	// +optional
 	Launch *Launch `json:"launch,omitempty"`

@@ -43,6 +43,19 @@ func (p *Profile) Interfaces(t Type) []v1alpha1.NetworkInterface {
 	return all
 }
 
+// AddressesAtStart returns how many IPv4 addresses a new node needs in its subnet. The VPC CNI fills the first
+// interface as it starts. With fewer the node may well join, and its pods then get none.
+func (p *Profile) AddressesAtStart(t Type, isIPv6 bool) int32 {
+	switch {
+	// Under custom networking, pods have subnets of their own.
+	case isIPv6 || p.network.Mode == v1alpha1.PodNetworkOverlay || p.network.ReservedENIs > 0:
+		return 1
+	case p.network.Mode == v1alpha1.PodNetworkPrefixDelegation && t.Hypervisor != "xen":
+		return 1 + addressesPerPrefix
+	}
+	return int32(max(1, t.IPv4PerENI))
+}
+
 // hasPlainFirstCard is true of types such as p6-b300, whose first network card takes no adapter.
 func (t Type) hasPlainFirstCard() bool { return t.NetworkCards > t.EFAs }
 

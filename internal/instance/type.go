@@ -99,6 +99,12 @@ func (t Type) Category() string {
 // High-memory families put their size before the generation, as in u-6tb1.
 var lineagePattern = regexp.MustCompile(`^([a-z]*)(?:-[0-9]+tb)?([0-9]*)`)
 
+// Generation returns the number in the type's family, or 0 if it has none.
+func (t Type) Generation() int64 {
+	_, generation := t.lineage()
+	return generation
+}
+
 func (t Type) lineage() (category string, generation int64) {
 	match := lineagePattern.FindStringSubmatch(t.Name)
 	generation, _ = strconv.ParseInt(match[2], 10, 32) // A family without digits has none.

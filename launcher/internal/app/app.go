@@ -17,6 +17,7 @@ import (
 	"github.com/mortise-autoscaler/mortise/launcher/internal/cloud"
 	"github.com/mortise-autoscaler/mortise/launcher/internal/coexist"
 	"github.com/mortise-autoscaler/mortise/launcher/internal/gauges"
+	"github.com/mortise-autoscaler/mortise/launcher/internal/health"
 	"github.com/mortise-autoscaler/mortise/launcher/internal/interruption"
 	"github.com/mortise-autoscaler/mortise/launcher/internal/kube"
 	"github.com/mortise-autoscaler/mortise/launcher/internal/launch"
@@ -54,6 +55,7 @@ type app struct {
 	instances *tracker.Tracker
 	claims    *claim.Controller
 	guard     *uninstall.Guard
+	sweeper   *sweep.Sweeper
 }
 
 // Run runs the launcher until the context ends. Only the leader may call it.
@@ -78,12 +80,9 @@ func Run(ctx context.Context, config Config) error {
 	start(a.instances.Run)
 	start(a.claims.Run)
 	start((&coexist.Watcher{Cluster: a.cluster, Queue: a.InterruptionQueue, Interval: a.SweepInterval}).Run)
-	sweeper := &sweep.Sweeper{
-		Cluster: a.cluster, Cloud: a.Cloud, Terminate: a.instances.Terminate,
-		Templates: a.templates, Classes: a.classes, Interval: a.SweepInterval,
-	}
-	start(sweeper.Run)
-	start(gauges.Source{Cluster: a.cluster, Sweeper: sweeper}.Run)
+	start((&health.Reporter{Cluster: a.cluster, Cloud: a.Cloud, Interval: a.RefreshInterval}).Run)
+	start(a.sweeper.Run)
+	start(gauges.Source{Cluster: a.cluster, Sweeper: a.sweeper}.Run)
 	if a.InterruptionQueue != "" {
 		start((&interruption.Listener{
 			Queue: a.InterruptionQueue, Cluster: a.cluster, Cloud: a.Cloud,
@@ -107,7 +106,7 @@ func (a *app) assemble(ctx context.Context) (err error) {
 
 	a.classes, err = nodeclass.NewResolver(nodeclass.Config{
 		Cluster: a.cluster, Cloud: a.Cloud, Market: a.market, Templates: a.templates, Describe: a.describeCluster,
-		DefaultInstanceProfile: a.DefaultInstanceProfile, RefreshInterval: a.RefreshInterval,
+		DefaultInstanceProfile: a.DefaultInstanceProfile, RefreshInterval: a.RefreshInterval, Revised: a.shortages.Forget,
 		Changed: func(class string) {
 			publish(class)
 			a.claims.EnqueueClass(class)
@@ -119,9 +118,13 @@ func (a *app) assemble(ctx context.Context) (err error) {
 	if a.guard, err = uninstall.NewGuard(a.cluster); err != nil {
 		return err
 	}
+	a.sweeper = &sweep.Sweeper{
+		Cluster: a.cluster, Cloud: a.Cloud, Terminate: a.instances.Terminate,
+		Templates: a.templates, Classes: a.classes, Interval: a.SweepInterval,
+	}
 	a.publisher, err = publisher.New(publisher.Config{
 		Cluster: a.cluster, Classes: a.classes, Market: a.market, Shortages: a.shortages, Lessons: lessons,
-		Guard: a.guard, Region: a.Cloud.Region(),
+		Guard: a.guard, Region: a.Cloud.Region(), Release: a.sweeper.Release,
 	})
 	if err != nil {
 		return err

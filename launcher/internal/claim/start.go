@@ -6,6 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -29,6 +31,8 @@ func (c *Controller) start(ctx context.Context, name string) error {
 	switch {
 	case claim == nil || claim.DeletionTimestamp != nil:
 		return nil
+	case c.hasOutlivedTrial(claim):
+		return c.Cluster.DeleteClaim(ctx, claim)
 	case !slices.Contains(claim.Finalizers, v1alpha1.Finalizer):
 		return kube.SetFinalizer(ctx, c.Cluster.Mortise.MortiseV1alpha1().NodeClaims(), claim, true)
 	case kube.Is(claim, v1alpha1.ConditionLaunchFailed):
@@ -115,7 +119,11 @@ func (c *Controller) mourn(ctx context.Context, claim *v1alpha1.NodeClaim, insta
 		message += " (" + instance.Reason + ")"
 	}
 	if !kube.Is(claim, v1alpha1.ConditionOpened) {
-		return c.Cluster.Fail(ctx, claim.Name, v1alpha1.ReasonInstanceDied, message+", and its node never became usable")
+		message += ", and its node never became usable"
+		if strings.Contains(instance.Reason, "KMS") || strings.Contains(instance.Reason, "Client.InternalError") {
+			message += ". Usually the launcher may not use the KMS key of a disk, or the account's default key for EBS: run mortise preflight"
+		}
+		return c.Cluster.Fail(ctx, claim.Name, v1alpha1.ReasonInstanceDied, message)
 	}
 	err := c.Cluster.UpdateStatus(ctx, claim.Name, func(claim *v1alpha1.NodeClaim) {
 		kube.Set(claim, v1alpha1.ConditionInterrupted, true, v1alpha1.ReasonInstanceDied, message)
@@ -175,6 +183,11 @@ func (c *Controller) tend(ctx context.Context, claim *v1alpha1.NodeClaim, node *
 		// An adopted node's settings are lost. It drifts at the next change.
 		if class != nil && len(claim.Status.ClassDigests) == 0 {
 			claim.Status.ClassDigests = class.Digests
+		}
+		if class != nil && len(claim.Status.CertificateAuthorities) == 0 {
+			// An adopted claim is younger than its node.
+			launched := slices.MinFunc([]time.Time{claim.CreationTimestamp.Time, node.CreationTimestamp.Time}, time.Time.Compare)
+			claim.Status.CertificateAuthorities = class.AuthoritiesAt(launched)
 		}
 		for _, condition := range conditions {
 			meta.SetStatusCondition(&claim.Status.Conditions, condition)

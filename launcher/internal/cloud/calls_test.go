@@ -112,9 +112,9 @@ func TestEachRefusalOfALaunchHasItsKind(t *testing.T) {
 func TestADryRunFindsAMissingPermissionAndLaunchesNothing(t *testing.T) {
 	account, client := launchertest.Account(t)
 	launch := launchOf(t, client, "token")
-	expect(t, "the dry run", client.CheckPermissions(t.Context(), launch), nil)
+	expect(t, "the dry run", client.DryRun(t.Context(), launch, cloud.Template{}), nil)
 	launchertest.Fault(t, account, "deny", "ec2:RunInstances")
-	expect(t, "without RunInstances", cloud.KindOf(client.CheckPermissions(t.Context(), launch)), cloud.NotPermitted)
+	expect(t, "without RunInstances", cloud.KindOf(client.DryRun(t.Context(), launch, cloud.Template{})), cloud.NotPermitted)
 	expect(t, "the instances", len(account.Instances()), 0)
 }
 

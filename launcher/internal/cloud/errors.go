@@ -38,6 +38,11 @@ const (
 	Refused Kind = "Refused"
 )
 
+const (
+	codeUnauthorized  = "UnauthorizedOperation"
+	codeDryRunAllowed = "DryRunOperation"
+)
+
 // Error is a failed call, or one entry of CreateFleet's errors. Its text has no
 // request id, so that a condition which quotes it changes only with the cause.
 type Error struct {
@@ -52,6 +57,17 @@ func (e *Error) Error() string {
 		return fmt.Sprintf("%s: %s", e.Action, e.Message)
 	}
 	return fmt.Sprintf("%s: %s: %s", e.Action, e.Code, e.Message)
+}
+
+// IsByGuardrail reports whether EC2 denied a call for another cause than a right that the caller's role lacks, such
+// as a service control policy or a permissions boundary. Those often judge the type, the zone or the market.
+func (e *Error) IsByGuardrail() bool {
+	return e.Code == codeUnauthorized && !strings.Contains(e.Message, "no identity-based policy allows")
+}
+
+// MayAllowOthers reports whether a denied launch might be allowed with another instance type or in another place.
+func (e *Error) MayAllowOthers() bool {
+	return e.IsByGuardrail() || e.Code == codeUnauthorized && strings.Contains(e.Message, ":instance/")
 }
 
 // KindOf returns the kind of an error from this package, and "" for any other.
@@ -146,7 +162,7 @@ func classify(code, message string) Kind {
 		return ReservationFull
 	case "AuthFailure.ServiceLinkedRoleCreationNotPermitted":
 		return SpotNotPermitted
-	case "UnauthorizedOperation", "AuthFailure", "PendingVerification", "OptInRequired", "Blocked", "AccessDenied", "AccessDeniedException":
+	case codeUnauthorized, "AuthFailure", "PendingVerification", "OptInRequired", "Blocked", "AccessDenied", "AccessDeniedException":
 		return NotPermitted
 	case "InvalidLaunchTemplateName.NotFoundException", "InvalidLaunchTemplateId.NotFound", "InvalidLaunchTemplateId.VersionNotFound":
 		return TemplateMissing
@@ -167,7 +183,7 @@ func hasCode(err error, code string) bool {
 
 // resultOf names the outcome of a call for a metric.
 func resultOf(err error) string {
-	if err == nil || hasCode(err, "DryRunOperation") {
+	if err == nil || hasCode(err, codeDryRunAllowed) {
 		return "OK"
 	}
 	return string(KindOf(wrap(err)))

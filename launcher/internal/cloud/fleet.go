@@ -61,35 +61,6 @@ func (c *Client) Launch(ctx context.Context, launch *v1alpha1.Launch) (FleetResu
 	return result, nil
 }
 
-// CheckPermissions makes dry runs of a launch, and returns an error only if one is not permitted.
-func (c *Client) CheckPermissions(ctx context.Context, launch *v1alpha1.Launch) error {
-	if err := c.AwaitLaunchTurn(ctx); err != nil {
-		return err
-	}
-	fleet := fleetInput(launch)
-	fleet.DryRun = aws.Bool(true)
-	_, err := c.ec2.CreateFleet(ctx, fleet)
-	if err = wrap(err); KindOf(err) == NotPermitted {
-		return err
-	}
-	// A fleet runs its instances with our permissions, which its own dry run does not check.
-	option := launch.Options[0]
-	_, err = c.ec2.RunInstances(ctx, &ec2.RunInstancesInput{
-		DryRun:            aws.Bool(true),
-		MinCount:          aws.Int32(1),
-		MaxCount:          aws.Int32(1),
-		LaunchTemplate:    &ec2types.LaunchTemplateSpecification{LaunchTemplateName: &option.LaunchTemplate, Version: aws.String(templateVersion)},
-		ImageId:           &option.ImageID,
-		InstanceType:      ec2types.InstanceType(option.InstanceType),
-		SubnetId:          &option.SubnetID,
-		TagSpecifications: tagSpecifications(launch.Tags, instanceResources...),
-	})
-	if err = wrap(err); KindOf(err) == NotPermitted {
-		return err
-	}
-	return nil
-}
-
 var instanceResources = []ec2types.ResourceType{ec2types.ResourceTypeInstance, ec2types.ResourceTypeVolume, ec2types.ResourceTypeNetworkInterface}
 
 func fleetInput(launch *v1alpha1.Launch) *ec2.CreateFleetInput {

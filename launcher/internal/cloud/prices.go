@@ -3,6 +3,7 @@ package cloud
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"strings"
 	"time"
 
@@ -16,21 +17,34 @@ import (
 
 const productsPageSize = 100
 
-// pricingRegion returns the nearest of the few regions that serve the Pricing API.
+// ErrNoPricing is the answer for GovCloud, which has no Pricing API. Its credentials work in no partition that has.
+var ErrNoPricing = errors.New("AWS has no Pricing API for GovCloud")
+
+// pricingRegions are the few that serve the Pricing API, by the start of the names of the regions that ask them.
+var pricingRegions = []struct{ prefix, region string }{
+	{"us-gov-", ""}, {"cn-", "cn-northwest-1"}, {"eusc-", "eusc-de-east-1"},
+	{"us-iso-", "us-iso-east-1"}, {"us-isob-", "us-isob-east-1"}, {"us-isof-", "us-isof-south-1"}, {"eu-isoe-", "eu-isoe-west-1"},
+	{"eu-", "eu-central-1"}, {"ap-", "ap-south-1"},
+}
+
+// pricingRegion returns the nearest in a region's partition, or "" if that has none.
 func pricingRegion(region string) string {
-	switch {
-	case strings.HasPrefix(region, "cn-"):
-		return "cn-northwest-1"
-	case strings.HasPrefix(region, "eu-"):
-		return "eu-central-1"
-	case strings.HasPrefix(region, "ap-"):
-		return "ap-south-1"
+	for _, served := range pricingRegions {
+		if strings.HasPrefix(region, served.prefix) {
+			return served.region
+		}
 	}
 	return "us-east-1"
 }
 
+// QuotesDollars is false in China, where every price is in yuan.
+func (c *Client) QuotesDollars() bool { return !strings.HasPrefix(c.region, "cn-") }
+
 // OnDemandPrices returns the region's Linux prices by instance type.
 func (c *Client) OnDemandPrices(ctx context.Context) (map[string]v1alpha1.Price, error) {
+	if pricingRegion(c.region) == "" {
+		return nil, ErrNoPricing
+	}
 	prices := map[string]v1alpha1.Price{}
 	for _, kind := range []struct{ tenancy, family string }{
 		{"Dedicated", "Compute Instance (bare metal)"},

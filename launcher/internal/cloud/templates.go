@@ -53,10 +53,17 @@ func (c *Client) CreateTemplate(ctx context.Context, name string, template Templ
 }
 
 // Templates lists the names of this cluster's launch templates.
-func (c *Client) Templates(ctx context.Context) ([]string, error) {
+func (c *Client) Templates(ctx context.Context) ([]string, error) { return c.templates(ctx) }
+
+// TemplatesOfClass lists those that were made for one class.
+func (c *Client) TemplatesOfClass(ctx context.Context, class string) ([]string, error) {
+	return c.templates(ctx, filter("tag:"+TagNodeClass, class))
+}
+
+func (c *Client) templates(ctx context.Context, filters ...ec2types.Filter) ([]string, error) {
 	var names []string
 	pages := ec2.NewDescribeLaunchTemplatesPaginator(c.ec2, &ec2.DescribeLaunchTemplatesInput{
-		Filters:    tagFilters(c.OwnerTags()),
+		Filters:    append(filters, tagFilters(c.OwnerTags())...),
 		MaxResults: aws.Int32(templatesPageSize),
 	})
 	err := eachPage(ctx, pages, func(page *ec2.DescribeLaunchTemplatesOutput) {
@@ -78,6 +85,10 @@ func (c *Client) DeleteTemplate(ctx context.Context, name string) error {
 	return nil
 }
 
+func (t Template) hasInterfaces() bool {
+	return t.PublicAddress != nil || t.IPv6 || t.IPPrefixCount > 0 || len(t.Interfaces) > 0
+}
+
 func templateData(t Template) *ec2types.RequestLaunchTemplateData {
 	data := &ec2types.RequestLaunchTemplateData{
 		IamInstanceProfile: &ec2types.LaunchTemplateIamInstanceProfileSpecificationRequest{Name: &t.InstanceProfile},
@@ -93,7 +104,7 @@ func templateData(t Template) *ec2types.RequestLaunchTemplateData {
 		},
 	}
 	// EC2 takes security groups on the interface or on the instance, never both.
-	if t.PublicAddress != nil || t.IPv6 || t.IPPrefixCount > 0 || len(t.Interfaces) > 0 {
+	if t.hasInterfaces() {
 		data.NetworkInterfaces = interfaceRequests(t)
 	} else {
 		data.SecurityGroupIds = t.SecurityGroups

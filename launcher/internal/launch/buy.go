@@ -137,6 +137,12 @@ func (l *Launcher) react(launch *v1alpha1.Launch, result cloud.FleetResult) *set
 		}
 		for _, option := range concerned {
 			facts, _ := l.Market.Type(option.InstanceType)
+			// A denial of the whole call names no type, and says nothing of one option.
+			if failure.InstanceType != "" && failure.MayAllowOthers() {
+				l.Shortages.RecordDenial(failure.Error, from, launch.CapacityType, option)
+				learned = true
+				continue
+			}
 			if l.Shortages.Record(failure.Error, from, facts, launch.CapacityType, option) {
 				learned = true
 				continue

@@ -99,6 +99,7 @@ func (l *Launcher) fill(claim *v1alpha1.NodeClaim, launch *v1alpha1.Launch, inst
 	status := &claim.Status
 	status.InstanceID, status.InstanceType, status.Zone, status.SubnetID = instance.ID, instance.Type, instance.Zone, instance.SubnetID
 	status.CapacityType, status.ClassDigests, status.PlacementGroupID = launch.CapacityType, launch.ClassDigests, launch.PlacementGroupID
+	status.CertificateAuthorities = launch.CertificateAuthorities
 	for _, option := range launch.Options {
 		if option.InstanceType == instance.Type && (option.SubnetID == instance.SubnetID || option.Zone == instance.Zone) {
 			status.Zone, status.ZoneID, status.SubnetID = option.Zone, option.ZoneID, option.SubnetID

@@ -58,7 +58,7 @@ func (l *Launcher) prepare(ctx context.Context, claims []*v1alpha1.NodeClaim) (*
 	}
 	options, prices, shortage := l.options(class, spec.Offerings)
 	if len(options) == 0 {
-		return nil, &setback{shortage.Reason, shortage.Message, true}
+		return nil, &setback{shortage.LaunchReason(), shortage.Message, true}
 	}
 	options = inOneZone(class, options)
 	if err := l.addTemplates(ctx, class, bootOf(claims[0]), partition, options); err != nil {
@@ -76,6 +76,8 @@ func (l *Launcher) prepare(ctx context.Context, claims []*v1alpha1.NodeClaim) (*
 
 		Prioritized:      spec.Offerings[0].CapacityType == v1alpha1.CapacityTypeSpot && isReordered(prices),
 		PlacementGroupID: class.GroupID(),
+
+		CertificateAuthorities: class.Authorities(),
 	}, nil
 }
 

@@ -43,8 +43,15 @@ func Cluster(t *testing.T, objects ...runtime.Object) *kube.Cluster {
 func Account(t *testing.T) (*ec2emu.Server, *cloud.Client) {
 	t.Helper()
 	// Small pages make every listing take several calls.
-	quirks := ec2emu.Quirks{InstanceDelay: -1, ProfileDelay: -1, TransitionDelay: -1, PageSize: 5}
-	account, err := ec2emu.Start(ec2emu.Config{Quirks: quirks})
+	return Start(t, ec2emu.Config{Quirks: ec2emu.Quirks{PageSize: 5}})
+}
+
+// Start is Account for an account that differs from the usual one.
+func Start(t *testing.T, config ec2emu.Config) (*ec2emu.Server, *cloud.Client) {
+	t.Helper()
+	config.Quirks.InstanceDelay, config.Quirks.ProfileDelay, config.Quirks.TransitionDelay = -1, -1, -1
+	config.Cluster.Endpoint = "https://127.0.0.1:6443"
+	account, err := ec2emu.Start(config)
 	if err != nil {
 		t.Fatal(err)
 	}

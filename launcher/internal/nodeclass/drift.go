@@ -120,6 +120,9 @@ func (r *Resolved) Drift(status *v1alpha1.NodeClaimStatus, t instance.Type) (rea
 	if changed := r.changedSince(status); len(changed) > 0 {
 		return "SettingsChanged", fmt.Sprintf("EC2NodeClass %s has changed: %s", r.Class.Name, strings.Join(changed, ", "))
 	}
+	if r.hasNewAuthority(status) {
+		return "CertificateAuthorityChanged", "the cluster has a new certificate authority, which the node does not trust"
+	}
 	if image, ok := r.ImageFor(t); !ok {
 		return "ImageChanged", fmt.Sprintf("EC2NodeClass %s no longer has an image for %s", r.Class.Name, t.Name)
 	} else if image.ID != status.ImageID {

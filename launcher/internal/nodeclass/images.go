@@ -68,7 +68,8 @@ func aliasParameters(alias, kubernetes string) map[string]string {
 	return parameters
 }
 
-func (r *Resolver) findImages(ctx context.Context, terms []v1alpha1.AMISelectorTerm, kubernetes string, last []cloud.Image) ([]cloud.Image, error) {
+// FindImages returns the best images that the terms select. Last are those that they selected before, if any.
+func FindImages(ctx context.Context, client *cloud.Client, terms []v1alpha1.AMISelectorTerm, kubernetes string, last []cloud.Image) ([]cloud.Image, error) {
 	var images []cloud.Image
 	variants, parameters := map[string]string{}, map[string]string{}
 	for _, term := range terms {
@@ -80,7 +81,7 @@ func (r *Resolver) findImages(ctx context.Context, terms []v1alpha1.AMISelectorT
 		case term.ID != "":
 			variants[term.ID] = ""
 		default:
-			found, err := r.cloud.SearchImages(ctx, term)
+			found, err := client.SearchImages(ctx, term)
 			if err != nil {
 				return nil, err
 			}
@@ -88,7 +89,7 @@ func (r *Resolver) findImages(ctx context.Context, terms []v1alpha1.AMISelectorT
 		}
 	}
 	for parameter, variant := range parameters {
-		id, err := r.cloud.Parameter(ctx, parameter)
+		id, err := client.Parameter(ctx, parameter)
 		if err != nil {
 			return nil, err
 		}
@@ -96,7 +97,7 @@ func (r *Resolver) findImages(ctx context.Context, terms []v1alpha1.AMISelectorT
 			variants[id] = variant
 		}
 	}
-	named, err := r.cloud.ImagesByID(ctx, slices.Sorted(maps.Keys(variants)))
+	named, err := client.ImagesByID(ctx, slices.Sorted(maps.Keys(variants)))
 	if err != nil {
 		return nil, err
 	}
@@ -115,9 +116,9 @@ func (r *Resolver) findImages(ctx context.Context, terms []v1alpha1.AMISelectorT
 		return nil, problemf(reasonUnsupported, "spec.amiSelectorTerms select the Windows image %s, and Windows is not supported", images[i].ID)
 	}
 	if len(terms) == 1 && terms[0].Alias != "" {
-		return nil, problemf(reasonNotFound, "the alias %s has no image for Kubernetes %s in %s: choose a release that has one", terms[0].Alias, kubernetes, r.cloud.Region())
+		return nil, problemf(reasonNotFound, "the alias %s has no image for Kubernetes %s in %s: choose a release that has one", terms[0].Alias, kubernetes, client.Region())
 	}
-	return nil, problemf(reasonNotFound, "no available image in %s matches spec.amiSelectorTerms %s", r.cloud.Region(), asJSON(terms))
+	return nil, problemf(reasonNotFound, "no available image in %s matches spec.amiSelectorTerms %s", client.Region(), asJSON(terms))
 }
 
 // bestImages keeps the newest Linux image of each architecture and variant, a deprecated one only for want of another.

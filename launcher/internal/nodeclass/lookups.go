@@ -93,14 +93,14 @@ func (r *Resolver) resolve(ctx context.Context, class *v1alpha1.EC2NodeClass, sn
 		cluster, err := r.config.Describe(ctx)
 		if err == nil {
 			next.Cluster = cluster
-			images, err = r.findImages(ctx, spec.AMISelectorTerms, cluster.Version, last.Images)
+			images, err = FindImages(ctx, r.cloud, spec.AMISelectorTerms, cluster.Version, last.Images)
 		} else {
 			next.Cluster = last.Cluster
 		}
 		settle(ctx, a, v1alpha1.ConditionAMIsReady, &next.Images, last.Images, images, err)
 	})
 	lookups.Go(func() {
-		name, err := r.findProfile(ctx, spec)
+		name, err := r.findProfile(ctx, class)
 		settle(ctx, a, v1alpha1.ConditionInstanceProfileReady, &next.InstanceProfile, last.InstanceProfile, name, err)
 	})
 	lookups.Go(func() {
@@ -115,9 +115,9 @@ func (r *Resolver) resolve(ctx context.Context, class *v1alpha1.EC2NodeClass, sn
 		next.problems[v1alpha1.ConditionPlacementGroupReady] = found
 	}
 	next.AvoidedZones = r.avoidedZones(ctx, next, last)
-	next.Digests = digests(next)
+	next.Digests, next.authorities = digests(next), authoritiesOf(next)
 	next.Setup = setupOf(next)
-	next.permittedTime = last.permittedTime
+	next.dryRun = last.dryRun
 	if err := r.validate(ctx, next, snapshot); err != nil {
 		next.passing = next.passing || cloud.IsPassing(err)
 		next.problems[v1alpha1.ConditionValidationSucceeded] = asProblem(err)
@@ -125,8 +125,13 @@ func (r *Resolver) resolve(ctx context.Context, class *v1alpha1.EC2NodeClass, sn
 	return next
 }
 
-func (r *Resolver) findProfile(ctx context.Context, spec *v1alpha1.EC2NodeClassSpec) (string, error) {
+func (r *Resolver) findProfile(ctx context.Context, class *v1alpha1.EC2NodeClass) (string, error) {
+	spec := &class.Spec
 	if spec.Role != "" {
+		// A deleted class launches nothing, and must not bring back the profile that goes with it.
+		if class.DeletionTimestamp != nil {
+			return r.cloud.ProfileName(spec.Role), nil
+		}
 		if err := r.cloud.EnsureProfile(ctx, spec.Role); err != nil {
 			return "", fmt.Errorf("making an instance profile for the role %s: %w", spec.Role, err)
 		}

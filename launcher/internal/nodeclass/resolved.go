@@ -3,11 +3,13 @@
 package nodeclass
 
 import (
+	"crypto/x509"
 	"fmt"
 	"slices"
 	"strings"
 	"time"
 
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
@@ -41,12 +43,12 @@ type Resolved struct {
 	// Setup changes when a node of the same type may come out another size.
 	Setup string
 
+	authorities []*x509.Certificate
 	// problems has, by condition, what is wrong.
 	problems map[string]*problem
 	// passing is set when a look-up failed in a way that is worth trying again soon.
 	passing bool
-	// permittedTime is when a dry run of a launch was last allowed.
-	permittedTime time.Time
+	dryRun  dryRunResult
 }
 
 // problem is a fault of the class, as a condition shows it.
@@ -110,6 +112,11 @@ func (r *Resolved) Conditions() []metav1.Condition {
 	for _, kind := range append(slices.Clone(required), v1alpha1.ConditionCapacityReservationsReady) {
 		conditions = append(conditions, condition(kind, r.problems[kind]))
 	}
+	if doubt := r.dryRun.doubt; doubt != nil && r.firstProblem() == nil {
+		validation := meta.FindStatusCondition(conditions, v1alpha1.ConditionValidationSucceeded)
+		validation.Status, validation.Reason, validation.Message = metav1.ConditionUnknown, doubt.reason, doubt.message
+		conditions[0].Message = strings.TrimPrefix(conditions[0].Message+"; "+doubt.message, "; ")
+	}
 	if ready := conditions[0]; ready.Reason == reasonInvalid || ready.Reason == reasonUnsupported {
 		conditions = append(conditions, kube.NewCondition(v1alpha1.ConditionStalled, true, ready.Reason, ready.Message))
 	}
@@ -160,6 +167,11 @@ func (r *Resolved) Zones(shortages *pricing.Shortages, group Occupancy) []Zone {
 func (r *Resolved) ShortageOf(shortages *pricing.Shortages, t instance.Type, zone Zone, capacityType v1alpha1.CapacityType, reservationID string) *pricing.Shortage {
 	if zone.Shortage != nil {
 		return zone.Shortage
+	}
+	needed := r.Sizes.AddressesAtStart(t, r.Cluster.ServiceCIDR.Addr().Is6())
+	if !slices.ContainsFunc(zone.Subnets, func(subnet cloud.Subnet) bool { return subnet.FreeAddresses >= needed }) {
+		return &pricing.Shortage{Reason: v1alpha1.ReasonSubnetFull, Message: fmt.Sprintf(
+			"no subnet in %s has the %d free IP addresses that a new %s takes for itself and its first pods", zone.Name, needed, t.Name)}
 	}
 	if reservation, _ := r.Reservation(reservationID); reservationID != "" && reservation.Free == 0 {
 		return &pricing.Shortage{Reason: v1alpha1.ReasonNoCapacity, Message: fmt.Sprintf("capacity reservation %s is used up or has ended", reservationID)}

@@ -35,6 +35,8 @@ type Config struct {
 	RefreshInterval        time.Duration
 	// Changed is called with a class's name after each look-up.
 	Changed func(class string)
+	// Revised is called before that if the class launches otherwise than it did: it was edited, or has a new image.
+	Revised func(class string)
 }
 
 // Resolver keeps the look-ups of every class current.
@@ -102,8 +104,12 @@ func (r *Resolver) sync(ctx context.Context, name string) error {
 	defer cancel()
 	resolved := r.resolve(ctx, class, snapshot, r.Get(name))
 	r.mu.Lock()
+	before := r.resolved[name]
 	r.resolved[name] = resolved
 	r.mu.Unlock()
+	if before != nil && (!sameGeneration(before.Class, class) || before.Setup != resolved.Setup) {
+		r.config.Revised(name)
+	}
 	r.config.Changed(name)
 
 	pause := r.config.RefreshInterval

@@ -62,10 +62,18 @@ func NewTemplates(client *cloud.Client) *Templates {
 
 // Ensure returns the name of the template for one kind of node, creating it if need be.
 func (t *Templates) Ensure(ctx context.Context, r *Resolved, boot Boot, fitting Fitting) (string, error) {
+	template, err := t.content(r, boot, fitting)
+	if err != nil {
+		return "", err
+	}
+	return t.ensure(ctx, r, template)
+}
+
+func (t *Templates) content(r *Resolved, boot Boot, fitting Fitting) (cloud.Template, error) {
 	spec := &r.Class.Spec
 	data, err := userdata.Render(userdata.Node{Cluster: r.Cluster, Class: spec, Sizing: fitting.Sizing, Labels: boot.Labels, Taints: boot.Taints})
 	if err != nil {
-		return "", problemf(reasonInvalid, "%v", err)
+		return cloud.Template{}, problemf(reasonInvalid, "%v", err)
 	}
 	template := cloud.Template{
 		InstanceProfile:    r.InstanceProfile,
@@ -85,10 +93,14 @@ func (t *Templates) Ensure(ctx context.Context, r *Resolved, boot Boot, fitting 
 	for _, group := range r.SecurityGroups {
 		template.SecurityGroups = append(template.SecurityGroups, group.ID)
 	}
+	return template, nil
+}
+
+func (t *Templates) ensure(ctx context.Context, r *Resolved, template cloud.Template) (string, error) {
 	sum := sha256.Sum256([]byte(asJSON(template)))
 	name := fmt.Sprintf("%s%x", templatePrefix(r), sum[:16])
 
-	_, err, _ = t.creating.Do(name, func() (any, error) {
+	_, err, _ := t.creating.Do(name, func() (any, error) {
 		if t.use(name) {
 			return nil, nil
 		}
@@ -155,6 +167,18 @@ func (t *Templates) DeleteIdle(ctx context.Context, idle time.Duration, current 
 		klog.FromContext(ctx).V(2).Info("Deleted an unused launch template", "launchTemplate", name)
 	}
 	return nil
+}
+
+// DeleteOfClass deletes the templates of a class that is going.
+func (t *Templates) DeleteOfClass(ctx context.Context, class string) error {
+	names, err := t.cloud.TemplatesOfClass(ctx, class)
+	for _, name := range names {
+		t.retire(name, 0)
+		if err := t.cloud.DeleteTemplate(ctx, name); err != nil {
+			return err
+		}
+	}
+	return err
 }
 
 // retire counts an earlier process's template as used when it is first seen.

@@ -46,7 +46,7 @@ func TestEveryDiskIsEncryptedUnlessTheClassSaysOtherwise(t *testing.T) {
 			Cluster: cloud.Cluster{ServiceCIDR: netip.MustParsePrefix("10.100.0.0/16")},
 		}
 		alias := strings.Replace(strings.ToLower(string(test.family)), "custom", "al2023", 1) + "@latest"
-		if class.Images, err = (&Resolver{cloud: client}).findImages(t.Context(), []v1alpha1.AMISelectorTerm{{Alias: alias}}, "1.37", nil); err != nil {
+		if class.Images, err = FindImages(t.Context(), client, []v1alpha1.AMISelectorTerm{{Alias: alias}}, "1.37", nil); err != nil {
 			t.Fatal(err)
 		}
 		if class.Sizes, err = instance.NewProfile(&class.Class.Spec); err != nil {

@@ -2,7 +2,9 @@
 package pricing
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -50,6 +52,8 @@ type Snapshot struct {
 	spot     map[cloud.Place]v1alpha1.Price
 	// published are the last process's quotes. They stand in until AWS has given new ones.
 	published map[sale]v1alpha1.Price
+	// exchange turns the catalog's prices into the currency of AWS's quotes. It is 0 where those are dollars.
+	exchange float64
 }
 
 type sale struct {
@@ -125,6 +129,9 @@ func repeat(ctx context.Context, what string, interval, longestRetry time.Durati
 		pause := interval
 		if err := refresh(ctx); err == nil {
 			failures = 0
+		} else if errors.Is(err, cloud.ErrNoPricing) {
+			klog.FromContext(ctx).Info("Using the catalog's prices as estimates; --catalog replaces them", "part", what, "reason", err)
+			return
 		} else if ctx.Err() == nil {
 			failures++
 			pause = kube.Backoff(failures, longestRetry)
@@ -139,6 +146,9 @@ func repeat(ctx context.Context, what string, interval, longestRetry time.Durati
 func (m *Market) update(change func() (changed bool)) {
 	m.mu.Lock()
 	changed := change()
+	if changed && m.cloud != nil && !m.cloud.QuotesDollars() {
+		m.current.exchange = m.current.exchangeRate()
+	}
 	m.mu.Unlock()
 	if changed {
 		m.changed()
@@ -212,6 +222,30 @@ func (s Snapshot) Type(name string) (cloud.InstanceType, bool) {
 	return s.Types[i], true
 }
 
+// exchangeRate is the usual ratio of AWS's quotes to the catalog's prices, or 0 if there are no quotes.
+func (s Snapshot) exchangeRate() float64 {
+	var ratios []float64
+	note := func(quoted, known v1alpha1.Price) {
+		if quoted > 0 && known > 0 {
+			ratios = append(ratios, float64(quoted)/float64(known))
+		}
+	}
+	for _, t := range s.Types {
+		note(s.onDemand[t.Name], t.Price)
+	}
+	if len(ratios) == 0 {
+		for place, price := range s.spot {
+			t, _ := s.Type(place.InstanceType)
+			note(price, instance.SpotEstimate(t.Price))
+		}
+	}
+	if len(ratios) == 0 {
+		return 0
+	}
+	slices.Sort(ratios)
+	return ratios[len(ratios)/2]
+}
+
 // Quote is the price of an offering.
 type Quote struct {
 	Price     v1alpha1.Price
@@ -224,7 +258,7 @@ func (s Snapshot) Quote(t cloud.InstanceType, zone string, capacityType v1alpha1
 	place := cloud.Place{InstanceType: t.Name, Zone: zone}
 	onDemand := Quote{Price: s.onDemand[t.Name]}
 	if onDemand.Price == 0 {
-		onDemand = Quote{Price: t.Price, Estimated: true}
+		onDemand = Quote{Price: v1alpha1.Price(float64(t.Price) * cmp.Or(s.exchange, 1)), Estimated: true}
 	}
 	quoted := s.onDemand != nil
 	if capacityType == v1alpha1.CapacityTypeSpot {

@@ -1,15 +1,19 @@
 package pricing
 
 import (
+	"context"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
 
 	"github.com/google/go-cmp/cmp"
+	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
 	"github.com/mortise-autoscaler/mortise/internal/instance"
 	"github.com/mortise-autoscaler/mortise/launcher/internal/cloud"
+	"github.com/mortise-autoscaler/mortise/test/ec2emu"
 )
 
 const (
@@ -53,7 +57,7 @@ func TestEachErrorBlocksWhatItConcernsForAWhile(t *testing.T) {
 		pause        time.Duration
 	}{
 		"no capacity, one offering":             {cloud.NoCapacity, small, spot, []string{"spot m5.large in one zone"}, 3 * time.Minute},
-		"not sold, one offering for longer":     {cloud.NotOffered, small, onDemand, []string{"on-demand m5.large in one zone"}, time.Hour},
+		"not sold, one offering":                {cloud.NotOffered, small, onDemand, []string{"on-demand m5.large in one zone"}, 3 * time.Minute},
 		"the standard spot quota, all spot":     {cloud.QuotaExceeded, large, spot, allSpot, 3 * time.Minute},
 		"a GPU quota, no other family":          {cloud.QuotaExceeded, gpu, spot, []string{"spot g5.4xlarge"}, 3 * time.Minute},
 		"an on-demand quota, not smaller sizes": {cloud.QuotaExceeded, large, onDemand, []string{"on-demand c5.4xlarge"}, 3 * time.Minute},
@@ -106,5 +110,65 @@ func TestQuotesPreferWhatAWSSaid(t *testing.T) {
 		if got, ok := test.snapshot.Quote(sold, "a", test.capacityType); got != test.want || ok != (test.want.Price > 0) {
 			t.Errorf("%s: got %+v, %t; want %+v", name, got, ok, test.want)
 		}
+	}
+}
+
+func TestAnEstimateIsInTheCurrencyOfTheQuotes(t *testing.T) {
+	unquoted := cloud.InstanceType{Type: instance.Type{Name: "m9.large", Price: 2000}, OnDemand: true}
+	quoted := cloud.Place{InstanceType: "m5.large", Zone: "a"}
+	for name, test := range map[string]struct {
+		region   string
+		snapshot Snapshot
+		want     v1alpha1.Price
+	}{
+		"yuan":          {"cn-north-1", Snapshot{onDemand: map[string]v1alpha1.Price{"m5.large": 7000}}, 14000},
+		"yuan for spot": {"cn-north-1", Snapshot{spot: map[cloud.Place]v1alpha1.Price{quoted: 7 * instance.SpotEstimate(1000)}}, 14000},
+		"no quote":      {"cn-north-1", Snapshot{}, 2000},
+		"dollars":       {"eu-west-1", Snapshot{onDemand: map[string]v1alpha1.Price{"m5.large": 1100}}, 2000},
+	} {
+		market := New(offlineClient(t, test.region), nil, func() {})
+		test.snapshot.Types = []cloud.InstanceType{{Type: instance.Type{Name: "m5.large", Price: 1000}}, unquoted}
+		test.snapshot.places = map[cloud.Place]bool{{InstanceType: unquoted.Name, Zone: "a"}: true}
+		market.update(func() bool {
+			market.current = test.snapshot
+			return true
+		})
+		if got, _ := market.current.Quote(unquoted, "a", onDemand); got != (Quote{test.want, true}) {
+			t.Errorf("%s: got %+v, want %d", name, got, test.want)
+		}
+	}
+}
+
+// offlineClient is for a region that the emulator does not serve, so every call that it makes is refused.
+func offlineClient(t *testing.T, region string) *cloud.Client {
+	t.Helper()
+	account, err := ec2emu.Start(ec2emu.Config{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() {
+		account.Close()
+		if calls := account.Calls(); len(calls) > 0 {
+			t.Errorf("%s called %v", region, calls)
+		}
+	})
+	for _, variable := range account.Env() {
+		name, value, _ := strings.Cut(variable, "=")
+		t.Setenv(name, value)
+	}
+	client, err := cloud.New(t.Context(), region, "sandbox")
+	if err != nil {
+		t.Fatal(err)
+	}
+	return client
+}
+
+func TestGovCloudAsksNoOtherPartitionForPrices(t *testing.T) {
+	market := New(offlineClient(t, "us-gov-west-1"), nil, func() {})
+	ctx, cancel := context.WithTimeout(t.Context(), wait.ForeverTestTimeout)
+	defer cancel()
+	repeat(ctx, "prices", time.Hour, time.Hour, refreshPrices(market, market.cloud.OnDemandPrices, &market.current.onDemand))
+	if ctx.Err() != nil || market.pricesPending != 1 {
+		t.Errorf("It kept asking, or the catalog still waits for %d lists of prices", market.pricesPending)
 	}
 }

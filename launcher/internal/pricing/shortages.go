@@ -2,6 +2,7 @@ package pricing
 
 import (
 	"fmt"
+	"maps"
 	"strings"
 	"sync"
 	"time"
@@ -20,17 +21,32 @@ const (
 	subnetPause      = time.Minute
 	reservationPause = time.Minute
 	groupPause       = 30 * time.Second
-	notOfferedPause  = time.Hour
-	spotRolePause    = 10 * time.Minute
+	deniedPause      = 10 * time.Minute
 )
 
-const standardQuota = "Standard"
+// StandardQuota is the vCPU quota of the ordinary families.
+const StandardQuota = "Standard"
+
+// Reasons why one offering is unavailable though EC2 may have plenty of it.
+const (
+	reasonForbidden   = "Forbidden"
+	reasonUnsupported = "Unsupported"
+)
 
 // Shortage is why a launch would fail now.
 type Shortage struct {
 	Reason, Message string
 	// Until is set if it is EC2's answer, which is believed for a while.
 	Until *metav1.Time
+}
+
+// LaunchReason is why a claim fails that has no other offering. A refusal of some offerings counts as a want of
+// capacity, because for any other reason the scheduler holds back the pool's whole capacity type.
+func (s Shortage) LaunchReason() string {
+	if s.Reason == reasonForbidden || s.Reason == reasonUnsupported {
+		return v1alpha1.ReasonNoCapacity
+	}
+	return s.Reason
 }
 
 // Origin is the class that a launch is made with, and its placement group if it has one.
@@ -82,7 +98,7 @@ func (s *Shortages) Record(failure *cloud.Error, from Origin, t instance.Type, c
 	case kind == cloud.GroupFull:
 		add(scope{group: from.GroupID, zone: option.Zone}, groupPause, 0, v1alpha1.ReasonNoCapacity, "the placement group is full in %s", option.Zone)
 	case kind == cloud.SpotNotPermitted:
-		add(scope{capacityType: v1alpha1.CapacityTypeSpot}, spotRolePause, 0, v1alpha1.ReasonNotPermitted,
+		add(scope{capacityType: v1alpha1.CapacityTypeSpot}, deniedPause, 0, v1alpha1.ReasonNotPermitted,
 			"the account lacks the role for spot: run aws iam create-service-linked-role --aws-service-name spot.amazonaws.com")
 	case kind != cloud.NoCapacity && kind != cloud.ReservationFull && kind != cloud.NotOffered && kind != cloud.QuotaExceeded:
 		return false
@@ -91,14 +107,14 @@ func (s *Shortages) Record(failure *cloud.Error, from Origin, t instance.Type, c
 	case kind == cloud.NotOffered:
 		// The cause may as well be the class's image or disks.
 		pool.class = from.Class
-		add(pool, notOfferedPause, 0, v1alpha1.ReasonNoCapacity, "EC2 does not launch %s %s in %s: %s", capacityType, option.InstanceType, option.Zone, failure.Message)
+		add(pool, capacityPause, 0, reasonUnsupported, "EC2 does not launch %s %s in %s: %s", capacityType, option.InstanceType, option.Zone, failure.Message)
 	case kind != cloud.QuotaExceeded && from.GroupID != "":
 		add(pool, capacityPause, 0, v1alpha1.ReasonNoCapacity, "EC2 has no %s capacity for %s in %s within placement group %s", capacityType, option.InstanceType, option.Zone, from.GroupID)
 	case kind != cloud.QuotaExceeded:
 		add(pool, capacityPause, 0, v1alpha1.ReasonNoCapacity, "EC2 has no %s capacity for %s in %s", capacityType, option.InstanceType, option.Zone)
 	case failure.Code == "MaxFleetCountExceeded":
 		add(scope{capacityType: capacityType}, subnetPause, 0, v1alpha1.ReasonQuotaExceeded, "the account has reached its quota of EC2 fleets")
-	case capacityType == v1alpha1.CapacityTypeSpot && quotaOf(t) == standardQuota:
+	case capacityType == v1alpha1.CapacityTypeSpot && QuotaOf(t) == StandardQuota:
 		// Pausing only this quota would send ordinary pods to spot GPUs, one quota after another.
 		add(scope{capacityType: capacityType}, quotaPause, 0, v1alpha1.ReasonQuotaExceeded, "the account has reached its quota of spot vCPUs: raise it in Service Quotas")
 	default:
@@ -106,10 +122,29 @@ func (s *Shortages) Record(failure *cloud.Error, from Origin, t instance.Type, c
 		if capacityType == v1alpha1.CapacityTypeSpot {
 			fromVCPUs = 0
 		}
-		add(scope{capacityType: capacityType, quota: quotaOf(t)}, quotaPause, fromVCPUs, v1alpha1.ReasonQuotaExceeded,
-			"the account has reached its quota of %s vCPUs for %s instances: raise it in Service Quotas", capacityType, quotaOf(t))
+		add(scope{capacityType: capacityType, quota: QuotaOf(t)}, quotaPause, fromVCPUs, v1alpha1.ReasonQuotaExceeded,
+			"the account has reached its quota of %s vCPUs for %s instances: raise it in Service Quotas", capacityType, QuotaOf(t))
 	}
 	return true
+}
+
+// RecordDenial notes that a policy forbids one option of a launch. It may as well judge the class's tags or image.
+func (s *Shortages) RecordDenial(failure *cloud.Error, from Origin, capacityType v1alpha1.CapacityType, option v1alpha1.LaunchOption) {
+	where := scope{capacityType: capacityType, instanceType: option.InstanceType, zone: option.Zone, class: from.Class}
+	if option.ReservationID != "" {
+		where = scope{reservation: option.ReservationID}
+	}
+	s.add(where, deniedPause, 0, Shortage{Reason: reasonForbidden, Message: fmt.Sprintf(
+		"a policy in AWS forbids %s %s in %s (%v)", capacityType, option.InstanceType, option.Zone, failure)})
+}
+
+// Forget ends the shortages that a class's own settings may have caused.
+func (s *Shortages) Forget(class string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	maps.DeleteFunc(s.entries, func(where scope, found entry) bool {
+		return where.class == class && (found.Reason == reasonForbidden || found.Reason == reasonUnsupported)
+	})
 }
 
 // RecordInterruption notes that EC2 is reclaiming spot instances of a type in a zone.
@@ -151,7 +186,10 @@ func (s *Shortages) add(where scope, pause time.Duration, fromVCPUs int64, short
 
 func (s *Shortages) expire(where scope) {
 	s.mu.Lock()
-	left := time.Until(s.entries[where].Until.Time)
+	var left time.Duration
+	if found, ok := s.entries[where]; ok {
+		left = time.Until(found.Until.Time)
+	}
 	if left <= 0 {
 		delete(s.entries, where)
 	}
@@ -170,7 +208,7 @@ func (s *Shortages) Of(from Origin, t instance.Type, zone string, capacityType v
 	}
 	return s.find(t.VCPUs,
 		scope{capacityType: capacityType},
-		scope{capacityType: capacityType, quota: quotaOf(t)},
+		scope{capacityType: capacityType, quota: QuotaOf(t)},
 		scope{capacityType: capacityType, instanceType: t.Name, zone: zone},
 		scope{capacityType: capacityType, instanceType: t.Name, zone: zone, group: from.GroupID},
 		scope{capacityType: capacityType, instanceType: t.Name, zone: zone, group: from.GroupID, class: from.Class},
@@ -198,8 +236,8 @@ func (s *Shortages) find(vCPUs int64, scopes ...scope) *Shortage {
 	return nil
 }
 
-// quotaOf names the regional vCPU quota that a type counts against.
-func quotaOf(t instance.Type) string {
+// QuotaOf names the regional vCPU quota that a type counts against.
+func QuotaOf(t instance.Type) string {
 	switch category := t.Category(); category {
 	case "g", "gr", "vt":
 		return "G and VT"
@@ -208,5 +246,5 @@ func quotaOf(t instance.Type) string {
 	case "p", "f", "x", "dl", "inf", "trn", "hpc":
 		return strings.ToUpper(category)
 	}
-	return standardQuota
+	return StandardQuota
 }

@@ -41,6 +41,8 @@ type Config struct {
 	Lessons   *Lessons
 	Guard     *uninstall.Guard
 	Region    string
+	// Release deletes what was made in AWS for a class that is about to go.
+	Release func(context.Context, *v1alpha1.EC2NodeClass)
 }
 
 // Publisher writes each class's CatalogSlices, status and finalizer.
@@ -143,6 +145,9 @@ func (p *Publisher) publish(ctx context.Context, name string, published *publica
 		return p.writeSlices(ctx, name, published, nil)
 	}
 	if p.Cluster.CanGo(class) {
+		if slices.Contains(class.Finalizers, v1alpha1.Finalizer) {
+			p.Release(ctx, class)
+		}
 		if err := p.Guard.Sync(ctx); err != nil {
 			return err
 		}

@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/klog/v2"
@@ -30,6 +31,8 @@ const (
 	tidyEvery    = 10
 	templateIdle = 60
 	profileAge   = 10
+
+	releaseTimeout = 30 * time.Second
 )
 
 // Sweeper adopts or terminates orphaned instances, and deletes unused launch templates and instance profiles.
@@ -70,7 +73,7 @@ func (s *Sweeper) sweep(ctx context.Context, tidy bool) error {
 	if err != nil {
 		return err
 	}
-	live := slices.DeleteFunc(slices.Clone(listed), func(instance cloud.Instance) bool { return instance.State.IsTerminating() })
+	live := liveOf(listed)
 	orphans := orphansOf(live, s.Cluster.AllClaims())
 	if len(orphans) > 0 {
 		// Nothing is terminated on the word of a cache, nor while claims cannot be listed at all.
@@ -172,7 +175,37 @@ func (s *Sweeper) removeDeadNodes(ctx context.Context, listed []cloud.Instance, 
 	return errors.Join(errs...)
 }
 
+// Release deletes what was made in AWS for a class that is about to go. After the last class there may be no
+// further sweep, and IAM deletes no role that is in an instance profile. A failure holds up no class.
+func (s *Sweeper) Release(ctx context.Context, class *v1alpha1.EC2NodeClass) {
+	ctx, cancel := context.WithTimeout(ctx, releaseTimeout)
+	defer cancel()
+	var deleting errgroup.Group
+	deleting.Go(func() error { return s.Templates.DeleteOfClass(ctx, class.Name) })
+	if class.Spec.Role != "" {
+		deleting.Go(func() error {
+			listed, err := s.Cloud.Instances(ctx)
+			if err != nil {
+				return err
+			}
+			return s.deleteProfiles(ctx, liveOf(listed), 0)
+		})
+	}
+	if err := deleting.Wait(); err != nil {
+		klog.FromContext(ctx).Error(err, "Left a deleted class's launch templates or instance profile to the sweep", "ec2NodeClass", klog.KObj(class))
+	}
+}
+
+func liveOf(listed []cloud.Instance) []cloud.Instance {
+	return slices.DeleteFunc(slices.Clone(listed), func(instance cloud.Instance) bool { return instance.State.IsTerminating() })
+}
+
 func (s *Sweeper) deleteUnusedProfiles(ctx context.Context, live []cloud.Instance) error {
+	return s.deleteProfiles(ctx, live, profileAge*s.Interval)
+}
+
+// deleteProfiles deletes those that neither an instance nor a class uses.
+func (s *Sweeper) deleteProfiles(ctx context.Context, live []cloud.Instance, minAge time.Duration) error {
 	profiles, err := s.Cloud.Profiles(ctx)
 	// An installation whose classes name their own profiles needs no access to IAM.
 	if kind := cloud.KindOf(err); kind == cloud.NotPermitted || kind == cloud.Unanswered {
@@ -187,11 +220,13 @@ func (s *Sweeper) deleteUnusedProfiles(ctx context.Context, live []cloud.Instanc
 		used[instance.InstanceProfile] = true
 	}
 	for _, class := range s.Cluster.AllClasses() {
-		used[s.Cloud.ProfileName(class.Spec.Role)], used[class.Spec.InstanceProfile] = true, true
+		if !s.Cluster.CanGo(class) {
+			used[s.Cloud.ProfileName(class.Spec.Role)], used[class.Spec.InstanceProfile] = true, true
+		}
 	}
 	for _, profile := range profiles {
 		ours := len(profile.Roles) == 0 || profile.Name == s.Cloud.ProfileName(profile.Roles[0])
-		if !ours || used[profile.Name] || time.Since(profile.Created) < profileAge*s.Interval {
+		if !ours || used[profile.Name] || time.Since(profile.Created) < minAge {
 			continue
 		}
 		if err := s.Cloud.DeleteProfile(ctx, profile); err != nil {

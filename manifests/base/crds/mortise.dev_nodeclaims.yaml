@@ -347,6 +347,14 @@ spec:
                 - spot
                 - reserved
                 type: string
+              certificateAuthorities:
+                description: |-
+                  certificateAuthorities has a digest of each of the cluster's certificate authorities that the node trusts.
+                  The node has drifted when the cluster has another.
+                items:
+                  type: string
+                type: array
+                x-kubernetes-list-type: atomic
               classDigests:
                 additionalProperties:
                   type: string
@@ -460,6 +468,12 @@ spec:
                     - spot
                     - reserved
                     type: string
+                  certificateAuthorities:
+                    description: certificateAuthorities goes to each claim too.
+                    items:
+                      type: string
+                    type: array
+                    x-kubernetes-list-type: atomic
                   classDigests:
                     additionalProperties:
                       type: string

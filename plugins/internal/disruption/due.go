@@ -29,6 +29,8 @@ const (
 	forcedPercent = 10
 	// acceleratorTolerance caps unhealthyAfter for a failed GPU, which does not mend and is dear to keep.
 	acceleratorTolerance = 10 * time.Minute
+	// unreachableTolerance caps it for an instance that fails EC2's status checks. It leaves time for a reboot.
+	unreachableTolerance = 5 * time.Minute
 )
 
 // dueReason returns the most urgent reason, other than money, for which a node should go.
@@ -71,7 +73,7 @@ type nodeFault struct {
 	tolerated time.Time
 }
 
-// fault returns the bad condition whose time runs out first. All but Ready are the EKS node monitoring agent's.
+// fault returns the bad condition whose time runs out first. All but Ready and ours are the EKS node monitoring agent's.
 func fault(node *corev1.Node, tolerance time.Duration) (worst nodeFault, isFaulty bool) {
 	for _, condition := range node.Status.Conditions {
 		isBad, allowed := condition.Status == corev1.ConditionFalse, tolerance
@@ -80,7 +82,9 @@ func fault(node *corev1.Node, tolerance time.Duration) (worst nodeFault, isFault
 			isBad = condition.Status != corev1.ConditionTrue
 		case "AcceleratedHardwareReady":
 			allowed = min(tolerance, acceleratorTolerance)
-		case "StorageReady", "NetworkingReady", "KernelReady", "ContainerRuntimeReady":
+		case v1alpha1.NodeConditionInstanceReachable:
+			allowed = min(tolerance, unreachableTolerance)
+		case "StorageReady", "NetworkingReady", "KernelReady", "ContainerRuntimeReady", v1alpha1.NodeConditionVolumesReachable:
 		default:
 			continue
 		}

@@ -171,6 +171,15 @@ func TestOtherReasons(t *testing.T) {
 		"but not sooner":            {broken(1, corev1.NodeReady, 29*time.Minute), stays(v1alpha1.ReasonNotReady, "30m")},
 		"unless its GPU has failed": {broken(1, "AcceleratedHardwareReady", 10*time.Minute), moved("Unhealthy: new-1 -> m5.large")},
 		"nor when many are down":    {broken(2, corev1.NodeReady, time.Hour), stays(v1alpha1.ReasonTooManyUnhealthy, "20%")},
+		"a failed status check is put up with for five minutes": {
+			broken(1, v1alpha1.NodeConditionInstanceReachable, 5*time.Minute), moved("Unhealthy: new-1 -> m5.large"),
+		},
+		"and is under the same brake": {
+			broken(2, v1alpha1.NodeConditionInstanceReachable, time.Hour), stays(v1alpha1.ReasonTooManyUnhealthy, "20%"),
+		},
+		"a failed check of volumes is a fault too": {
+			broken(1, v1alpha1.NodeConditionVolumesReachable, 30*time.Minute), moved("Unhealthy: new-1 -> m5.large"),
+		},
 		"nor under Never": {func(w *world) {
 			broken(1, corev1.NodeReady, time.Hour)(w)
 			w.spec().Disruption.UnhealthyAfter = v1alpha1.Never

@@ -38,6 +38,10 @@ rules:
 - apiGroups: [""]
   resources: [events]
   verbs: [create, patch]
+# Reporting EC2's status checks.
+- apiGroups: [""]
+  resources: [nodes/status]
+  verbs: [patch]
 # Draining them.
 - apiGroups: [""]
   resources: [pods]
