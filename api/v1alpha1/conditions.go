@@ -26,6 +26,9 @@ const (
 	// ConditionResourcesReady is False while the node lacks an extended
 	// resource that its instance type should have.
 	ConditionResourcesReady = "ResourcesReady"
+	// ConditionNodeHealthy is False while a node that has opened is not Ready, reports a fault or is cordoned. Its
+	// message says when a repair is due.
+	ConditionNodeHealthy = "NodeHealthy"
 	// ConditionLaunchFailed is True when the launcher has given up on the claim.
 	// The scheduler records that on the NodePool, then deletes the claim.
 	ConditionLaunchFailed = "LaunchFailed"
@@ -54,6 +57,16 @@ const (
 	// ConditionRemovable is True while the node leaves, and otherwise says what keeps it. While pods come and go, a
 	// new reason may take a minute to show.
 	ConditionRemovable = "Removable"
+	// ConditionOutdated is True from when a node is due to be replaced in a roll, and absent otherwise. Its reason is
+	// the move's.
+	ConditionOutdated = "Outdated"
+)
+
+// Reasons of ConditionNodeHealthy, beside ReasonNotReady.
+const (
+	ReasonNodeHealthy = "Healthy"
+	ReasonFaulty      = "Faulty"
+	ReasonCordoned    = "Cordoned"
 )
 
 // Reasons of ConditionLaunchFailed. The first four are also reasons why an Offering is unavailable.
