@@ -16,6 +16,7 @@ import (
 
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
 	"github.com/mortise-autoscaler/mortise/internal/handover"
+	"github.com/mortise-autoscaler/mortise/internal/history"
 	"github.com/mortise-autoscaler/mortise/internal/workloads"
 )
 
@@ -24,6 +25,7 @@ type Cluster struct {
 	Lookups
 	Kube         kubernetes.Interface
 	Events       record.EventRecorder
+	History      *history.Recorder
 	Controllers  workloads.Controllers
 	Pacer        *handover.Pacer
 	Volumes      corelisters.PersistentVolumeLister

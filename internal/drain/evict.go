@@ -17,6 +17,7 @@ import (
 
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
 	"github.com/mortise-autoscaler/mortise/internal/handover"
+	"github.com/mortise-autoscaler/mortise/internal/history"
 	"github.com/mortise-autoscaler/mortise/internal/metrics"
 	"github.com/mortise-autoscaler/mortise/internal/protection"
 )
@@ -79,9 +80,9 @@ func (d *Drainer) remove(ctx context.Context, state *drain, claim *v1alpha1.Node
 			r.err = d.delete(ctx, r.pod, gracePeriod(r.pod))
 		}
 	})
-	tried, serving, err := d.seeOff(ctx, departures, now)
+	tried, serving, err := d.seeOff(ctx, claim, departures, now)
 	for _, done := range append(removals, tried...) {
-		d.note(ctx, state, claim, done)
+		d.note(ctx, state, claim, done, now)
 	}
 	for _, pod := range serving {
 		delete(blockers, pod)
@@ -118,7 +119,7 @@ func (s *drain) describe(pods, serving []*corev1.Pod, blockers map[*corev1.Pod]s
 	return ReasonEvicting, message
 }
 
-func (d *Drainer) note(ctx context.Context, state *drain, claim *v1alpha1.NodeClaim, done removal) {
+func (d *Drainer) note(ctx context.Context, state *drain, claim *v1alpha1.NodeClaim, done removal, now time.Time) {
 	pod := done.pod
 	if isRefusal(done.err) {
 		count := state.refusals[pod.UID].count + 1
@@ -128,7 +129,7 @@ func (d *Drainer) note(ctx context.Context, state *drain, claim *v1alpha1.NodeCl
 	method := "evicted"
 	if done.forced {
 		method = "deleted"
-		d.cluster.Events.Eventf(pod, corev1.EventTypeWarning, "DrainDeadline", "Deleted now, so that the pod gets its grace period before node %s is terminated", pod.Spec.NodeName)
+		d.cluster.History.Pod(history.ReasonDrainDeadline, pod, claim, now)
 	}
 	state.removed[pod.UID] = true
 	metrics.DrainedPods.Inc(claim.Spec.NodePool, method)

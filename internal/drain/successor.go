@@ -46,13 +46,16 @@ func (d *Drainer) departure(claim *v1alpha1.NodeClaim, pod *corev1.Pod, budgets 
 }
 
 // seeOff takes some pods one step further, and returns the removals that it tried and the pods that serve on.
-func (d *Drainer) seeOff(ctx context.Context, departures []handover.Departure, now time.Time) (tried []removal, serving []*corev1.Pod, _ error) {
+func (d *Drainer) seeOff(
+	ctx context.Context, claim *v1alpha1.NodeClaim, departures []handover.Departure, now time.Time,
+) (tried []removal, serving []*corev1.Pod, _ error) {
 	groups := handover.ByWorkload(departures)
 	outcomes, errs := make([]handover.Outcome, len(groups)), make([]error, len(groups))
 	workqueue.ParallelizeUntil(ctx, d.cluster.Workers, len(groups), func(i int) {
 		outcomes[i], errs[i] = d.cluster.Pacer.Advance(ctx, groups[i], now)
 	})
 	for i, outcome := range outcomes {
+		d.cluster.History.Step(outcome, func(*corev1.Pod) *v1alpha1.NodeClaim { return claim }, now)
 		for _, eviction := range outcome.Evict {
 			if tried = append(tried, removal{pod: eviction.Pod}); eviction.Gap != "" {
 				d.cluster.Events.Event(eviction.Pod, corev1.EventTypeWarning, v1alpha1.ReasonEvictedBeforeSuccessor, eviction.Gap)

@@ -64,7 +64,7 @@ func NewPacer(client kubernetes.Interface, factory informers.SharedInformerFacto
 	}})
 }
 
-// Outcome is a Step as it was taken: Evict holds the pods that were evicted.
+// Outcome is a Step as it was taken: Evict and Release hold the pods that were evicted and released.
 type Outcome struct {
 	Step
 	// Refusals are the API server's of the other evictions.
@@ -154,7 +154,7 @@ func isReplaced(pod *corev1.Pod, all []*corev1.Pod) bool {
 
 func (p *Pacer) take(ctx context.Context, step Step, state *progress, now time.Time) (Outcome, error) {
 	outcome := Outcome{Step: step, Refusals: map[types.UID]error{}}
-	outcome.Evict = nil
+	outcome.Evict, outcome.Release = nil, nil
 	for _, eviction := range step.Evict {
 		if err := Evict(ctx, p.client, eviction.Pod); err == nil {
 			outcome.Evict = append(outcome.Evict, eviction)
@@ -174,7 +174,7 @@ func (p *Pacer) take(ctx context.Context, step Step, state *progress, now time.T
 		}
 		switch err := release(ctx, p.client, pod, step.awaited(), now); {
 		case err == nil:
-			hasAdvanced = true
+			outcome.Release, hasAdvanced = append(outcome.Release, pod), true
 		case apierrors.IsForbidden(err) || apierrors.IsInvalid(err) || apierrors.IsBadRequest(err):
 			state.refusal = err.Error()
 		case !apierrors.IsConflict(err):

@@ -64,6 +64,10 @@ type Counter struct {
 }
 
 func (s *Set) counter(name, help string, labels ...label) *Counter {
+	return s.counterNamed(s.prefix+name, help, labels...)
+}
+
+func (s *Set) counterNamed(name, help string, labels ...label) *Counter {
 	definition := s.define("counter", name, help, labels)
 	series := metrics.NewCounterVec(&metrics.CounterOpts{Name: definition.Name, Help: help, StabilityLevel: metrics.STABLE}, definition.Labels)
 	c := &Counter{series: series, vector: vector{
@@ -92,7 +96,7 @@ type Timer struct {
 }
 
 func (s *Set) timer(name, help string, buckets []float64, labels ...label) *Timer {
-	definition := s.define("histogram", name, help, labels)
+	definition := s.define("histogram", s.prefix+name, help, labels)
 	series := metrics.NewHistogramVec(&metrics.HistogramOpts{Name: definition.Name, Help: help, Buckets: buckets, StabilityLevel: metrics.STABLE}, definition.Labels)
 	t := &Timer{series: series, vector: vector{
 		Registerable: series, set: s, labels: labels,

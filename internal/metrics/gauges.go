@@ -9,7 +9,7 @@ type Gauge struct {
 }
 
 func (s *Set) gauge(name, help string, labels ...label) *Gauge {
-	definition := s.define("gauge", name, help, labels)
+	definition := s.define("gauge", s.prefix+name, help, labels)
 	g := &Gauge{description: metrics.NewDesc(definition.Name, help, definition.Labels, nil, metrics.STABLE, ""), labels: len(labels)}
 	s.gauges = append(s.gauges, g)
 	return g

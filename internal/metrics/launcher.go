@@ -27,7 +27,8 @@ var (
 
 	DrainedPods = Launcher.counter("drained_pods_total",
 		"Pods that drains evicted, or deleted at a deadline. The scheduler counts those that moves evicted before.", nodePool, oneOf("method", "evicted", "deleted"))
-	OldestDrain = Launcher.gauge("oldest_drain_age_seconds",
+	LauncherEvictions = Launcher.evictions()
+	OldestDrain       = Launcher.gauge("oldest_drain_age_seconds",
 		"How long the oldest drain under way has lasted, by what it waits for: the reason of the NodeClaim's Drained condition.", nodePool, reason)
 	OldestTermination = Launcher.gauge("oldest_termination_age_seconds",
 		"The longest that a drained node has waited so far for EC2 to terminate its instance.", nodePool)

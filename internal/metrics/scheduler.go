@@ -61,11 +61,21 @@ var (
 		"Time taken to plan one batch of pending pods.",
 		[]float64{0.001, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30})
 
+	NextRepair = Scheduler.gauge("next_repair_timestamp_seconds",
+		"When the first of a pool's unhealthy nodes is due for repair, in Unix time, or 0 if none is.", nodePool)
+	OutdatedNodes = Scheduler.gauge("outdated_nodes",
+		"Nodes that are due to be replaced in a roll.", nodePool, reason)
+	OldestOutdatedNode = Scheduler.gauge("oldest_outdated_node_age_seconds",
+		"The longest that a node has been due to be replaced so far.", nodePool)
+	RollHalted = Scheduler.gauge("roll_halted",
+		"1 while a NodePool's roll has halted, and otherwise 0.", nodePool)
+
 	MovingNodes = Scheduler.gauge("moving_nodes",
 		"Nodes that a move is taking away.", nodePool, moveReason)
 	MovedPods = Scheduler.counter("evicted_pods_total",
 		"Pods that moves evicted before their nodes' drains began.", nodePool)
-	NodeMoves = Scheduler.counter("node_moves_total",
+	SchedulerEvictions = Scheduler.evictions()
+	NodeMoves          = Scheduler.counter("node_moves_total",
 		"Nodes whose move has ended. The result is completed if the node is gone, and dropped if it stays.",
 		nodePool, moveReason, oneOf("result", MoveCompleted, MoveDropped))
 )

@@ -1,6 +1,6 @@
 // Package metrics declares what Mortise's two programs report to Prometheus.
 // No label names a pod, a node or an instance type, so the number of series
-// grows only with the number of pools.
+// grows only with the number of pools, and up to a bound with that of namespaces.
 package metrics
 
 import (
@@ -57,7 +57,7 @@ func newSet(program string) *Set {
 }
 
 func (s *Set) define(kind, name, help string, labels []label) Definition {
-	definition := Definition{Name: s.prefix + name, Type: kind, Help: help}
+	definition := Definition{Name: name, Type: kind, Help: help}
 	for _, l := range labels {
 		definition.Labels = append(definition.Labels, l.name)
 	}

@@ -85,6 +85,16 @@ func (c Controllers) Of(pod *corev1.Pod) Workload {
 	return w
 }
 
+// Reference returns the object on which people look for the events of a pod's workload. The pod must have a controller.
+func (c Controllers) Reference(pod *corev1.Pod) corev1.ObjectReference {
+	owner, name := ControllerOf(pod), NameOf(pod)
+	found := corev1.ObjectReference{APIVersion: owner.APIVersion, Kind: owner.Kind, Namespace: pod.Namespace, Name: owner.Name, UID: owner.UID}
+	if deployment, err := c.deployments.Deployments(pod.Namespace).Get(name.Name); err == nil && name.Kind == "Deployment" {
+		found.Kind, found.Name, found.UID = name.Kind, name.Name, deployment.UID
+	}
+	return found
+}
+
 func (w *Workload) read(controller metav1.Object, template *corev1.PodTemplateSpec, selector *metav1.LabelSelector, replicas *int32, minReadySeconds int32) {
 	w.Controller, w.Template, w.Selector = controller, template, selector
 	w.Replicas, w.MinReady = int(ptr.Deref(replicas, 1)), time.Duration(minReadySeconds)*time.Second

@@ -18,6 +18,7 @@ tests:
       exp_annotations:
         summary: No mortise-scheduler leads, or none can be scraped.
         description: Pods that name Mortise are not bound. See kubectl -n mortise-system describe deployment mortise-scheduler.
+        runbook_url: https://github.com/mortise-autoscaler/mortise/blob/main/docs/runbook.md#mortise-is-down
   - eval_time: 15m
     alertname: MortiseLauncherDown
     exp_alerts:
@@ -25,6 +26,7 @@ tests:
       exp_annotations:
         summary: No mortise-launcher leads, or none can be scraped.
         description: No node is launched, drained or terminated. See kubectl -n mortise-system describe deployment mortise-launcher.
+        runbook_url: https://github.com/mortise-autoscaler/mortise/blob/main/docs/runbook.md#mortise-is-down
 
 - name: a stuck pod stays one alert while its reason changes, and until it is bound
   interval: 1m
@@ -41,6 +43,7 @@ tests:
       exp_annotations:
         summary: A pod has had no node for over 15 minutes.
         description: A pod has waited 18m 0s. mortise explain says why.
+        runbook_url: https://github.com/mortise-autoscaler/mortise/blob/main/docs/runbook.md#a-pod-waits
   - {eval_time: 20m, alertname: MortisePodsStuck}
 
 - name: a breaker or a broken pool that lasts is told, through a change of leader
@@ -60,6 +63,7 @@ tests:
       exp_annotations:
         summary: A NodePool holds back launches that have failed.
         description: Launches have failed with NeverJoined. See mortise explain nodepool gpu.
+        runbook_url: https://github.com/mortise-autoscaler/mortise/blob/main/docs/runbook.md#a-pool-cannot-buy
   - eval_time: 16m
     alertname: MortiseNodePoolNotReady
     exp_alerts:
@@ -67,6 +71,7 @@ tests:
       exp_annotations:
         summary: A NodePool can buy nothing.
         description: See mortise explain nodepool typo.
+        runbook_url: https://github.com/mortise-autoscaler/mortise/blob/main/docs/runbook.md#a-pool-cannot-buy
 
 - name: a blocked drain is told, and a long grace period is not
   interval: 1m
@@ -83,6 +88,7 @@ tests:
       exp_annotations:
         summary: A drain is blocked after more than 30 minutes.
         description: A node of NodePool web has been draining for 40m 0s. mortise status names what blocks it.
+        runbook_url: https://github.com/mortise-autoscaler/mortise/blob/main/docs/runbook.md#a-drain-is-blocked
 
 - name: instances that stay on the bill are told, and those that the sweep deals with are not
   interval: 1m
@@ -99,6 +105,7 @@ tests:
       exp_annotations:
         summary: Instances without a NodeClaim are being billed.
         description: The sweep has neither adopted nor terminated 5 of them. The launcher's log names them.
+        runbook_url: https://github.com/mortise-autoscaler/mortise/blob/main/docs/runbook.md#an-instance-does-not-end
   - {eval_time: 20m, alertname: MortiseTerminationStuck}
   - eval_time: 35m
     alertname: MortiseTerminationStuck
@@ -107,6 +114,7 @@ tests:
       exp_annotations:
         summary: A drained node's instance has not been terminated.
         description: An instance of NodePool web has outlived its drain by 35m 0s. mortise status shows EC2's answer.
+        runbook_url: https://github.com/mortise-autoscaler/mortise/blob/main/docs/runbook.md#an-instance-does-not-end
 
 - name: a needed call that mostly fails is told, and neither some throttling nor a call that Mortise can do without is
   interval: 1m
@@ -124,3 +132,49 @@ tests:
       exp_annotations:
         summary: Most tries of an AWS call that Mortise depends on fail.
         description: 75% of DescribeInstances calls are throttled, denied or unanswered. The launcher's log has the errors.
+        runbook_url: https://github.com/mortise-autoscaler/mortise/blob/main/docs/runbook.md#calls-to-aws-fail
+
+- name: a node that stays unhealthy is told, and neither one that is repaired nor a cordon is
+  interval: 1m
+  input_series:
+  - {series: 'mortise_scheduler_nodes{nodepool="web",state="Faulty"}', values: 1x10 stale}
+  - {series: 'mortise_scheduler_nodes{nodepool="web",state="NotReady"}', values: _x11 1x50}
+  - {series: 'mortise_scheduler_nodes{nodepool="batch",state="NotReady"}', values: 1x32 stale}
+  - {series: 'mortise_scheduler_nodes{nodepool="batch",state="Cordoned"}', values: 1x60}
+  alert_rule_test:
+  - {eval_time: 44m, alertname: MortiseNodeUnhealthy}
+  - eval_time: 46m
+    alertname: MortiseNodeUnhealthy
+    exp_alerts:
+    - exp_labels: {severity: warning, nodepool: web}
+      exp_annotations:
+        summary: A NodePool has had unhealthy nodes for 45 minutes.
+        description: mortise explain nodepool web names them, and says what holds back their repair.
+        runbook_url: https://github.com/mortise-autoscaler/mortise/blob/main/docs/runbook.md#a-node-is-unhealthy
+
+- name: a node that is left behind and a lasting halt are told, and a roll that gets on is not
+  interval: 1m
+  input_series:
+  - {series: 'mortise_scheduler_oldest_outdated_node_age_seconds{nodepool="web"}', values: 86000+60x30}
+  - {series: 'mortise_scheduler_oldest_outdated_node_age_seconds{nodepool="batch"}', values: 0+60x30}
+  - {series: 'mortise_scheduler_roll_halted{nodepool="web"}', values: 1x5 0x25}
+  - {series: 'mortise_scheduler_roll_halted{nodepool="batch"}', values: 1x30}
+  alert_rule_test:
+  - {eval_time: 6m, alertname: MortiseNodesOverdue}
+  - {eval_time: 14m, alertname: MortiseRollHalted}
+  - eval_time: 20m
+    alertname: MortiseNodesOverdue
+    exp_alerts:
+    - exp_labels: {severity: warning, nodepool: web}
+      exp_annotations:
+        summary: A node has been due to be replaced for over a day.
+        description: mortise explain nodepool web names what keeps it.
+        runbook_url: https://github.com/mortise-autoscaler/mortise/blob/main/docs/runbook.md#nodes-are-outdated
+  - eval_time: 20m
+    alertname: MortiseRollHalted
+    exp_alerts:
+    - exp_labels: {severity: warning, nodepool: batch}
+      exp_annotations:
+        summary: The replacing of a NodePool's outdated nodes has halted.
+        description: New nodes or their pods are failing. See mortise explain nodepool batch.
+        runbook_url: https://github.com/mortise-autoscaler/mortise/blob/main/docs/runbook.md#a-roll-has-halted

@@ -91,3 +91,13 @@ func TestEveryAlertIsDocumentedAndTested(t *testing.T) {
 		}
 	}
 }
+
+func TestEveryAlertLinksToItsPartOfTheRunbook(t *testing.T) {
+	runbook := strings.ToLower(readFile(t, "docs/runbook.md"))
+	for _, rule := range rulesOf(t, Alerts) {
+		_, part, _ := strings.Cut(rule.Annotations["runbook_url"], "/docs/runbook.md#")
+		if !strings.Contains(runbook, "\n## "+strings.ReplaceAll(part, "-", " ")+"\n") {
+			t.Errorf("%s links to %q, which is no heading of the runbook", rule.Alert, part)
+		}
+	}
+}

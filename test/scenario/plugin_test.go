@@ -94,9 +94,18 @@ func TestTheExamplePluginDecidesPurchasesAndMoves(t *testing.T) {
 	c.Apply(consolidating(apart, "100%"), consolidating(control, "100%"))
 	c.awaitTypes("control", "m5.large")
 	c.AwaitRunning("control", 2)
-	c.awaitRemovable("apart", v1alpha1.ReasonNotWorthMoving)
+	c.awaitRemovable("apart", v1alpha1.ReasonRefusedByPlugin, "plugin MemoryLimits", "would pass 120% of")
 	c.awaitTypes("apart", "m5.large", "m5.large")
 	c.Must(checkEvictions(history, "apart", 0))
+
+	t.Log("The plugin's lister sees a namespace exempted, and its refused pod then runs.")
+	c.ApplyYAML("{apiVersion: v1, kind: Namespace, metadata: {name: lab}}")
+	trial := Pod("trial", "10m", "8Mi", ownPool("plain"), memoryLimit("1Ti"))
+	trial.Namespace = "lab"
+	c.Eventually("the namespace takes pods", func() error { return c.Applier.Objects(t.Context(), trial) })
+	c.AwaitReason("trial", v1alpha1.ReasonRefusedByPlugin)
+	c.ApplyYAML(`{apiVersion: v1, kind: Namespace, metadata: {name: lab, labels: {example.com/any-memory-limit: "true"}}}`)
+	c.AwaitRunning("trial", 1)
 
 	t.Log("Without the plugin that pair would be merged too, and the example's plan command knows better.")
 	awaitCLI(c, "plan --repack --cluster -o json", `"evictions": 1`)

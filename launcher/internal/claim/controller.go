@@ -14,6 +14,8 @@ import (
 
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
 	"github.com/mortise-autoscaler/mortise/internal/drain"
+	"github.com/mortise-autoscaler/mortise/internal/health"
+	"github.com/mortise-autoscaler/mortise/internal/history"
 	"github.com/mortise-autoscaler/mortise/launcher/internal/cloud"
 	"github.com/mortise-autoscaler/mortise/launcher/internal/kube"
 	"github.com/mortise-autoscaler/mortise/launcher/internal/launch"
@@ -68,6 +70,7 @@ func New(config Config) (*Controller, error) {
 		kube.Watch(c.Cluster.Claims, c.claimChanged),
 		kube.Watch(c.Cluster.Nodes, c.nodeChanged),
 		kube.Watch(c.Cluster.Pods, c.podChanged),
+		kube.Watch(c.Cluster.Pools, c.poolChanged),
 		kube.Watch(c.Cluster.Disks, func(before, after *storagev1.VolumeAttachment) { c.wakeIfWaiting(cmp.Or(after, before).Spec.NodeName) }),
 		kube.Watch(c.Cluster.CSINodes, func(before, after *storagev1.CSINode) { c.enqueue(c.Cluster.ClaimOfNode(cmp.Or(after, before).Name)) }),
 		kube.Watch(c.Cluster.DaemonSets, func(_, after *appsv1.DaemonSet) {
@@ -106,12 +109,21 @@ func (c *Controller) enqueue(claim *v1alpha1.NodeClaim) {
 
 func (c *Controller) claimChanged(before, after *v1alpha1.NodeClaim) {
 	c.enqueue(after)
+	if after != nil && isLeaving(after) && (before == nil || !isLeaving(before) || history.CauseOf(before) != history.CauseOf(after)) {
+		if node := c.Cluster.NodeOfInstance(after.Status.InstanceID); node != nil {
+			c.Cluster.History.Leaving(after, node)
+		}
+	}
 	if after == nil {
 		c.drainer.Forget(before.Name)
 		c.mu.Lock()
 		defer c.mu.Unlock()
 		delete(c.waits, before.Name)
 	}
+}
+
+func isLeaving(claim *v1alpha1.NodeClaim) bool {
+	return claim.Spec.Move != nil || claim.DeletionTimestamp != nil
 }
 
 func (c *Controller) nodeChanged(before, after *corev1.Node) {
@@ -125,9 +137,24 @@ func (c *Controller) nodeChanged(before, after *corev1.Node) {
 	}
 }
 
+// poolChanged brings up to date when the pool's nodes are due for repair.
+func (c *Controller) poolChanged(before, after *v1alpha1.NodePool) {
+	if health.UnhealthyAfter(before) != health.UnhealthyAfter(after) {
+		for _, claim := range c.Cluster.AllClaims() {
+			c.enqueue(claim)
+		}
+	}
+}
+
 func (c *Controller) podChanged(before, after *corev1.Pod) {
 	if after != nil && (before == nil || before.Spec.NodeName == "") && kube.DaemonSetOf(after) != "" {
 		c.noteDaemonBound(c.Cluster.ClaimOfNode(after.Spec.NodeName))
+	}
+	// Kubernetes deletes the pods of a node that is down long before its repair.
+	if before != nil && after != nil && before.DeletionTimestamp == nil && after.DeletionTimestamp != nil {
+		if claim := c.Cluster.ClaimOfNode(after.Spec.NodeName); claim != nil && history.IsDown(claim) && !isLeaving(claim) {
+			c.recordLost(claim, []*corev1.Pod{after})
+		}
 	}
 	c.wakeIfWaiting(cmp.Or(after, before).Spec.NodeName)
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
 	"github.com/mortise-autoscaler/mortise/internal/drain"
+	"github.com/mortise-autoscaler/mortise/internal/history"
 	"github.com/mortise-autoscaler/mortise/launcher/internal/cloud"
 	"github.com/mortise-autoscaler/mortise/launcher/internal/kube"
 )
@@ -31,6 +32,7 @@ func (c *Controller) leave(ctx context.Context, name string) error {
 	}
 	id := claim.Status.InstanceID
 	if id == "" {
+		c.Cluster.History.Removed(claim)
 		return c.letGo(ctx, claim)
 	}
 	node := c.Cluster.NodeOfInstance(id)
@@ -67,6 +69,7 @@ func (c *Controller) leave(ctx context.Context, name string) error {
 	if err := c.removeNode(ctx, claim, node); err != nil {
 		return err
 	}
+	c.Cluster.History.Removed(claim)
 	// The cache can show a claim for a moment after it has gone.
 	released, err := c.Cluster.ReleaseClaim(ctx, claim)
 	if released {
@@ -137,6 +140,9 @@ func (c *Controller) drain(ctx context.Context, claim *v1alpha1.NodeClaim, node 
 	}
 	if !progress.Done {
 		c.leaving.AddAfter(claim.Name, progress.Recheck)
+	} else if node != nil {
+		// Kubernetes may delete these pods before the instance has gone.
+		c.recordLost(claim, c.Cluster.PodsOn(node.Name))
 	}
 	return progress.Done, c.Cluster.UpdateStatus(ctx, claim.Name, func(claim *v1alpha1.NodeClaim) {
 		kube.Set(claim, v1alpha1.ConditionDrained, progress.Done, progress.Reason, progress.Message)
@@ -177,5 +183,13 @@ func (c *Controller) removeNode(ctx context.Context, claim *v1alpha1.NodeClaim, 
 	if heir := c.Cluster.Node(name); err != nil || (heir != nil && kube.InstanceID(heir) != claim.Status.InstanceID) {
 		return err
 	}
+	c.recordLost(claim, pods)
 	return c.drainer.DeletePods(ctx, pods)
+}
+
+// recordLost tells of the pods that no drain has seen off. One that was evicted before keeps that record.
+func (c *Controller) recordLost(claim *v1alpha1.NodeClaim, pods []*corev1.Pod) {
+	for _, pod := range pods {
+		c.Cluster.History.Pod(history.ReasonLostWithNode, pod, claim, time.Now())
+	}
 }

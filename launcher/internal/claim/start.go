@@ -11,11 +11,12 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/klog/v2"
 
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
+	"github.com/mortise-autoscaler/mortise/internal/conditions"
+	"github.com/mortise-autoscaler/mortise/internal/health"
 	"github.com/mortise-autoscaler/mortise/launcher/internal/kube"
 	"github.com/mortise-autoscaler/mortise/launcher/internal/tracker"
 )
@@ -167,7 +168,7 @@ func (c *Controller) tend(ctx context.Context, claim *v1alpha1.NodeClaim, node *
 	if err != nil {
 		return err
 	}
-	conditions := []metav1.Condition{
+	found := []metav1.Condition{
 		kube.NewCondition(v1alpha1.ConditionRegistered, true, "Registered", ""),
 		opened,
 		resourcesCondition(claim, node),
@@ -175,7 +176,7 @@ func (c *Controller) tend(ctx context.Context, claim *v1alpha1.NodeClaim, node *
 	// No node drifts from an avoided zone, nor from a class that cannot say what it would launch.
 	if class != nil && class.AvoidedZones[claim.Status.Zone] == "" {
 		reason, message := class.Drift(&claim.Status, facts)
-		conditions = append(conditions, kube.NewCondition(v1alpha1.ConditionClassDrifted, reason != "", cmp.Or(reason, "UpToDate"), message))
+		found = append(found, kube.NewCondition(v1alpha1.ConditionClassDrifted, reason != "", cmp.Or(reason, "UpToDate"), message))
 	}
 	return c.Cluster.UpdateStatus(ctx, claim.Name, func(claim *v1alpha1.NodeClaim) {
 		claim.Status.NodeName = node.Name
@@ -189,8 +190,11 @@ func (c *Controller) tend(ctx context.Context, claim *v1alpha1.NodeClaim, node *
 			launched := slices.MinFunc([]time.Time{claim.CreationTimestamp.Time, node.CreationTimestamp.Time}, time.Time.Compare)
 			claim.Status.CertificateAuthorities = class.AuthoritiesAt(launched)
 		}
-		for _, condition := range conditions {
-			meta.SetStatusCondition(&claim.Status.Conditions, condition)
+		for _, condition := range found {
+			conditions.Set(&claim.Status.Conditions, condition)
+		}
+		if opened.Status == metav1.ConditionTrue {
+			conditions.Set(&claim.Status.Conditions, health.Condition(node, claim, c.Cluster.Pool(claim.Spec.NodePool), time.Now()))
 		}
 	})
 }
@@ -218,6 +222,6 @@ func (c *Controller) adopt(ctx context.Context, claim *v1alpha1.NodeClaim, node 
 			status.CapacityType, status.ReservationID = v1alpha1.CapacityTypeReserved, reservation
 		}
 		c.Launcher.SetPrice(claim)
-		kube.Set(claim, v1alpha1.ConditionLaunched, true, "Adopted", fmt.Sprintf("%s was already running as node %s", id, node.Name))
+		kube.Set(claim, v1alpha1.ConditionLaunched, true, kube.ReasonAdopted, fmt.Sprintf("%s was already running as node %s", id, node.Name))
 	}))
 }

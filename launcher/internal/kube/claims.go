@@ -72,6 +72,9 @@ func (c *Cluster) announce(ctx context.Context, before, after *v1alpha1.NodeClai
 		switch now.Type {
 		case v1alpha1.ConditionLaunched:
 			c.Events.Event(after, corev1.EventTypeNormal, now.Reason, now.Message)
+			if now.Reason != ReasonAdopted {
+				c.History.Bought(after)
+			}
 		case v1alpha1.ConditionClassDrifted:
 			c.Events.Event(after, corev1.EventTypeNormal, now.Type, now.Message)
 		case v1alpha1.ConditionLaunchFailed:

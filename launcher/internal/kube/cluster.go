@@ -28,10 +28,14 @@ import (
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1/client/clientset"
 	mortiseinformers "github.com/mortise-autoscaler/mortise/api/v1alpha1/client/informers"
 	"github.com/mortise-autoscaler/mortise/internal/handover"
+	"github.com/mortise-autoscaler/mortise/internal/history"
+	"github.com/mortise-autoscaler/mortise/internal/metrics"
 	"github.com/mortise-autoscaler/mortise/internal/workloads"
 )
 
 const (
+	component = "mortise-launcher"
+
 	byInstance = "instance"
 	byClaim    = "claim"
 	byClass    = "class"
@@ -48,6 +52,7 @@ type Cluster struct {
 	Kube    kubernetes.Interface
 	Mortise clientset.Interface
 	Events  record.EventRecorder
+	History *history.Recorder
 
 	Claims, Classes, Pools, Slices                    cache.SharedIndexInformer
 	Nodes, Pods, DaemonSets, Budgets, CSINodes, Disks cache.SharedIndexInformer
@@ -86,7 +91,7 @@ func NewForClients(ctx context.Context, kube kubernetes.Interface, mortise clien
 	}
 	broadcaster := record.NewBroadcaster(record.WithContext(ctx))
 	broadcaster.StartRecordingToSink(&typedcorev1.EventSinkImpl{Interface: c.Kube.CoreV1().Events("")})
-	c.Events = broadcaster.NewRecorder(scheme, corev1.EventSource{Component: "mortise-launcher"})
+	c.Events = broadcaster.NewRecorder(scheme, corev1.EventSource{Component: component})
 
 	c.kubeInformers = informers.NewSharedInformerFactoryWithOptions(c.Kube, 0,
 		informers.WithTweakListOptions(readLatest), informers.WithTransform(trim))
@@ -104,6 +109,7 @@ func NewForClients(ctx context.Context, kube kubernetes.Interface, mortise clien
 
 	c.Volumes, c.VolumeClaims = c.kubeInformers.Core().V1().PersistentVolumes().Lister(), c.kubeInformers.Core().V1().PersistentVolumeClaims().Lister()
 	c.Controllers = workloads.NewControllers(c.kubeInformers)
+	c.History = history.NewRecorder(c.Kube, c.Controllers, component, metrics.LauncherEvictions)
 
 	c.claims, c.nodes = newMutationCache(ctx, c.Claims), newMutationCache(ctx, c.Nodes)
 	var err error
@@ -122,8 +128,9 @@ func NewForClients(ctx context.Context, kube kubernetes.Interface, mortise clien
 	)
 }
 
-// Start fills the caches.
+// Start fills the caches, and begins to write the history.
 func (c *Cluster) Start(ctx context.Context) error {
+	go c.History.Run(ctx)
 	c.kubeInformers.StartWithContext(ctx)
 	c.mortiseInformers.StartWithContext(ctx)
 	return errors.Join(c.kubeInformers.WaitForCacheSyncWithContext(ctx).Err, c.mortiseInformers.WaitForCacheSyncWithContext(ctx).Err)

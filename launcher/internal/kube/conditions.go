@@ -7,9 +7,10 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
+	"github.com/mortise-autoscaler/mortise/internal/conditions"
 )
 
-// The reasons of a claim's Ready condition, which kubectl shows as its state.
+// The reasons of a claim's Ready condition, which kubectl shows as its state. Those of ConditionNodeHealthy are too.
 const (
 	stateLaunching   = "Launching"
 	stateBooting     = "Booting"
@@ -19,6 +20,9 @@ const (
 	stateDraining    = "Draining"
 	stateTerminating = "Terminating"
 )
+
+// ReasonAdopted is that of ConditionLaunched for an instance that was running already.
+const ReasonAdopted = "Adopted"
 
 // NewCondition returns a condition that is True or False.
 func NewCondition(kind string, holds bool, reason, message string) metav1.Condition {
@@ -31,7 +35,7 @@ func NewCondition(kind string, holds bool, reason, message string) metav1.Condit
 
 // Set sets one of a claim's conditions.
 func Set(claim *v1alpha1.NodeClaim, kind string, holds bool, reason, message string) {
-	meta.SetStatusCondition(&claim.Status.Conditions, NewCondition(kind, holds, reason, message))
+	conditions.Set(&claim.Status.Conditions, NewCondition(kind, holds, reason, message))
 }
 
 // Is reports whether one of a claim's conditions is True.
@@ -84,6 +88,11 @@ func summarise(claim *v1alpha1.NodeClaim) {
 		state, source = stateBooting, v1alpha1.ConditionRegistered
 	case !Is(claim, v1alpha1.ConditionOpened):
 		state, source = stateOpening, v1alpha1.ConditionOpened
+	case meta.IsStatusConditionFalse(claim.Status.Conditions, v1alpha1.ConditionNodeHealthy):
+		trouble := Condition(claim, v1alpha1.ConditionNodeHealthy)
+		trouble.Type = v1alpha1.ConditionReady
+		conditions.Set(&claim.Status.Conditions, trouble)
+		return
 	}
 	Set(claim, v1alpha1.ConditionReady, state == stateRunning, state, Condition(claim, source).Message)
 }

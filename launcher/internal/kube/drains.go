@@ -9,7 +9,7 @@ import (
 // ForDrains returns the cluster as a drain sees it.
 func (c *Cluster) ForDrains() drain.Cluster {
 	return drain.Cluster{
-		Lookups: c, Kube: c.Kube, Events: c.Events, Controllers: c.Controllers, Pacer: c.Pacer,
+		Lookups: c, Kube: c.Kube, Events: c.Events, History: c.History, Controllers: c.Controllers, Pacer: c.Pacer,
 		Volumes: c.Volumes, VolumeClaims: c.VolumeClaims, Clock: clock.RealClock{}, Workers: 8,
 	}
 }

@@ -21,6 +21,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
+	"github.com/mortise-autoscaler/mortise/internal/conditions"
 	"github.com/mortise-autoscaler/mortise/launcher/internal/kube"
 	"github.com/mortise-autoscaler/mortise/launcher/internal/nodeclass"
 	"github.com/mortise-autoscaler/mortise/launcher/internal/pricing"
@@ -274,16 +275,16 @@ func sameType(a, b v1alpha1.InstanceType) bool {
 
 func (p *Publisher) writeStatus(ctx context.Context, class *v1alpha1.EC2NodeClass, resolved *nodeclass.Resolved, catalog *v1alpha1.CatalogStatus) error {
 	next := class.DeepCopy()
-	conditions, current := next.Status.Conditions, resolved.Conditions()
+	shown, current := next.Status.Conditions, resolved.Conditions()
 	if !meta.IsStatusConditionTrue(current, v1alpha1.ConditionStalled) {
-		meta.RemoveStatusCondition(&conditions, v1alpha1.ConditionStalled)
+		meta.RemoveStatusCondition(&shown, v1alpha1.ConditionStalled)
 	}
 	for _, condition := range current {
 		condition.ObservedGeneration = resolved.Class.Generation
-		meta.SetStatusCondition(&conditions, condition)
+		conditions.Set(&shown, condition)
 	}
 	next.Status = statusOf(resolved)
-	next.Status.Conditions, next.Status.Catalog, next.Status.PlacementGroup = conditions, catalog, p.Classes.Occupancy(resolved).Group
+	next.Status.Conditions, next.Status.Catalog, next.Status.PlacementGroup = shown, catalog, p.Classes.Occupancy(resolved).Group
 	if equality.Semantic.DeepEqual(class.Status, next.Status) {
 		return nil
 	}
@@ -296,7 +297,7 @@ func (p *Publisher) writeStatus(ctx context.Context, class *v1alpha1.EC2NodeClas
 		return fmt.Errorf("updating the status of EC2NodeClass %s: %w", class.Name, err)
 	}
 	before := meta.FindStatusCondition(class.Status.Conditions, v1alpha1.ConditionReady)
-	if ready := meta.FindStatusCondition(conditions, v1alpha1.ConditionReady); before == nil || before.Message != ready.Message {
+	if ready := meta.FindStatusCondition(shown, v1alpha1.ConditionReady); before == nil || before.Message != ready.Message {
 		klog.FromContext(ctx).Info("EC2NodeClass changed", "ec2NodeClass", klog.KObj(class), "ready", ready.Status, "message", ready.Message)
 		if ready.Status == metav1.ConditionFalse {
 			p.Cluster.Events.Event(class, corev1.EventTypeWarning, ready.Reason, ready.Message)

@@ -169,6 +169,7 @@ func (s *Sweeper) removeDeadNodes(ctx context.Context, listed []cloud.Instance, 
 		}
 		if since, missing := s.missingSince[id]; state == cloud.StateTerminated || (missing && time.Since(since) > cloud.ConsistencyWindow) {
 			klog.FromContext(ctx).Info("Deleting a Node that has neither a NodeClaim nor an instance", "node", klog.KObj(node))
+			s.Cluster.History.Swept(node, id)
 			errs = append(errs, s.Cluster.RemoveNode(ctx, node))
 		}
 	}

@@ -35,11 +35,16 @@ func (d *decision) consolidate(ctx context.Context) error {
 	})
 	untried := d.untried(hopeful, promises)
 	together, promise := d.mostPromising(byWaste(d.toConsolidate))
+	defer d.shareBlame(together)
 	if len(together) > 1 && d.isWorthTrying(d.search.refused, promise, together[0]) {
 		if moved, err := d.consolidateMany(ctx, together); moved || err != nil {
 			return err
 		}
-		d.search.refused = d.refusalOf(together[0], together[0].notWorthIt(), promise)
+		refusal, err := d.blamePlugins(ctx, together, together[0].notWorthIt())
+		if err != nil {
+			return err
+		}
+		d.search.refused = d.refusalOf(together[0], refusal, promise)
 	}
 	for i, node := range untried {
 		// Every decision tries one, so that the search always comes to an end.
@@ -55,6 +60,9 @@ func (d *decision) consolidate(ctx context.Context) error {
 		}
 		refusal, err := d.startIfWorthIt(ctx, t, nil)
 		if err != nil || refusal.IsNone() {
+			return err
+		}
+		if refusal, err = d.blamePlugins(ctx, t.nodes, refusal); err != nil {
 			return err
 		}
 		d.refuse(node, refusal, promises[node])
@@ -146,7 +154,7 @@ func (d *decision) lookAhead(ctx context.Context, ranked []*Candidate) (best *tr
 		// A few nodes whose pods fit nowhere are left out. Many suggest that there is no room for so many at once.
 		stranded := t.stranded()
 		able := slices.DeleteFunc(slices.Clone(ranked), func(node *Candidate) bool {
-			return stranded[node].Reason == v1alpha1.ReasonNoRoom
+			return isLackOfRoom(stranded[node].Reason)
 		})
 		if lost := len(ranked) - len(able); lost > 0 && lost <= count/2 {
 			ranked, count = able, count-lost

@@ -139,6 +139,8 @@ type decision struct {
 	free                            []freeRoom
 	// podCount is the cluster's. work is what the trials have cost so far.
 	podCount, work int
+	// pluginRefusal is the latest that a trial has met.
+	pluginRefusal string
 }
 
 // Decide returns the moves to start now, in a snapshot that has seated pods on their nodes. If the planner fails,

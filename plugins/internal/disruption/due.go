@@ -15,6 +15,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
+	"github.com/mortise-autoscaler/mortise/internal/health"
 	"github.com/mortise-autoscaler/mortise/internal/nodepool"
 	"github.com/mortise-autoscaler/mortise/internal/protection"
 	"github.com/mortise-autoscaler/mortise/internal/workloads"
@@ -27,17 +28,13 @@ const (
 	daemonStuckFor = 5 * time.Second
 	// forcedPercent is the share of a pool that may be draining when an overdue node is forced out.
 	forcedPercent = 10
-	// acceleratorTolerance caps unhealthyAfter for a failed GPU, which does not mend and is dear to keep.
-	acceleratorTolerance = 10 * time.Minute
-	// unreachableTolerance caps it for an instance that fails EC2's status checks. It leaves time for a reboot.
-	unreachableTolerance = 5 * time.Minute
 )
 
 // dueReason returns the most urgent reason, other than money, for which a node should go.
 func (d *decision) dueReason(node *Candidate) (v1alpha1.MoveReason, string) {
 	pool, conditions := node.pool, node.Claim.Status.Conditions
 	if pool.tolerance >= 0 && node.isFaulty {
-		if found, _ := fault(node.Real, pool.tolerance); d.hasCome(found.tolerated) {
+		if found, _ := health.FaultOf(node.Real, pool.tolerance); d.hasCome(found.Tolerated) {
 			return v1alpha1.MoveUnhealthy, fmt.Sprintf("its condition %s has stayed %s", found.Type, found.Status)
 		}
 	}
@@ -65,34 +62,6 @@ func (d *decision) dueReason(node *Candidate) (v1alpha1.MoveReason, string) {
 		return v1alpha1.MoveTooSmall, "it has no room for DaemonSet " + daemons.Of(daemon)
 	}
 	return "", ""
-}
-
-// nodeFault is a bad condition, with the time until which it is put up with.
-type nodeFault struct {
-	corev1.NodeCondition
-	tolerated time.Time
-}
-
-// fault returns the bad condition whose time runs out first. All but Ready and ours are the EKS node monitoring agent's.
-func fault(node *corev1.Node, tolerance time.Duration) (worst nodeFault, isFaulty bool) {
-	for _, condition := range node.Status.Conditions {
-		isBad, allowed := condition.Status == corev1.ConditionFalse, tolerance
-		switch condition.Type {
-		case corev1.NodeReady:
-			isBad = condition.Status != corev1.ConditionTrue
-		case "AcceleratedHardwareReady":
-			allowed = min(tolerance, acceleratorTolerance)
-		case v1alpha1.NodeConditionInstanceReachable:
-			allowed = min(tolerance, unreachableTolerance)
-		case "StorageReady", "NetworkingReady", "KernelReady", "ContainerRuntimeReady", v1alpha1.NodeConditionVolumesReachable:
-		default:
-			continue
-		}
-		if until := condition.LastTransitionTime.Add(allowed); isBad && (!isFaulty || until.Before(worst.tolerated)) {
-			worst, isFaulty = nodeFault{condition, until}, true
-		}
-	}
-	return worst, isFaulty
 }
 
 // driftOf compares a node with its pool field by field. A stored digest would

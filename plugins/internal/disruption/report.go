@@ -12,6 +12,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
+	"github.com/mortise-autoscaler/mortise/internal/conditions"
+	"github.com/mortise-autoscaler/mortise/internal/roll"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/writes"
 )
 
@@ -45,7 +47,8 @@ func (p *Pass) reportNodes() {
 		}
 		// The history of a node that is leaving matters only if it stays after all.
 		isNews := p.isNews(node, wanted)
-		if !isNews && (node.Leaving || history.DroppedMove.Time.Equal(&claim.Status.History.DroppedMove.Time)) {
+		outdated, isChanged := p.outdated(node)
+		if !isNews && !isChanged && (node.Leaving || history.DroppedMove.Time.Equal(&claim.Status.History.DroppedMove.Time)) {
 			continue
 		}
 		if reports++; reports > reportsPerPass {
@@ -58,7 +61,13 @@ func (p *Pass) reportNodes() {
 			Do: func(ctx context.Context, c *writes.Client) error {
 				err := c.UpdateClaimStatus(ctx, claim, func(status *v1alpha1.NodeClaimStatus) {
 					if status.History = history; isNews {
-						meta.SetStatusCondition(&status.Conditions, wanted)
+						conditions.Set(&status.Conditions, wanted)
+					}
+					if isChanged && outdated == nil {
+						meta.RemoveStatusCondition(&status.Conditions, v1alpha1.ConditionOutdated)
+					} else if isChanged {
+						// A further reason to replace the node makes it no less overdue, so its time stays.
+						meta.SetStatusCondition(&status.Conditions, *outdated)
 					}
 				})
 				if err == nil && isNews && isRehearsed(verdict) {
@@ -73,6 +82,19 @@ func (p *Pass) reportNodes() {
 			},
 		})
 	}
+}
+
+// outdated returns the ConditionOutdated that a node should have, if any, and whether its claim shows otherwise.
+func (p *Pass) outdated(node *Candidate) (_ *metav1.Condition, isChanged bool) {
+	shown := meta.FindStatusCondition(node.Claim.Status.Conditions, v1alpha1.ConditionOutdated)
+	// A more urgent reason to go hides whether the node is outdated too.
+	if !roll.Covers(node.due) {
+		return nil, shown != nil && node.due == "" && !node.Leaving
+	}
+	return &metav1.Condition{
+		Type: v1alpha1.ConditionOutdated, Status: metav1.ConditionTrue, Reason: string(node.due), Message: node.why,
+		LastTransitionTime: metav1.NewTime(p.Now),
+	}, shown == nil || shown.Reason != string(node.due) || shown.Message != node.why
 }
 
 // isNews reports whether a condition is worth a write now.
@@ -98,7 +120,7 @@ func mayPass(shown *metav1.Condition, wanted metav1.Condition, isBusy bool) bool
 	if shown == nil || shown.Status != metav1.ConditionFalse || wanted.Status != metav1.ConditionFalse {
 		return false
 	}
-	wasWorthKeeping := shown.Reason == v1alpha1.ReasonNotWorthMoving || shown.Reason == v1alpha1.ReasonNoRoom
+	wasWorthKeeping := shown.Reason == v1alpha1.ReasonNotWorthMoving || isLackOfRoom(shown.Reason)
 	return isBusy || (wasWorthKeeping && wanted.Reason == v1alpha1.ReasonRecentlyUsed)
 }
 
@@ -140,7 +162,7 @@ func (p *Pass) reportPools() {
 }
 
 // setConditions returns those that have just turned False, or are False for another reason.
-func setConditions(conditions *[]metav1.Condition, wanted PoolStatus, now time.Time) (warnings []metav1.Condition) {
+func setConditions(shown *[]metav1.Condition, wanted PoolStatus, now time.Time) (warnings []metav1.Condition) {
 	set := func(kind string, isTrue bool, verdict Verdict) {
 		condition := metav1.Condition{
 			Type: kind, Status: metav1.ConditionTrue, Reason: verdict.Reason, Message: verdict.Message,
@@ -148,11 +170,11 @@ func setConditions(conditions *[]metav1.Condition, wanted PoolStatus, now time.T
 		}
 		if !isTrue {
 			condition.Status = metav1.ConditionFalse
-			if !slices.ContainsFunc(*conditions, func(c metav1.Condition) bool { return c.Type == kind && c.Reason == verdict.Reason }) {
+			if !slices.ContainsFunc(*shown, func(c metav1.Condition) bool { return c.Type == kind && c.Reason == verdict.Reason }) {
 				warnings = append(warnings, condition)
 			}
 		}
-		meta.SetStatusCondition(conditions, condition)
+		conditions.Set(shown, condition)
 	}
 	if wanted.Hold.IsNone() {
 		set(v1alpha1.ConditionDisruptible, true, Verdict{Reason: v1alpha1.ReasonDisruptionAllowed})
@@ -160,7 +182,7 @@ func setConditions(conditions *[]metav1.Condition, wanted PoolStatus, now time.T
 		set(v1alpha1.ConditionDisruptible, false, wanted.Hold)
 	}
 	if wanted.Rolling.IsNone() {
-		meta.RemoveStatusCondition(conditions, v1alpha1.ConditionRolling)
+		meta.RemoveStatusCondition(shown, v1alpha1.ConditionRolling)
 	} else {
 		set(v1alpha1.ConditionRolling, wanted.Rolling.Reason == v1alpha1.ReasonRollInProgress, wanted.Rolling)
 	}

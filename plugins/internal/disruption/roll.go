@@ -15,6 +15,7 @@ import (
 	podutil "k8s.io/kubernetes/pkg/api/v1/pod"
 
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
+	"github.com/mortise-autoscaler/mortise/internal/roll"
 )
 
 const (
@@ -27,10 +28,7 @@ const (
 	successorsWait = 15 * time.Second
 )
 
-// isRolled reports whether nodes that go for a reason take turns, in case their replacements are bad.
-func isRolled(reason v1alpha1.MoveReason) bool {
-	return reason != "" && reason != v1alpha1.MoveUnhealthy && reason != v1alpha1.MoveRebalance
-}
+func isRolled(reason v1alpha1.MoveReason) bool { return roll.Covers(reason) }
 
 // advanceRoll works out how far a pool's roll has come.
 func (d *decision) advanceRoll(p *pool) {

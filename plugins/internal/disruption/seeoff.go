@@ -120,10 +120,10 @@ func (p *Pass) advance(ctx context.Context, c *writes.Client, all [][]handover.D
 		if own.Failure != "" && handover.LeaveAlone(ctx, c.Kube, all[i][0].Pod, own.Failure, p.Now.Add(workloadRest)) != nil {
 			own.rest = workloadRest
 		}
+		c.History.Step(own.Outcome, func(pod *corev1.Pod) *v1alpha1.NodeClaim { return p.Node(pod.Spec.NodeName).Claim }, p.Now)
 		for _, eviction := range own.Evict {
 			pod := eviction.Pod
 			metrics.MovedPods.Inc(p.Node(pod.Spec.NodeName).Claim.Spec.NodePool)
-			klog.FromContext(ctx).Info("Evicted a pod", "pod", klog.KObj(pod), "node", pod.Spec.NodeName)
 			if eviction.Gap != "" {
 				c.Events.Eventf(pod, nil, corev1.EventTypeWarning, v1alpha1.ReasonEvictedBeforeSuccessor, writes.Descheduling,
 					"%s", writes.EventNote(eviction.Gap))

@@ -19,6 +19,7 @@ import (
 
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
 	"github.com/mortise-autoscaler/mortise/internal/handover"
+	"github.com/mortise-autoscaler/mortise/internal/health"
 	"github.com/mortise-autoscaler/mortise/internal/nodepool"
 	"github.com/mortise-autoscaler/mortise/internal/protection"
 	"github.com/mortise-autoscaler/mortise/internal/workloads"
@@ -336,7 +337,7 @@ func (d *decision) surveyNode(node *Candidate) {
 			node.isChanging = true
 		}
 	}
-	if _, node.isFaulty = fault(node.Real, 0); node.isFaulty {
+	if _, node.isFaulty = health.FaultOf(node.Real, 0); node.isFaulty {
 		node.isClosed = true
 	}
 	if d.guardedOn != nil {
@@ -416,7 +417,7 @@ func (p *pool) consolidateAfter() v1alpha1.Duration {
 }
 
 func (p *pool) unhealthyAfter() v1alpha1.Duration {
-	return p.NodePool.Spec.Disruption.UnhealthyAfter.Or("30m")
+	return health.UnhealthyAfter(p.NodePool)
 }
 
 func (p *pool) expireAfter() v1alpha1.Duration {

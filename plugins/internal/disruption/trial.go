@@ -1,6 +1,7 @@
 package disruption
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -152,7 +153,7 @@ func (d *decision) tryEvicting(ctx context.Context, reason v1alpha1.MoveReason, 
 	if err != nil {
 		return nil, fmt.Errorf("planning the pods of node %s: %w", nodes[0].Name(), err)
 	}
-	t.plan = plan.WithPods(originals)
+	t.plan, d.pluginRefusal = plan.WithPods(originals), cmp.Or(plan.PluginRefusal, d.pluginRefusal)
 	// No seat is held for a pod that has no successor, so a node bought for it would be cancelled.
 	for _, bought := range t.plan.NewNodes {
 		for _, pod := range bought.Pods {
@@ -242,7 +243,7 @@ func (t *trial) stranded() map[*Candidate]Verdict {
 	slices.SortStableFunc(t.plan.Unplaced, func(a, b planner.Unplaced) int { return -byName(a.Pod, b.Pod) })
 	stranded := map[*Candidate]Verdict{}
 	reasonFor := func(planned string) string {
-		if planned == v1alpha1.ReasonLimitReached {
+		if planned == v1alpha1.ReasonLimitReached || isLackOfRoom(planned) {
 			return planned
 		}
 		return v1alpha1.ReasonNoRoom
@@ -272,6 +273,11 @@ func (t *trial) stranded() map[*Candidate]Verdict {
 			pod.Namespace, pod.Name, meanwhile, unplaced.Message)}
 	}
 	return stranded
+}
+
+// isLackOfRoom reports whether a verdict's reason says that some pod has nowhere to go.
+func isLackOfRoom(reason string) bool {
+	return reason == v1alpha1.ReasonNoRoom || reason == v1alpha1.ReasonRefusedByPlugin || reason == v1alpha1.ReasonPluginError
 }
 
 func (d *decision) refusalOf(node *Candidate, why Verdict, promise float64) refusal {

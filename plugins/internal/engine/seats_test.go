@@ -184,7 +184,8 @@ func TestNewTwinsOfAWaitingPodGoUntriedYetAreToldWhyAndRun(t *testing.T) {
 		w.scale("web", twins)
 		w.await("all are told why they wait", func() bool { return w.told("web", v1alpha1.PodConditionNodePlanned) == twins })
 		// The one that stays awake can be another than the first.
-		w.expect(w.told("web", corev1.PodScheduled) <= 2, "%d pods were tried", w.told("web", corev1.PodScheduled))
+		tried, marked := w.told("web", corev1.PodScheduled, "nodes are available"), w.told("web", corev1.PodScheduled, "Unschedulable")
+		w.expect(tried <= 2 && marked == twins, "%d pods were tried, and %d are marked unschedulable", tried, marked)
 		w.awaitReady("web", twins)
 		w.expectLaunched("m5.large")
 	})

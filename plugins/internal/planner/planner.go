@@ -2,6 +2,7 @@ package planner
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -86,6 +87,7 @@ func (p *Planner) Plan(ctx context.Context, cluster snapshot.Snapshot, wanted de
 	}()
 	wanted, originals := confined(demand.Collection{Snapshot: &cluster, List: slices.Clone(wanted)}.From(p.config.Policies))
 	p.onDemand = onDemandRules(wanted)
+	p.filters.Reset(cluster.WithoutPlugins)
 	// Each stage plans on what those before it have bought and placed.
 	d := &draft{Planner: p, ctx: ctx, snapshot: cluster}
 	d.buyNodes(wanted.Where(func(d *demand.Demand) bool { return d.NodesOf != "" }))
@@ -98,6 +100,9 @@ func (p *Planner) Plan(ctx context.Context, cluster snapshot.Snapshot, wanted de
 	slices.SortFunc(d.result.Unplaced, func(a, b Unplaced) int { return comparePods(a.Pod, b.Pod) })
 	if err := ctx.Err(); err != nil {
 		return Result{}, err
+	}
+	if refusal := p.filters.UsersRefusal; refusal != nil {
+		d.result.PluginRefusal = fmt.Sprintf("plugin %s refuses: %s", refusal.Plugin(), refusal.Message())
 	}
 	return d.result, nil
 }

@@ -55,6 +55,8 @@ type Result struct {
 	Unplaced   []Unplaced
 	// Relaxed are the placed pods that had to give up a preferred rule.
 	Relaxed []*corev1.Pod
+	// PluginRefusal quotes the last time that a user's plugin refused a pod some node, if any did.
+	PluginRefusal string
 }
 
 // NewNode is a node to buy.

@@ -7,6 +7,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -110,6 +111,7 @@ func (c Config) CaptureFailures(next scheduler.FailureHandlerFn) scheduler.Failu
 			c.Cluster.Release(pod)
 		} else {
 			c.Fail(pod, status.AsError(), queued.Attempts <= 1)
+			status = reworded(status)
 		}
 		// A nomination left over from waiting for its seats would count as the pod's place.
 		if pod.Status.NominatedNodeName != "" && c.restrict(pod, c.Board()).OnlySeats != "" {
@@ -117,6 +119,20 @@ func (c Config) CaptureFailures(next scheduler.FailureHandlerFn) scheduler.Failu
 		}
 		next(ctx, f, queued, status, nomination, start)
 	}
+}
+
+// reworded keeps a pod's first event from reading as if no node would come.
+func reworded(status *fwk.Status) *fwk.Status {
+	var unfit framework.FitError
+	if found, isUnfit := errors.AsType[*framework.FitError](status.AsError()); isUnfit {
+		unfit = *found
+	} else if errors.Is(status.AsError(), scheduler.ErrNoNodesAvailable) {
+		unfit.Diagnosis.NodeToStatus, unfit.Diagnosis.PreFilterMsg = framework.NewDefaultNodeToStatus(), "the cluster has no node yet"
+	} else {
+		return status
+	}
+	unfit.Diagnosis.PostFilterMsg = strings.TrimSpace(seats.SeeCondition + " " + unfit.Diagnosis.PostFilterMsg)
+	return fwk.NewStatus(status.Code()).WithError(&unfit)
 }
 
 // Fail captures a pod that could not be bound, with the cause if that speaks against its seats.

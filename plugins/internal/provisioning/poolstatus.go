@@ -12,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
+	"github.com/mortise-autoscaler/mortise/internal/conditions"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/breaker"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/snapshot"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/writes"
@@ -40,11 +41,11 @@ func poolStatus(pool *snapshot.Pool, now time.Time) v1alpha1.NodePoolStatus {
 	if pool.NotReady != "" {
 		ready.Status, ready.Message = metav1.ConditionFalse, "The NodePool buys nothing: "+pool.NotReady
 	}
-	meta.SetStatusCondition(&status.Conditions, ready)
+	conditions.Set(&status.Conditions, ready)
 	if pool.Reason == snapshot.ReasonInvalidTemplate || pool.Reason == snapshot.ReasonNoInstanceTypes {
 		stalled := ready
 		stalled.Type, stalled.Status = v1alpha1.ConditionStalled, metav1.ConditionTrue
-		meta.SetStatusCondition(&status.Conditions, stalled)
+		conditions.Set(&status.Conditions, stalled)
 	} else {
 		meta.RemoveStatusCondition(&status.Conditions, v1alpha1.ConditionStalled)
 	}
@@ -58,7 +59,7 @@ func poolStatus(pool *snapshot.Pool, now time.Time) v1alpha1.NodePoolStatus {
 			healthy.Message += fmt.Sprintf("; status.breakers has %d more", others)
 		}
 	}
-	meta.SetStatusCondition(&status.Conditions, healthy)
+	conditions.Set(&status.Conditions, healthy)
 	return status
 }
 

@@ -30,6 +30,10 @@ type Condition struct {
 	Reason, Message string
 }
 
+// SeeCondition is for a pod's PodScheduled condition. It never changes, and so costs no writes.
+const SeeCondition = "The pod waits for Mortise to find it a node, and its condition " +
+	v1alpha1.PodConditionNodePlanned + " says how that stands."
+
 // Stage is how far a pending pod has come.
 type Stage int
 

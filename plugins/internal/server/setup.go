@@ -17,6 +17,9 @@ import (
 
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1/client/clientset"
 	mortiseinformers "github.com/mortise-autoscaler/mortise/api/v1alpha1/client/informers"
+	"github.com/mortise-autoscaler/mortise/internal/history"
+	"github.com/mortise-autoscaler/mortise/internal/metrics"
+	"github.com/mortise-autoscaler/mortise/internal/workloads"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/engine"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/profile"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/status"
@@ -76,6 +79,9 @@ func setUp(
 	if err != nil {
 		return nil, nil, err
 	}
-	e.Start(ctx, func(ctx context.Context) error { return awaitBindings(ctx, &cc, e.Scheduler.Cache) }, gauges.Run, conditions.Run)
+	past := history.NewRecorder(cc.Client, workloads.NewControllers(cc.InformerFactory), "mortise-scheduler", metrics.SchedulerEvictions)
+	e.Cache.Client.History = past
+	e.Start(ctx, func(ctx context.Context) error { return awaitBindings(ctx, &cc, e.Scheduler.Cache) },
+		gauges.Run, conditions.Run, past.Run)
 	return &cc, e.Scheduler, nil
 }

@@ -42,6 +42,8 @@ type Snapshot struct {
 
 	// KeepsYielding keeps pods out of the room of stand-ins that yield, which pending pods are welcome to.
 	KeepsYielding bool
+	// WithoutPlugins has a plan leave out users' plugins, to show what they cost. Nothing is done by such a plan.
+	WithoutPlugins bool
 
 	// byName and byClaim give places in Nodes. They are nil in a variant that has other nodes.
 	byName, byClaim map[string]int

@@ -29,6 +29,8 @@ const (
 	// waitingDelay spares the writes for pods that are bound sooner.
 	waitingDelay = time.Second
 	reportRetry  = 5 * time.Second
+	// conflictRetry lets the cache catch up with a pod that has changed.
+	conflictRetry = 200 * time.Millisecond
 )
 
 // told is what a pod should show and what it does show.
@@ -115,7 +117,9 @@ func (p *Conditions) work(ctx context.Context, queue workqueue.TypedDelayingInte
 	for uid, stopped := queue.Get(); !stopped; uid, stopped = queue.Get() {
 		done, err := p.tell(ctx, uid)
 		queue.Done(uid)
-		if err != nil {
+		if apierrors.IsConflict(err) {
+			queue.AddAfter(uid, conflictRetry)
+		} else if err != nil {
 			klog.FromContext(ctx).Error(err, "Could not write a pod's condition", "uid", uid)
 			queue.AddAfter(uid, reportRetry)
 		}
@@ -167,7 +171,7 @@ func (p *Conditions) tell(ctx context.Context, uid types.UID) (*telling, error) 
 	patched, err := p.patch(ctx, pod, wanted, since)
 	done.took = time.Since(start)
 	// A pod re-created under the same name fails the check on its UID as invalid.
-	isGone := apierrors.IsNotFound(err) || apierrors.IsInvalid(err) || apierrors.IsConflict(err)
+	isGone := apierrors.IsNotFound(err) || apierrors.IsInvalid(err)
 
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -189,32 +193,49 @@ func (p *Conditions) tell(ctx context.Context, uid types.UID) (*telling, error) 
 	return done, nil
 }
 
-// conditionPatch is a strategic merge patch of one pod condition.
+// conditionPatch is a strategic merge patch of a pod's conditions.
 type conditionPatch struct {
 	Metadata struct {
-		UID types.UID `json:"uid"`
+		UID             types.UID `json:"uid"`
+		ResourceVersion string    `json:"resourceVersion,omitempty"`
 	} `json:"metadata"`
 	Status struct {
-		Conditions [1]struct {
-			corev1.PodCondition
-			Directive string `json:"$patch,omitempty"`
-		} `json:"conditions"`
+		Conditions []patchedCondition `json:"conditions"`
 	} `json:"status"`
 }
 
+type patchedCondition struct {
+	corev1.PodCondition
+	Directive string `json:"$patch,omitempty"`
+}
+
+func newConditionPatch(pod *corev1.Pod, v seats.Condition, since metav1.Time) (patch conditionPatch) {
+	planned := patchedCondition{PodCondition: corev1.PodCondition{
+		Type: v1alpha1.PodConditionNodePlanned, Status: v.Status, Reason: v.Reason, Message: v.Message, LastTransitionTime: since,
+	}}
+	if v == (seats.Condition{}) {
+		planned.Directive = "delete"
+	}
+	patch.Metadata.UID, patch.Status.Conditions = pod.UID, []patchedCondition{planned}
+	// A pod that was parked untried lacks the condition that dashboards and alerts go by.
+	_, scheduled := podutil.GetPodCondition(&pod.Status, corev1.PodScheduled)
+	if planned.Directive == "" && pod.Spec.NodeName == "" && (scheduled == nil || scheduled.Reason == corev1.PodReasonSchedulingGated) {
+		// Without the resourceVersion, this could overwrite what a binding has just set.
+		patch.Metadata.ResourceVersion = pod.ResourceVersion
+		patch.Status.Conditions = append(patch.Status.Conditions, patchedCondition{PodCondition: corev1.PodCondition{
+			Type: corev1.PodScheduled, Status: corev1.ConditionFalse, Reason: corev1.PodReasonUnschedulable, LastTransitionTime: since,
+			Message: "Pods like it have found no room. " + seats.SeeCondition,
+		}})
+	}
+	return patch
+}
+
 func (p *Conditions) patch(ctx context.Context, pod *corev1.Pod, v seats.Condition, since metav1.Time) (*corev1.Pod, error) {
-	if current, err := p.lister.Pods(pod.Namespace).Get(pod.Name); err != nil || current.UID != pod.UID {
+	current, err := p.lister.Pods(pod.Namespace).Get(pod.Name)
+	if err != nil || current.UID != pod.UID {
 		return nil, apierrors.NewNotFound(corev1.Resource("pods"), pod.Name)
 	}
-	var patch conditionPatch
-	patch.Metadata.UID = pod.UID
-	condition := &patch.Status.Conditions[0]
-	condition.PodCondition = corev1.PodCondition{
-		Type: v1alpha1.PodConditionNodePlanned, Status: v.Status, Reason: v.Reason, Message: v.Message, LastTransitionTime: since,
-	}
-	if v == (seats.Condition{}) {
-		condition.Directive = "delete"
-	}
+	patch := newConditionPatch(current, v, since)
 	data, err := json.Marshal(patch)
 	if err != nil {
 		return nil, err

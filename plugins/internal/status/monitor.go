@@ -55,7 +55,9 @@ func (m *Monitor) Read(r metrics.Reading) {
 	for _, claim := range m.cluster.Client.Claims.List() {
 		readClaim(r, claim)
 		if info, err := m.cluster.Scheduler.GetNode(claim.Status.NodeName); err == nil && info.Node() != nil {
+			pool, _ := m.cluster.Client.Pools.Get(claim.Spec.NodePool)
 			readUse(r, claim, info)
+			readRepair(r, claim, info.Node(), pool)
 		}
 	}
 	m.pending.read(r)

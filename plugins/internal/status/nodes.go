@@ -1,14 +1,18 @@
 package status
 
 import (
+	"time"
+
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/kubernetes/pkg/scheduler/framework"
 
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
+	"github.com/mortise-autoscaler/mortise/internal/health"
 	"github.com/mortise-autoscaler/mortise/internal/inventory"
 	"github.com/mortise-autoscaler/mortise/internal/metrics"
+	"github.com/mortise-autoscaler/mortise/internal/roll"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/snapshot"
 )
 
@@ -24,6 +28,11 @@ func readPool(r metrics.Reading, pool *v1alpha1.NodePool) {
 	r[metrics.Cost.Of(name, string(v1alpha1.CapacityTypeOnDemand))] = 0
 	r[metrics.Waste.Of(name)], r[metrics.Nodes.Of(name, stateRunning)], r[metrics.PoolReady.Of(name)] = 0, 0, 0
 	r[metrics.MovingNodes.Of(name, string(v1alpha1.MoveEmpty))] = 0
+	r[metrics.OutdatedNodes.Of(name, string(v1alpha1.MoveDrifted))], r[metrics.OldestOutdatedNode.Of(name)] = 0, 0
+	r[metrics.NextRepair.Of(name)], r[metrics.RollHalted.Of(name)] = 0, 0
+	if roll.Halt(pool) != nil {
+		r[metrics.RollHalted.Of(name)] = 1
+	}
 	if meta.IsStatusConditionTrue(pool.Status.Conditions, v1alpha1.ConditionReady) {
 		r[metrics.PoolReady.Of(name)] = 1
 	}
@@ -49,6 +58,20 @@ func readClaim(r metrics.Reading, claim *v1alpha1.NodeClaim) {
 	r[metrics.Cost.Of(pool, string(capacityType))] += snapshot.LaunchPrice(claim).Dollars()
 	if move := claim.Spec.Move; move != nil {
 		r[metrics.MovingNodes.Of(pool, string(move.Reason))]++
+	}
+	if outdated := roll.Outdated(claim); outdated != nil {
+		r[metrics.OutdatedNodes.Of(pool, outdated.Reason)]++
+		r.Raise(metrics.OldestOutdatedNode.Of(pool), time.Since(outdated.LastTransitionTime.Time).Seconds())
+	}
+}
+
+func readRepair(r metrics.Reading, claim *v1alpha1.NodeClaim, node *corev1.Node, pool *v1alpha1.NodePool) {
+	if claim.DeletionTimestamp != nil || !meta.IsStatusConditionFalse(claim.Status.Conditions, v1alpha1.ConditionNodeHealthy) {
+		return
+	}
+	due, _ := health.Repair(node, claim, pool, time.Now())
+	if next := metrics.NextRepair.Of(claim.Spec.NodePool); !due.IsZero() && (r[next] == 0 || float64(due.Unix()) < r[next]) {
+		r[next] = float64(due.Unix())
 	}
 }
 

@@ -24,6 +24,8 @@ import (
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
 	clientset "github.com/mortise-autoscaler/mortise/api/v1alpha1/client/clientset"
 	mortiseinformers "github.com/mortise-autoscaler/mortise/api/v1alpha1/client/informers"
+	"github.com/mortise-autoscaler/mortise/internal/conditions"
+	"github.com/mortise-autoscaler/mortise/internal/history"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/snapshot"
 )
 
@@ -33,6 +35,7 @@ type Client struct {
 	Mortise clientset.Interface
 	Clock   clock.Clock
 	Events  events.EventRecorder
+	History *history.Recorder
 	// Workers is how many objects one action writes at once.
 	Workers int
 	// PodsOn returns a node's workload pods, with those that are being bound.
@@ -109,7 +112,7 @@ func (c *Client) PatchNode(ctx context.Context, node *corev1.Node, change func(*
 func (c *Client) SetClaimCondition(ctx context.Context, claim *v1alpha1.NodeClaim, condition metav1.Condition) error {
 	condition.LastTransitionTime.Time = c.Clock.Now()
 	return c.UpdateClaimStatus(ctx, claim, func(status *v1alpha1.NodeClaimStatus) {
-		meta.SetStatusCondition(&status.Conditions, condition)
+		conditions.Set(&status.Conditions, condition)
 	})
 }
 

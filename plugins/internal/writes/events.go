@@ -2,17 +2,14 @@ package writes
 
 import (
 	"context"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/klog/v2"
 
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
+	"github.com/mortise-autoscaler/mortise/internal/history"
 )
-
-// maxEventNote is the API server's limit, in bytes.
-const maxEventNote = 1024
 
 // The actions of the events on claims and pools.
 const (
@@ -42,11 +39,5 @@ func (c *Client) Announce(ctx context.Context, about metav1.Object, event Event)
 	}, nil, event.Type, event.Reason, event.Action, "%s", EventNote(event.Message))
 }
 
-// EventNote cuts a message to the length that an event may have.
-func EventNote(message string) string {
-	const ellipsis = "..."
-	if len(message) <= maxEventNote {
-		return message
-	}
-	return strings.ToValidUTF8(message[:maxEventNote-len(ellipsis)], "") + ellipsis
-}
+// EventNote makes a message fit to be an event's.
+func EventNote(message string) string { return history.Note(message) }

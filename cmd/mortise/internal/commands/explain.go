@@ -26,8 +26,9 @@ func newExplain() *cobra.Command {
 	var o explainOptions
 	command := &cobra.Command{
 		Use:   "explain [KIND NAME | KIND/NAME]",
-		Short: "Say why a pod is pending, why a node is still there, or why nothing is happening",
+		Short: "Say why a pod waits or restarted, why a node stays or went, or what is wrong",
 		Long: `Explains what Mortise has decided about a pod, a workload, a node or a NodePool.
+It also answers for a pod or a node that has lately gone.
 With no argument, it checks the whole cluster for anything that stops Mortise.
 
 For a namespace, it says what would not run, or would behave differently, if that

@@ -30,7 +30,7 @@ func newStatus() *cobra.Command {
 		Use:   "status",
 		Short: "Show what Mortise's nodes cost and how full they are",
 		Long: `Shows the total cost, each NodePool, and the nodes with the most unused capacity.
-It also lists the nodes that are starting or being removed.`,
+It also lists the nodes that are starting, unhealthy, outdated or being removed.`,
 		Example: `  # What does the cluster cost now?
   mortise status
 

@@ -42,10 +42,14 @@ type Statement struct {
 }
 
 func statementOf(conditions []metav1.Condition, conditionType string, otherwise Statement) Statement {
-	if c := meta.FindStatusCondition(conditions, conditionType); c != nil {
-		return Statement{Reason: c.Reason, Message: c.Message, Since: c.LastTransitionTime}
+	return ptr.Deref(statementFrom(meta.FindStatusCondition(conditions, conditionType)), otherwise)
+}
+
+func statementFrom(c *metav1.Condition) *Statement {
+	if c == nil {
+		return nil
 	}
-	return otherwise
+	return &Statement{Reason: c.Reason, Message: c.Message, Since: c.LastTransitionTime}
 }
 
 // headline returns the reason and how long it has held, such as "LimitReached for 3m".

@@ -114,6 +114,7 @@ status: {conditions: [{type: mortise.dev/NodePlanned, reason: LimitReached, mess
 
 Findings
   - CannotRead: Part of the cluster could not be read: listing Node objects: nodes is forbidden: no
+  - CannotRead: Cannot tell which pods were evicted: listing events: events is forbidden: no
 `
 	if diff := cmp.Diff(want, textOf(t)(e.Pod(t.Context(), "shop", "web"))); diff != "" {
 		t.Error(diff)
@@ -162,7 +163,7 @@ Limit       █████░░░░░  50%  8 of 16 cpu
 Failing     NeverJoined, 2 times in a row, last 60s ago: it did not join. This holds back the launches that match us-east-1a. It tries one node in 4m; a change to the pool, its class or a DaemonSet ends the pause.
 
 Under way
-NODECLAIM  TYPE        ZONE        AGE  STATE      MESSAGE
+NODECLAIM  TYPE        ZONE        FOR  STATE      MESSAGE
 gpu-x      m5.2xlarge  us-east-1a  2m   Requested  EC2 is throttling
 `
 	if diff := cmp.Diff(want, textOf(t)(e.NodePool(t.Context(), "gpu"))); diff != "" {

@@ -16,6 +16,7 @@ import (
 
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
 	"github.com/mortise-autoscaler/mortise/internal/diagnose"
+	"github.com/mortise-autoscaler/mortise/internal/history"
 	"github.com/mortise-autoscaler/mortise/internal/inventory"
 	"github.com/mortise-autoscaler/mortise/internal/printing"
 	"github.com/mortise-autoscaler/mortise/internal/workloads"
@@ -54,7 +55,7 @@ type nodeReport struct {
 	now       time.Time
 }
 
-// Node explains a node. The name is the Node's, its NodeClaim's or its instance's.
+// Node explains a node, even one that has lately gone. The name is the Node's, its NodeClaim's or its instance's.
 func (e Explainer) Node(ctx context.Context, name string) (printing.Report, error) {
 	objects, err := e.Client.Read(ctx, "", "NodeClaim")
 	if err != nil {
@@ -76,7 +77,10 @@ func (e Explainer) Node(ctx context.Context, name string) (printing.Report, erro
 		nodeName = claim.Status.NodeName
 	}
 	if nodeName != "" {
-		if err := e.addNode(ctx, report, nodeName); err != nil && (claim == nil || !apierrors.IsNotFound(err)) {
+		switch err := e.addNode(ctx, report, nodeName); {
+		case apierrors.IsNotFound(err) && claim == nil:
+			return e.departed(ctx, name, err)
+		case err != nil && !apierrors.IsNotFound(err):
 			return nil, err
 		}
 	}
@@ -89,10 +93,11 @@ func (r *nodeReport) addClaim(claim *v1alpha1.NodeClaim) {
 	r.NodeClaim, r.InstanceID, r.Purpose, r.Seats, r.Conditions = new(Summarize(claim)), claim.Status.InstanceID, claim.Spec.Purpose, claim.Spec.Seats, conditions
 	r.Overlay, r.listPrice, r.ListHourlyCost, r.PlacementGroupID = claim.Status.Overlay, claim.Status.ListPrice, claim.Status.ListPrice.Dollars(), claim.Status.PlacementGroupID
 	r.Removable = meta.IsStatusConditionTrue(conditions, v1alpha1.ConditionRemovable)
-	r.Removal = statementOf(conditions, v1alpha1.ConditionRemovable, Statement{Reason: ReasonNotJudgedYet, Message: "the scheduler has not yet said whether it may go"})
+	r.Removal = verdictOn(claim)
 	// A claim that someone else deleted still has the verdict from before.
 	if deleted := claim.DeletionTimestamp; deleted != nil && !r.Removable {
-		r.Removable, r.Removal = true, Statement{Reason: ReasonTerminating, Message: "its NodeClaim has been deleted", Since: *deleted}
+		cause := history.CauseOf(claim)
+		r.Removable, r.Removal = true, Statement{Reason: cause.Reason, Message: cause.Message, Since: *deleted}
 	}
 }
 
@@ -134,8 +139,9 @@ func (r *nodeReport) Print(page *printing.Page) {
 				field(page, "Problem", problem.line(r.now))
 			}
 		}
-		if meta.IsStatusConditionTrue(r.Conditions, v1alpha1.ConditionClassDrifted) {
-			field(page, "Drift", statementOf(r.Conditions, v1alpha1.ConditionClassDrifted, Statement{}).line(r.now))
+		field(page, "Image", claim.ImageID)
+		if claim.Outdated != nil {
+			field(page, "Outdated", claim.Outdated.line(r.now))
 		}
 	}
 	field(page, "Purpose", r.Purpose)

@@ -26,6 +26,7 @@ type overview struct {
 	Groups  []podGroup `json:"groups"`
 	// NodeClaims are those that are starting, leaving or in trouble.
 	NodeClaims []Claim            `json:"nodeClaims"`
+	Rolls      []Roll             `json:"rolls"`
 	Findings   []diagnose.Finding `json:"findings"`
 
 	now time.Time
@@ -55,6 +56,7 @@ func (e Explainer) Cluster(ctx context.Context, namespace string) (printing.Repo
 func newOverview(objects *inventory.Objects, findings []diagnose.Finding, now time.Time) *overview {
 	pending := slices.DeleteFunc(slices.Clone(objects.Pods), func(pod *corev1.Pod) bool { return !inventory.IsPending(pod) })
 	cluster := checked(objects)
+	findings = append(findings, Unhealthy(objects.Claims, now)...)
 	if len(pending) == 0 {
 		findings = append(findings, diagnose.NothingPending())
 	}
@@ -68,6 +70,7 @@ func newOverview(objects *inventory.Objects, findings []diagnose.Finding, now ti
 	return &overview{
 		NodePools: len(objects.Pools), Nodes: len(objects.Claims), Pending: len(pending),
 		Groups: groupPods(pending, servedSchedulers(objects.Pods)), NodeClaims: Unsettled(objects.Claims),
+		Rolls:    Rolls(objects.Pools, objects.Claims),
 		Findings: append(append([]diagnose.Finding{}, findings...), diagnose.Check(cluster)...), now: now,
 	}
 }
@@ -110,6 +113,7 @@ func bufferFindings(buffers []*headroom.CapacityBuffer) (findings []diagnose.Fin
 // Print implements printing.Report.
 func (o *overview) Print(page *printing.Page) {
 	page.Linef(printing.Strong, "%s pending; %s from %s", printing.Count(o.Pending, "pod"), printing.Count(o.Nodes, "node"), printing.Count(o.NodePools, "NodePool"))
+	PrintRolls(page, o.Rolls, waitingShown, o.now)
 	PrintFindings(page, o.Findings)
 	printGroups(page, o.Groups, o.now)
 	PrintClaims(page, "Under way", o.NodeClaims, o.now)

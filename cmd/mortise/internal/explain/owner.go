@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"strings"
 
-	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -16,8 +15,6 @@ import (
 	"k8s.io/client-go/discovery/cached/memory"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/restmapper"
-
-	"github.com/mortise-autoscaler/mortise/internal/workloads"
 )
 
 var errNoWorkload = errors.New("name a pod, a workload such as a deployment, a node, a nodepool or a namespace")
@@ -90,11 +87,10 @@ func inNamespace(err error, namespace string) error {
 	return err
 }
 
-// controls reports whether an object is a pod's controller, or that one's, and so on.
-func (o *owners) controls(ctx context.Context, target types.UID, pod *corev1.Pod) (bool, error) {
+// controls reports whether an object is the controller that a reference names, or that one's, and so on.
+func (o *owners) controls(ctx context.Context, target types.UID, reference *metav1.OwnerReference) (bool, error) {
 	// The bound also ends a cycle of references.
 	const deepest = 5
-	reference := workloads.ControllerOf(pod)
 	for depth := 0; reference != nil && depth < deepest; depth++ {
 		if reference.UID == target {
 			return true, nil

@@ -83,7 +83,10 @@ func stateOf(pod *corev1.Pod, served sets.Set[string]) Statement {
 	case len(pod.Spec.SchedulingGates) > 0:
 		return waiting(ReasonSchedulingGated, "No scheduler looks at it, and no node is bought, until the scheduling gate %s is removed.", pod.Spec.SchedulingGates[0].Name)
 	case pod.Status.NominatedNodeName != "":
-		return waiting(ReasonPreempting, "It waits for room on a node that exists, where pods of lower priority are stopping.")
+		// The pod does not say since when.
+		state := waiting(ReasonPreempting, "It waits for room on a node that exists, where pods of lower priority are stopping.")
+		state.Since = metav1.Time{}
+		return state
 	case inventory.IsPerNode(pod):
 		return waiting(ReasonDaemonPod, "It belongs to one node, so no new node would help it.")
 	case inventory.IsMortise(pod):

@@ -35,6 +35,9 @@ type poolReport struct {
 	Breakers   []v1alpha1.Breaker  `json:"breakers"`
 	Conditions []metav1.Condition  `json:"conditions,omitempty"`
 	fromClass
+	// Images has the names of the nodes that run each.
+	Images map[string][]string `json:"images"`
+	Rolls  []Roll              `json:"rolls"`
 	// NodeClaims are those that are starting, leaving or in trouble.
 	NodeClaims []Claim            `json:"nodeClaims"`
 	Findings   []diagnose.Finding `json:"findings"`
@@ -74,15 +77,16 @@ func (e Explainer) NodePool(ctx context.Context, name string) (printing.Report, 
 	}
 	stopped, err := e.Stopped(ctx)
 	status := pool.Status
+	claims := slices.DeleteFunc(slices.Clone(objects.Claims), func(claim *v1alpha1.NodeClaim) bool { return claim.Spec.NodePool != name })
 	return &poolReport{
 		Name: name, NodeClass: pool.Spec.Template.Spec.NodeClassRef.Name, Weight: pool.Spec.Weight,
 		Ready: meta.IsStatusConditionTrue(status.Conditions, v1alpha1.ConditionReady), State: poolState(pool),
 		Nodes: status.Nodes, HourlyCost: status.HourlyCost.Dollars(), Limits: pool.Spec.Limits, Used: status.Resources,
 		CanBuy: choiceOf(pool), Breakers: append([]v1alpha1.Breaker{}, status.Breakers...), Conditions: status.Conditions,
-		NodeClaims: Unsettled(slices.DeleteFunc(objects.Claims, func(claim *v1alpha1.NodeClaim) bool { return claim.Spec.NodePool != name })),
-		Findings:   append(stopped, slices.Concat(cluster.CheckPool(pool), cluster.SharedPoolName(e.karpenter(ctx), name))...),
-		fromClass:  classSettings(pool),
-		pool:       pool, now: e.Now,
+		NodeClaims: Unsettled(claims), Images: nodesByImage(claims), Rolls: Rolls([]*v1alpha1.NodePool{pool.NodePool}, objects.Claims),
+		Findings:  append(stopped, slices.Concat(Unhealthy(claims, e.Now), cluster.CheckPool(pool), cluster.SharedPoolName(e.karpenter(ctx), name))...),
+		fromClass: classSettings(pool),
+		pool:      pool, now: e.Now,
 	}, err
 }
 
@@ -140,6 +144,7 @@ func (r *poolReport) Print(page *printing.Page) {
 	}
 	r.printChoice(page)
 	r.printSettings(page)
+	field(page, "Images", describeImages(r.Images))
 	if len(r.Limits) == 0 {
 		field(page, "Limits", "none")
 	}
@@ -154,6 +159,10 @@ func (r *poolReport) Print(page *printing.Page) {
 	}
 	if meta.IsStatusConditionTrue(r.Conditions, v1alpha1.ConditionRolling) {
 		field(page, "Rolling", statementOf(r.Conditions, v1alpha1.ConditionRolling, Statement{}).line(r.now))
+	}
+	if len(r.Rolls) > 0 {
+		page.Gap()
+		PrintRolls(page, r.Rolls, waitingShown, r.now)
 	}
 	PrintClaims(page, "Under way", r.NodeClaims, r.now)
 	PrintFindings(page, r.Findings)

@@ -7,13 +7,16 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
 	"github.com/mortise-autoscaler/mortise/internal/diagnose"
 	"github.com/mortise-autoscaler/mortise/internal/handover"
+	"github.com/mortise-autoscaler/mortise/internal/history"
 	"github.com/mortise-autoscaler/mortise/internal/inventory"
 	"github.com/mortise-autoscaler/mortise/internal/printing"
+	"github.com/mortise-autoscaler/mortise/internal/workloads"
 )
 
 // workloadReport explains a pod, or the pods of a workload.
@@ -28,6 +31,8 @@ type workloadReport struct {
 	// LeftAlone says why none of its pods is moved for now.
 	LeftAlone string     `json:"leftAlone,omitempty"`
 	Groups    []podGroup `json:"groups"`
+	// Evictions are those of a workload's pods, oldest first. A pod has its own, and those that it may have followed.
+	Evictions []history.PodRecord `json:"evictions"`
 	// NodeClaims hold seats for the pending pods.
 	NodeClaims []Claim            `json:"nodeClaims"`
 	Findings   []diagnose.Finding `json:"findings"`
@@ -35,14 +40,26 @@ type workloadReport struct {
 	now time.Time
 }
 
-// Pod explains one pod.
+// Pod explains one pod, even one that has lately been evicted.
 func (e Explainer) Pod(ctx context.Context, namespace, name string) (printing.Report, error) {
-	pod, err := e.Client.Kube.CoreV1().Pods(namespace).Get(ctx, name, metav1.GetOptions{})
-	if err != nil {
-		return nil, inNamespace(err, namespace)
+	pod, missing := e.Client.Kube.CoreV1().Pods(namespace).Get(ctx, name, metav1.GetOptions{})
+	if missing != nil && !apierrors.IsNotFound(missing) {
+		return nil, missing
 	}
-	report := &workloadReport{Kind: "Pod", Namespace: namespace, Name: name}
-	return report, e.explainPods(ctx, report, []*corev1.Pod{pod})
+	records, gaps, err := e.evictions(ctx, namespace)
+	if err != nil {
+		return nil, err
+	}
+	report := &workloadReport{Kind: "Pod", Namespace: namespace, Name: name, Findings: gaps}
+	if missing == nil {
+		report.Evictions = slices.DeleteFunc(records, func(record history.PodRecord) bool { return !concerns(record, pod) })
+		return report, e.explainPods(ctx, report, []*corev1.Pod{pod})
+	}
+	report.Evictions = slices.DeleteFunc(records, func(record history.PodRecord) bool { return record.Pod != name })
+	if len(report.Evictions) == 0 {
+		return nil, inNamespace(missing, namespace)
+	}
+	return report, e.explainPods(ctx, report, nil)
 }
 
 // Workload explains the pods of an object of any kind, named as kubectl names it.
@@ -61,7 +78,7 @@ func (e Explainer) Workload(ctx context.Context, resource, namespace, name strin
 	}
 	var pods []*corev1.Pod
 	for _, pod := range objects.Pods {
-		isOwn, err := owners.controls(ctx, target.UID, pod)
+		isOwn, err := owners.controls(ctx, target.UID, workloads.ControllerOf(pod))
 		if err != nil {
 			return nil, err
 		}
@@ -69,7 +86,21 @@ func (e Explainer) Workload(ctx context.Context, resource, namespace, name strin
 			pods = append(pods, pod)
 		}
 	}
-	report := &workloadReport{Kind: target.Kind, Namespace: namespace, Name: name}
+	records, gaps, err := e.evictions(ctx, namespace)
+	if err != nil {
+		return nil, err
+	}
+	report := &workloadReport{Kind: target.Kind, Namespace: namespace, Name: name, Findings: gaps}
+	for _, record := range records {
+		isOwn, err := owners.controls(ctx, target.UID, record.Controller)
+		if err != nil {
+			return nil, err
+		}
+		// A Deployment's old ReplicaSet may have gone.
+		if isOwn || record.Workload == (workloads.Name{Kind: target.Kind, Namespace: namespace, Name: name}).String() {
+			report.Evictions = append(report.Evictions, record)
+		}
+	}
 	if failure := statementOf(target.Status.Conditions, string(appsv1.DeploymentReplicaFailure), Statement{}); failure.Reason != "" {
 		report.CannotCreate = &failure
 	}
@@ -79,7 +110,8 @@ func (e Explainer) Workload(ctx context.Context, resource, namespace, name strin
 func (e Explainer) explainPods(ctx context.Context, report *workloadReport, pods []*corev1.Pod) error {
 	report.now, report.Pods = e.Now, len(pods)
 	report.Groups, report.NodeClaims = groupPods(pods, servedSchedulers(pods)), []Claim{}
-	report.Findings = append([]diagnose.Finding{}, diagnose.Cluster{Pods: pods}.WithoutRequests()...)
+	report.Evictions = append([]history.PodRecord{}, report.Evictions...)
+	report.Findings = append([]diagnose.Finding{}, slices.Concat(report.Findings, diagnose.Cluster{Pods: pods}.WithoutRequests())...)
 	for _, pod := range pods {
 		why, _ := handover.LeftAlone(pod, e.Now)
 		report.LeftAlone = max(report.LeftAlone, why)
@@ -115,7 +147,11 @@ func (e Explainer) explainPods(ctx context.Context, report *workloadReport, pods
 
 // Print implements printing.Report.
 func (r *workloadReport) Print(page *printing.Page) {
-	if r.Kind == "Pod" {
+	title := "Recent evictions"
+	if r.Kind == "Pod" && r.Pods == 0 {
+		page.Linef(printing.Strong, "Pod %s/%s of %s has gone", r.Namespace, r.Name, r.Evictions[len(r.Evictions)-1].Workload)
+	} else if r.Kind == "Pod" {
+		title = "Evictions of this pod, or of those that it followed"
 		group := r.Groups[0]
 		page.Linef(group.style(), "Pod %s/%s: %s", r.Namespace, r.Name, group.headline(r.now))
 		if len(group.Nodes) > 0 {
@@ -136,6 +172,7 @@ func (r *workloadReport) Print(page *printing.Page) {
 	if r.LeftAlone != "" {
 		page.Paragraph("  ", r.LeftAlone+".")
 	}
+	printEvictions(page, title, r.Evictions, r.now)
 	PrintClaims(page, "Seats are held on", r.NodeClaims, r.now)
 	PrintFindings(page, r.Findings)
 }

@@ -16,19 +16,22 @@ import (
 )
 
 // rows is how many of each list people are shown.
-type rows struct{ pools, nodes, underWay int }
+type rows struct{ pools, nodes, underWay, waiting int }
 
-var usualRows = rows{pools: 10, nodes: 20, underWay: 10}
+var usualRows = rows{pools: 10, nodes: 20, underWay: 10, waiting: 3}
 
 // ShowAll lifts the limits on how much Print lists.
-func (r *Report) ShowAll() { r.shown = rows{math.MaxInt, math.MaxInt, math.MaxInt} }
+func (r *Report) ShowAll() { r.shown = rows{math.MaxInt, math.MaxInt, math.MaxInt, math.MaxInt} }
 
 // fit shortens the longest lists until the report fits a screen, whose top would otherwise scroll away with the totals.
 func (r *Report) fit(height int) {
 	shown := &r.shown
-	*shown = rows{min(shown.pools, len(r.NodePools), height), min(shown.nodes, len(r.Nodes), height), min(shown.underWay, len(r.UnderWay), height)}
+	*shown = rows{
+		min(shown.pools, len(r.NodePools), height), min(shown.nodes, len(r.Nodes), height),
+		min(shown.underWay, len(r.UnderWay), height), min(shown.waiting, height),
+	}
 	for r.lines() >= height {
-		longest := slices.MaxFunc([]*int{&shown.nodes, &shown.underWay, &shown.pools}, func(a, b *int) int { return cmp.Compare(*a, *b) })
+		longest := slices.MaxFunc([]*int{&shown.nodes, &shown.underWay, &shown.waiting, &shown.pools}, func(a, b *int) int { return cmp.Compare(*a, *b) })
 		if *longest == 0 {
 			return
 		}
@@ -50,10 +53,11 @@ func (r *Report) Print(page *printing.Page) {
 	if len(r.Allocatable) > 0 {
 		page.Linef(printing.Plain, "Requested: %s; waste is %s an hour", r.shares(), printing.Hourly(dollars(r.HourlyWaste)))
 	}
+	explain.PrintRolls(page, r.Rolls, r.shown.waiting, r.now)
 	explain.PrintFindings(page, r.Findings)
 	printTable(page, []string{"NODEPOOL", "STATE", "NODES", "PER HOUR", "LIMITS"}, r.NodePools, r.shown.pools, pool.cells, "NodePool")
 	joined := slices.DeleteFunc(slices.Clone(r.Nodes), func(n node) bool { return n.Allocatable == nil })
-	printTable(page, []string{"NODE", "TYPE", "CAPACITY", "ZONE", "PODS", "CPU", "MEMORY", "PER HOUR", "STATE"}, joined, r.shown.nodes, node.cells, "node")
+	printTable(page, []string{"NODE", "TYPE", "CAPACITY", "ZONE", "PODS", "CPU", "MEMORY", "PER HOUR", "STATE", "IMAGE"}, joined, r.shown.nodes, node.cells, "node")
 	printTable(page, []string{"UNDER WAY", "TYPE", "ZONE", "FOR", "STATE", "MESSAGE"}, r.UnderWay, r.shown.underWay, r.underWayCells, "NodeClaim")
 	if len(r.UnderWay) > r.shown.underWay {
 		page.Linef(printing.Plain, "Under way in all: %s", r.underWayTotals())
@@ -102,7 +106,7 @@ func (n node) cells() []string {
 	return []string{
 		n.Node, n.InstanceType, string(n.CapacityType), n.Zone, printing.Number(n.Pods),
 		printing.Share(corev1.ResourceCPU, n.Requested, n.Allocatable), printing.Share(corev1.ResourceMemory, n.Requested, n.Allocatable),
-		printing.Hourly(n.Price), n.State.Reason,
+		printing.Hourly(n.Price), n.State.Reason, n.ImageID,
 	}
 }
 

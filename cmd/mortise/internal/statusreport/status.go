@@ -35,7 +35,9 @@ type Report struct {
 	NodePools []pool `json:"nodePools"`
 	Nodes     []node `json:"nodes"`
 	// UnderWay are the NodeClaims that are starting, leaving or in trouble.
-	UnderWay []explain.Claim    `json:"underWay"`
+	UnderWay []explain.Claim `json:"underWay"`
+	// Rolls are those of the pools that have outdated nodes.
+	Rolls    []explain.Roll     `json:"rolls"`
 	Findings []diagnose.Finding `json:"findings"`
 
 	cost v1alpha1.Price
@@ -69,8 +71,10 @@ func New(objects *inventory.Objects, findings []diagnose.Finding, now time.Time)
 	r := &Report{
 		Requested: corev1.ResourceList{}, Allocatable: corev1.ResourceList{}, NodePools: []pool{}, Nodes: []node{},
 		UnderWay: explain.Unsettled(objects.Claims), Findings: append([]diagnose.Finding{}, findings...),
-		now: now, moves: map[string]v1alpha1.MoveReason{}, shown: usualRows,
+		Rolls: explain.Rolls(objects.Pools, objects.Claims),
+		now:   now, moves: map[string]v1alpha1.MoveReason{}, shown: usualRows,
 	}
+	r.Findings = append(r.Findings, explain.Unhealthy(objects.Claims, now)...)
 	bound := map[string][]*corev1.Pod{}
 	for _, pod := range objects.Pods {
 		if inventory.IsPending(pod) {

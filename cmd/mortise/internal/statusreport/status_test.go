@@ -57,7 +57,7 @@ func TestALargeClusterFitsAScreenWithItsWasteFirst(t *testing.T) {
 		claim.Spec.Move = &v1alpha1.Move{Reason: v1alpha1.MoveDrifted, Message: "a new image"}
 	}
 	always := []string{"$200.00 an hour, $146,000.00 a month, for 2,000 nodes; 1 pod pending", " 75%", "waste is $50.0750"}
-	const pool, wasteful, moving = "cpu 4000 of 5000", "STATE\nnode-1500 ", "Moving (Drifted)"
+	const pool, wasteful, moving = "cpu 4000 of 5000", "IMAGE\nnode-1500 ", "Moving (Drifted)"
 	for name, test := range map[string]struct {
 		prepare     func(*Report)
 		least, most int

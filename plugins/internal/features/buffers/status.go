@@ -6,11 +6,11 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/equality"
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
 
+	"github.com/mortise-autoscaler/mortise/internal/conditions"
 	"github.com/mortise-autoscaler/mortise/internal/headroom"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/seats"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/snapshot"
@@ -58,7 +58,7 @@ func (f *Feature) update(ctx context.Context, b *headroom.CapacityBuffer, status
 func (b *buffer) status(chart *seats.Chart, key snapshot.Key, ready, starting int) headroom.Status {
 	status, wanted := *b.Status.DeepCopy(), b.demand.Len()
 	set := func(kind string, holds metav1.ConditionStatus, reason, message string) {
-		meta.SetStatusCondition(&status.Conditions, metav1.Condition{
+		conditions.Set(&status.Conditions, metav1.Condition{
 			Type: kind, Status: holds, Reason: reason, Message: message,
 			ObservedGeneration: b.Generation, LastTransitionTime: metav1.NewTime(chart.Now),
 		})

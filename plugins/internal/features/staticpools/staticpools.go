@@ -7,10 +7,10 @@ import (
 	"strconv"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
+	"github.com/mortise-autoscaler/mortise/internal/conditions"
 	"github.com/mortise-autoscaler/mortise/internal/nodepool"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/demand"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/provisioning"
@@ -52,7 +52,7 @@ func Status(chart *seats.Chart, pool *snapshot.Pool, status *v1alpha1.NodePoolSt
 	} else if pool.Spare() < 0 || pool.NodePool.Spec.Replicas == nil {
 		return
 	}
-	meta.SetStatusCondition(&status.Conditions, met)
+	conditions.Set(&status.Conditions, met)
 }
 
 // occupants returns a pod for each node that a static pool lacks. Their preferences even the pool out over its zones.

@@ -41,7 +41,7 @@ func (c *Cycle) PreFilter(ctx context.Context, kinds Kind, pod *corev1.Pod, node
 	}
 	for _, i := range c.runner.preFilters {
 		p := &c.runner.plugins[i]
-		if p.kind&kinds == 0 {
+		if p.kind&kinds&^c.runner.muted == 0 {
 			continue
 		}
 		running = p.name
@@ -113,7 +113,7 @@ func (c *Cycle) extend(ctx context.Context, kinds Kind, call extension, pod fwk.
 }
 
 func (c *Cycle) isActive(i int, kinds Kind) bool {
-	return c.runner.plugins[i].kind&kinds != 0 && !c.plugins[i].skip
+	return c.runner.plugins[i].kind&kinds&^c.runner.muted != 0 && !c.plugins[i].skip
 }
 
 // finish turns a panic into an error, and names the plugin on a copy of the
@@ -124,6 +124,9 @@ func (c *Cycle) finish(running *string, status **fwk.Status) {
 	}
 	if s := *status; s != nil {
 		*status = fwk.NewStatus(s.Code(), s.Reasons()...).WithPlugin(*running)
+		if !s.IsSuccess() && c.runner.KindOf(*status) == Users {
+			c.runner.UsersRefusal = *status
+		}
 	}
 	c.runner.lister.shown, c.runner.lister.judged = nil, nil
 }

@@ -76,6 +76,10 @@ type Runner struct {
 	preFilters, filters []int
 	plugins             []plugin
 	lister              *lister
+	// muted plugins accept everything.
+	muted Kind
+	// UsersRefusal is the last that a user's plugin has given since Reset.
+	UsersRefusal *fwk.Status
 }
 
 // New builds the plugins. Call it before the informers start.
@@ -173,6 +177,13 @@ func (r *Runner) KindOf(status *fwk.Status) Kind {
 		}
 	}
 	return 0
+}
+
+// Reset begins a plan, which may leave out users' plugins.
+func (r *Runner) Reset(withoutUsers bool) {
+	if r.muted, r.UsersRefusal = 0, nil; withoutUsers {
+		r.muted = Users
+	}
 }
 
 // Show makes a cluster the one that plugins see.

@@ -13,6 +13,8 @@ spec:
   - port: metrics
     scheme: https
     interval: 30s
+    # The namespace of an evicted pod would otherwise become exported_namespace.
+    honorLabels: true
     tlsConfig: {insecureSkipVerify: true}
     authorization:
       credentials: {name: mortise-metrics-reader, key: token}
