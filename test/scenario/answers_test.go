@@ -135,6 +135,9 @@ func askWhyPodsRestartedAfterADrain(s *scraper) {
 	awaitTold(c, "DaemonSet", "logs", "Evicted", 0)
 
 	c.Scale("crowd", 0)
+	c.Eventually("the crowd is stopping", func() error {
+		return Expect(!slices.ContainsFunc(c.Pods("crowd"), func(pod corev1.Pod) bool { return pod.DeletionTimestamp == nil }), "not all")
+	})
 	c.AwaitReady("db", 1)
 	second := claimOfNode(c, c.Pods("db")[0].Spec.NodeName).Status
 	c.Must(c.Fault("terminate", second.InstanceID))
@@ -151,7 +154,8 @@ func askWhyPodsRestartedAfterADrain(s *scraper) {
 	for _, change := range listed.Changes {
 		stopped[change.Node] += len(change.Evictions)
 	}
-	c.Must(Expect(stopped[first] == crowdSize+3, "the history has the evictions %v", stopped))
+	// The crowd had been scaled down before the second node died.
+	c.Must(Expect(stopped[first] == crowdSize+3 && stopped[second.NodeName] <= 2, "the history has the evictions %v", stopped))
 	c.Delete(StatefulSet("db", 1, "0", "0"), Job("batch", 1, "0", "0"), pool)
 }
 
@@ -208,4 +212,10 @@ func askWhetherAnythingIsWrong(s *scraper, old string) {
 		`scheduler_nodes{nodepool="rolled",state="Cordoned"}`:      exactly(1),
 		`scheduler_next_repair_timestamp_seconds{nodepool="dear"}`: {repair, float64(time.Now().Add(30 * time.Minute).Unix())},
 	})
+
+	// Kubernetes does this after five minutes.
+	lost := c.Pods("web")[0].Name
+	c.Must(c.Kube.CoreV1().Pods(metav1.NamespaceDefault).Delete(c.T.Context(), lost, metav1.DeleteOptions{}))
+	awaitCLI(c, "explain deployment web", "Lost pod "+lost+" with node "+down, "NotReady: the node stopped being Ready at")
+	c.AwaitReady("web", 1)
 }

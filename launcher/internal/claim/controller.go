@@ -152,8 +152,9 @@ func (c *Controller) podChanged(before, after *corev1.Pod) {
 	}
 	// Kubernetes deletes the pods of a node that is down long before its repair.
 	if before != nil && after != nil && before.DeletionTimestamp == nil && after.DeletionTimestamp != nil {
-		if claim := c.Cluster.ClaimOfNode(after.Spec.NodeName); claim != nil && history.IsDown(claim) && !isLeaving(claim) {
-			c.recordLost(claim, []*corev1.Pod{after})
+		claim, node := c.Cluster.ClaimOfNode(after.Spec.NodeName), c.Cluster.Node(after.Spec.NodeName)
+		if claim != nil && !kube.IsReady(node) && (history.IsDown(claim) || isLeaving(claim)) {
+			c.recordLost(claim, []*corev1.Pod{before})
 		}
 	}
 	c.wakeIfWaiting(cmp.Or(after, before).Spec.NodeName)

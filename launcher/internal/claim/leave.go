@@ -187,9 +187,11 @@ func (c *Controller) removeNode(ctx context.Context, claim *v1alpha1.NodeClaim, 
 	return c.drainer.DeletePods(ctx, pods)
 }
 
-// recordLost tells of the pods that no drain has seen off. One that was evicted before keeps that record.
+// recordLost tells of the pods that no drain has seen off. One that is stopping already has another reason.
 func (c *Controller) recordLost(claim *v1alpha1.NodeClaim, pods []*corev1.Pod) {
 	for _, pod := range pods {
-		c.Cluster.History.Pod(history.ReasonLostWithNode, pod, claim, time.Now())
+		if pod.DeletionTimestamp == nil {
+			c.Cluster.History.Pod(history.ReasonLostWithNode, pod, claim, time.Now())
+		}
 	}
 }
