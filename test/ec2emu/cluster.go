@@ -28,9 +28,8 @@ type clusterJSON struct {
 		IPv6   string `json:"serviceIpv6Cidr,omitempty"`
 	} `json:"kubernetesNetworkConfig"`
 	VPC struct {
-		ID      string `json:"vpcId"`
-		Group   string `json:"clusterSecurityGroupId"`
-		Private bool   `json:"endpointPrivateAccess"`
+		ID    string `json:"vpcId"`
+		Group string `json:"clusterSecurityGroupId"`
 	} `json:"resourcesVpcConfig"`
 	Access struct {
 		Mode string `json:"authenticationMode"`
@@ -75,7 +74,7 @@ func (s *Server) describeCluster(r *request) (reply, error) {
 	cluster := s.config.Cluster
 	described := clusterJSON{Name: cluster.Name, ARN: s.clusterARN(cluster.Name), Status: "ACTIVE", Version: s.version, Endpoint: cluster.Endpoint}
 	described.CA.Data, described.VPC.ID, described.ZonalShift.Enabled = s.authorities, vpcID, true
-	described.VPC.Group, described.VPC.Private, described.Access.Mode = s.groups[0].ID, true, "API_AND_CONFIG_MAP"
+	described.VPC.Group, described.Access.Mode = s.groups[0].ID, "API_AND_CONFIG_MAP"
 	if s.isIPv6() {
 		described.Network.Family, described.Network.IPv6 = "ipv6", cluster.ServiceCIDR
 	} else {

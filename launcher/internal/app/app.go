@@ -2,10 +2,8 @@
 package app
 
 import (
-	"cmp"
 	"context"
 	"fmt"
-	"strings"
 	"sync"
 	"time"
 
@@ -162,12 +160,11 @@ func (a *app) describeCluster(ctx context.Context) (cloud.Cluster, error) {
 	if a.Cluster == nil {
 		return a.Cloud.Cluster(ctx)
 	}
-	info, err := a.cluster.Kube.Discovery().ServerVersion()
+	version, err := kube.Version(a.cluster.Kube.Discovery())
 	if err != nil {
 		return cloud.Cluster{}, &cloud.Error{Kind: cloud.Unanswered, Action: "reading the API server's version", Message: err.Error()}
 	}
 	cluster := *a.Cluster
-	// A kubelet must not be newer than the version that the API server behaves as.
-	cluster.Version = cmp.Or(info.EmulationMajor, info.Major) + "." + strings.TrimSuffix(cmp.Or(info.EmulationMinor, info.Minor), "+")
+	cluster.Version = version
 	return cluster, nil
 }

@@ -47,6 +47,8 @@ type Client struct {
 	region  string
 	cluster string
 	pacer   *pacer
+	// config is for the services that only a preflight calls, which the launcher's program then need not hold.
+	config aws.Config
 
 	ec2     *ec2.Client
 	eks     *eks.Client
@@ -83,6 +85,7 @@ func New(ctx context.Context, region, cluster string) (*Client, error) {
 		region:  cfg.Region,
 		cluster: cluster,
 		pacer:   pacer,
+		config:  cfg,
 		ec2:     ec2.NewFromConfig(cfg),
 		eks:     eks.NewFromConfig(cfg),
 		iam:     iam.NewFromConfig(cfg),

@@ -23,6 +23,12 @@ type Cluster struct {
 	Version string
 	// ZonalShiftARN is set when the cluster takes part in ARC zonal shifts.
 	ZonalShiftARN string
+
+	VPC string
+	// SecurityGroups are on the API server's interfaces, EKS's own first.
+	SecurityGroups []string
+	// AuthenticationMode is API, API_AND_CONFIG_MAP or CONFIG_MAP.
+	AuthenticationMode string
 }
 
 // Cluster describes the EKS cluster.
@@ -42,6 +48,9 @@ func (c *Client) Cluster(ctx context.Context) (Cluster, error) {
 	if err != nil {
 		return Cluster{}, fmt.Errorf("reading the certificate authority of EKS cluster %s: %w", c.cluster, err)
 	}
+	vpc := orZero(described.ResourcesVpcConfig)
+	cluster.VPC, cluster.AuthenticationMode = aws.ToString(vpc.VpcId), string(orZero(described.AccessConfig).AuthenticationMode)
+	cluster.SecurityGroups = append([]string{aws.ToString(vpc.ClusterSecurityGroupId)}, vpc.SecurityGroupIds...)
 	if aws.ToBool(orZero(described.ZonalShiftConfig).Enabled) {
 		cluster.ZonalShiftARN = aws.ToString(described.Arn)
 	}

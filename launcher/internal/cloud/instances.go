@@ -44,6 +44,7 @@ type Instance struct {
 	PlacementGroupID string
 	ImageID          string
 	InstanceProfile  string
+	SecurityGroups   []string
 	Tags             map[string]string
 }
 
@@ -58,6 +59,16 @@ func (c *Client) EndingInstances(ctx context.Context) ([]Instance, error) {
 // InstancesOfLaunch lists the instances that a launch has produced, as far as EC2 shows them yet.
 func (c *Client) InstancesOfLaunch(ctx context.Context, token string) ([]Instance, error) {
 	return c.instances(ctx, filter("tag:"+TagLaunch, token))
+}
+
+// InstancesOfPool lists the instances that were launched for a NodePool.
+func (c *Client) InstancesOfPool(ctx context.Context, pool string) ([]Instance, error) {
+	return c.instances(ctx, filter("tag:"+TagNodePool, pool))
+}
+
+// RunningInstances lists the region's instances that count against its quotas, whoever owns them.
+func (c *Client) RunningInstances(ctx context.Context) ([]Instance, error) {
+	return c.listInstances(ctx, func([]ec2types.Tag) bool { return true }, filter("instance-state-name", "pending", "running"))
 }
 
 // InstancesByID returns those of the instances that EC2 shows and that are this cluster's.
@@ -75,15 +86,19 @@ func (c *Client) InstancesByID(ctx context.Context, ids ...string) ([]Instance, 
 }
 
 func (c *Client) instances(ctx context.Context, filters ...ec2types.Filter) ([]Instance, error) {
+	return c.listInstances(ctx, c.owns, append(filters, tagFilters(c.OwnerTags())...)...)
+}
+
+func (c *Client) listInstances(ctx context.Context, wanted func([]ec2types.Tag) bool, filters ...ec2types.Filter) ([]Instance, error) {
 	var all []Instance
 	pages := ec2.NewDescribeInstancesPaginator(c.ec2, &ec2.DescribeInstancesInput{
-		Filters:    append(filters, tagFilters(c.OwnerTags())...),
+		Filters:    filters,
 		MaxResults: aws.Int32(pageSize),
 	})
 	err := eachPage(ctx, pages, func(page *ec2.DescribeInstancesOutput) {
 		for _, reservation := range page.Reservations {
 			for _, described := range reservation.Instances {
-				if c.owns(described.Tags) {
+				if wanted(described.Tags) {
 					all = append(all, instanceOf(described))
 				}
 			}
@@ -109,6 +124,9 @@ func instanceOf(described ec2types.Instance) Instance {
 		ImageID:          aws.ToString(described.ImageId),
 		InstanceProfile:  lastSegment(aws.ToString(orZero(described.IamInstanceProfile).Arn)),
 		Tags:             tagMap(described.Tags),
+	}
+	for _, group := range described.SecurityGroups {
+		found.SecurityGroups = append(found.SecurityGroups, aws.ToString(group.GroupId))
 	}
 	if described.InstanceLifecycle == ec2types.InstanceLifecycleTypeSpot {
 		found.CapacityType = v1alpha1.CapacityTypeSpot

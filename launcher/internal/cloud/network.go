@@ -3,6 +3,7 @@ package cloud
 import (
 	"context"
 	"maps"
+	"net/netip"
 	"slices"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
@@ -17,12 +18,53 @@ type Subnet struct {
 	v1alpha1.Subnet
 	VPC           string
 	FreeAddresses int32
+	// Range is invalid for a subnet without IPv4.
+	Range netip.Prefix
 }
 
-// SecurityGroup is a security group and its VPC.
+// SecurityGroup is a security group and its VPC and rules.
 type SecurityGroup struct {
 	v1alpha1.SecurityGroup
-	VPC string
+	VPC             string
+	Ingress, Egress []Rule
+}
+
+// Rule lets traffic on some ports come from, or go to, groups and ranges.
+type Rule struct {
+	// Protocol is -1 for all traffic.
+	Protocol         string
+	FromPort, ToPort int32
+	Groups           []string
+	Ranges           []netip.Prefix
+	// HasPrefixList is true if it also covers ranges that are listed elsewhere.
+	HasPrefixList bool
+}
+
+func rulesOf(permissions []ec2types.IpPermission) []Rule {
+	rules := make([]Rule, len(permissions))
+	for i, p := range permissions {
+		rule := Rule{
+			Protocol: aws.ToString(p.IpProtocol), FromPort: aws.ToInt32(p.FromPort), ToPort: aws.ToInt32(p.ToPort),
+			HasPrefixList: len(p.PrefixListIds) > 0,
+		}
+		for _, pair := range p.UserIdGroupPairs {
+			rule.Groups = append(rule.Groups, aws.ToString(pair.GroupId))
+		}
+		for _, r := range p.IpRanges {
+			rule.Ranges = append(rule.Ranges, parseRange(r.CidrIp))
+		}
+		for _, r := range p.Ipv6Ranges {
+			rule.Ranges = append(rule.Ranges, parseRange(r.CidrIpv6))
+		}
+		rules[i] = rule
+	}
+	return rules
+}
+
+// parseRange returns a range that holds no address for one that is absent.
+func parseRange(text *string) netip.Prefix {
+	parsed, _ := netip.ParsePrefix(aws.ToString(text))
+	return parsed
 }
 
 // Subnets returns those that any term selects, by id.
@@ -42,6 +84,7 @@ func (c *Client) Subnets(ctx context.Context, terms []v1alpha1.SubnetSelectorTer
 					Subnet:        v1alpha1.Subnet{ID: id, Zone: aws.ToString(subnet.AvailabilityZone), ZoneID: aws.ToString(subnet.AvailabilityZoneId)},
 					VPC:           aws.ToString(subnet.VpcId),
 					FreeAddresses: free,
+					Range:         parseRange(subnet.CidrBlock),
 				}
 			}
 		})
@@ -68,7 +111,10 @@ func (c *Client) SecurityGroups(ctx context.Context, terms []v1alpha1.SecurityGr
 		err := eachPage(ctx, pages, func(page *ec2.DescribeSecurityGroupsOutput) {
 			for _, group := range page.SecurityGroups {
 				id := aws.ToString(group.GroupId)
-				found[id] = SecurityGroup{v1alpha1.SecurityGroup{ID: id, Name: aws.ToString(group.GroupName)}, aws.ToString(group.VpcId)}
+				found[id] = SecurityGroup{
+					SecurityGroup: v1alpha1.SecurityGroup{ID: id, Name: aws.ToString(group.GroupName)}, VPC: aws.ToString(group.VpcId),
+					Ingress: rulesOf(group.IpPermissions), Egress: rulesOf(group.IpPermissionsEgress),
+				}
 			}
 		})
 		if err != nil {

@@ -20,12 +20,12 @@ type Profile struct {
 	Created time.Time
 }
 
-// profilePath has the region because IAM is global and a cluster's name is not.
-func (c *Client) profilePath() string { return "/mortise/" + c.region + "/" + c.cluster + "/" }
+// ProfilePath is that of the profiles that Mortise makes. It has the region because IAM is global and a cluster's name is not.
+func (c *Client) ProfilePath() string { return "/mortise/" + c.region + "/" + c.cluster + "/" }
 
 // ProfileName returns the name of the instance profile that Mortise makes for a role.
 func (c *Client) ProfileName(role string) string {
-	sum := sha256.Sum256([]byte(c.profilePath() + lastSegment(role)))
+	sum := sha256.Sum256([]byte(c.ProfilePath() + lastSegment(role)))
 	return fmt.Sprintf("mortise-%x", sum[:12])
 }
 
@@ -49,7 +49,7 @@ func (c *Client) EnsureProfile(ctx context.Context, role string) error {
 		return err
 	}
 	if profile == nil {
-		input := &iam.CreateInstanceProfileInput{InstanceProfileName: &name, Path: aws.String(c.profilePath())}
+		input := &iam.CreateInstanceProfileInput{InstanceProfileName: &name, Path: aws.String(c.ProfilePath())}
 		for key, value := range c.OwnerTags() {
 			input.Tags = append(input.Tags, iamtypes.Tag{Key: &key, Value: &value})
 		}
@@ -68,10 +68,10 @@ func (c *Client) EnsureProfile(ctx context.Context, role string) error {
 // Profiles lists the instance profiles that Mortise made for this cluster.
 func (c *Client) Profiles(ctx context.Context) ([]Profile, error) {
 	var profiles []Profile
-	pages := iam.NewListInstanceProfilesPaginator(c.iam, &iam.ListInstanceProfilesInput{PathPrefix: aws.String(c.profilePath())})
+	pages := iam.NewListInstanceProfilesPaginator(c.iam, &iam.ListInstanceProfilesInput{PathPrefix: aws.String(c.ProfilePath())})
 	err := eachPage(ctx, pages, func(page *iam.ListInstanceProfilesOutput) {
 		for _, profile := range page.InstanceProfiles {
-			if aws.ToString(profile.Path) == c.profilePath() {
+			if aws.ToString(profile.Path) == c.ProfilePath() {
 				profiles = append(profiles, profileOf(profile))
 			}
 		}

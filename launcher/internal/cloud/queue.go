@@ -2,6 +2,7 @@ package cloud
 
 import (
 	"context"
+	"errors"
 	"strconv"
 	"strings"
 
@@ -64,4 +65,32 @@ func (c *Client) Acknowledge(ctx context.Context, queueURL string, messages []Me
 		return newError("DeleteMessageBatch", aws.ToString(out.Failed[0].Code), aws.ToString(out.Failed[0].Message))
 	}
 	return wrap(err)
+}
+
+// QueueFacts are what a queue says of itself.
+type QueueFacts struct {
+	URL, ARN string
+	Policy   Policy
+}
+
+// Queue describes a queue that is given by name or by URL, or returns nil if there is none.
+func (c *Client) Queue(ctx context.Context, queue string) (*QueueFacts, error) {
+	url, err := c.QueueURL(ctx, queue)
+	var out *sqs.GetQueueAttributesOutput
+	if err == nil {
+		out, err = c.sqs.GetQueueAttributes(ctx, &sqs.GetQueueAttributesInput{
+			QueueUrl:       &url,
+			AttributeNames: []sqstypes.QueueAttributeName{sqstypes.QueueAttributeNameQueueArn, sqstypes.QueueAttributeNamePolicy},
+		})
+		err = wrap(err)
+	}
+	// SQS has a code for each of its two protocols.
+	if failure, ok := errors.AsType[*Error](err); ok && (failure.Code == "QueueDoesNotExist" || strings.HasSuffix(failure.Code, ".NonExistentQueue")) {
+		return nil, nil
+	}
+	if err != nil {
+		return nil, err
+	}
+	policy, err := parsePolicy(out.Attributes[string(sqstypes.QueueAttributeNamePolicy)])
+	return &QueueFacts{url, out.Attributes[string(sqstypes.QueueAttributeNameQueueArn)], policy}, err
 }

@@ -24,8 +24,8 @@ const (
 	maxOptions = 240
 	// maxTemplates is how many launch templates one CreateFleet call may name.
 	maxTemplates = 50
-	// maxRisePercent is how far an offering's price may have risen since the plan.
-	maxRisePercent    = 25
+	// MaxRisePercent is how far an offering's price may have risen since the plan.
+	MaxRisePercent    = 25
 	parallelTemplates = 8
 )
 
@@ -110,7 +110,7 @@ func (l *Launcher) options(class *nodeclass.Resolved, offerings []v1alpha1.Claim
 		case !hasImage || !hasZone || !isSold:
 			shortage = &pricing.Shortage{Reason: v1alpha1.ReasonNoCapacity, Message: fmt.Sprintf("EC2NodeClass %s does not offer %s %s in %s",
 				class.Class.Name, offering.CapacityType, offering.InstanceType, offering.Zone)}
-		case shortage == nil && offering.Price > 0 && priced.Price*100 > offering.Price*(100+maxRisePercent):
+		case shortage == nil && offering.Price > 0 && priced.Price*100 > offering.Price*(100+MaxRisePercent):
 			shortage = &pricing.Shortage{Reason: v1alpha1.ReasonNoCapacity, Message: fmt.Sprintf("%s %s in %s now costs $%s an hour, not the $%s that was planned",
 				offering.CapacityType, offering.InstanceType, offering.Zone, priced.Price, offering.Price)}
 		}

@@ -56,15 +56,20 @@ func Start(t *testing.T, config ec2emu.Config) (*ec2emu.Server, *cloud.Client) {
 		t.Fatal(err)
 	}
 	t.Cleanup(account.Close)
-	for _, variable := range account.Env() {
-		name, value, _ := strings.Cut(variable, "=")
-		t.Setenv(name, value)
-	}
+	Setenv(t, account.Env())
 	client, err := cloud.New(t.Context(), "", "sandbox")
 	if err != nil {
 		t.Fatal(err)
 	}
 	return account, client
+}
+
+// Setenv sets variables that are written as NAME=value, until the test ends.
+func Setenv(t *testing.T, variables []string) {
+	for _, variable := range variables {
+		name, value, _ := strings.Cut(variable, "=")
+		t.Setenv(name, value)
+	}
 }
 
 // Instance starts an instance with the tags, and returns its id.
