@@ -44,6 +44,10 @@ spec:
       name: Instance
       priority: 1
       type: string
+    - jsonPath: .status.imageID
+      name: Image
+      priority: 1
+      type: string
     - jsonPath: .status.conditions[?(@.type=="Ready")].message
       name: Message
       priority: 1
