@@ -26,6 +26,10 @@ type Move struct {
 	// +listType=atomic
 	// +optional
 	EvictedFirst []string `json:"evictedFirst,omitempty"`
+	// usesDueNodes is true when its pods may go to nodes that are due to go
+	// themselves, since the pool's limits leave room for no replacement.
+	// +optional
+	UsesDueNodes bool `json:"usesDueNodes,omitempty"`
 	// startTime is when the move was decided.
 	StartTime metav1.Time `json:"startTime"`
 	// departureTime is when its pods began to leave.
@@ -81,7 +85,20 @@ const (
 	MoveRebalance MoveReason = "Rebalance"
 	// MoveSpotShare is for a spot node with a pod whose workload has too few replicas on demand.
 	MoveSpotShare MoveReason = "SpotShare"
+	// MoveLimitNeeded is for a node without pods that stands in the way of another, under a limit or in a static pool.
+	MoveLimitNeeded MoveReason = "LimitNeeded"
 )
+
+// InBudgets returns the reason by which a budget knows a move.
+func (r MoveReason) InBudgets() DisruptionReason {
+	switch r {
+	case MoveTooSmall, MoveRetired, MoveSpotShare:
+		return DisruptionDrifted
+	case MoveLimitNeeded:
+		return DisruptionEmpty
+	}
+	return DisruptionReason(r)
+}
 
 // NodePool conditions about disruption.
 const (

@@ -367,6 +367,6 @@ type Breaker struct {
 	// retryTime is when the next try may start.
 	RetryTime metav1.Time `json:"retryTime"`
 	// setup is a digest of the pool, its class and the DaemonSets at the time of
-	// the failure. The breaker closes when they change.
+	// the failure. The breaker closes on a change that could mend the failure.
 	Setup string `json:"setup"`
 }

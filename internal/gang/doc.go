@@ -3,6 +3,6 @@
 // Mortise buys for at least minMember pods, or for none. It binds no member until that many have passed the
 // filters, which scheduleTimeoutSeconds bounds. Once a member is bound, the others bind as they come. When a launch
 // fails, the missing part is bought elsewhere, or else the whole gang is planned again. Under a limit, gangs are
-// served by priority and then by age, and one that does not fit lets smaller ones pass. A gang that has not started
-// never preempts. minResources is not read, and the PodGroup's status is not written.
+// served by priority and then by age, and one that does not fit lets smaller ones pass. A gang that can get no node
+// preempts as a pod would. minResources is not read, and the PodGroup's status is not written.
 package gang

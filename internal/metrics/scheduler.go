@@ -22,7 +22,8 @@ var (
 	reason       = label{name: "reason"}
 	resource     = label{name: "resource"}
 	moveReason   = oneOf("reason", v1alpha1.MoveEmpty, v1alpha1.MoveUnderutilized, v1alpha1.MoveDrifted, v1alpha1.MoveExpired,
-		v1alpha1.MoveUnhealthy, v1alpha1.MoveTooSmall, v1alpha1.MoveRetired, v1alpha1.MoveRebalance, v1alpha1.MoveSpotShare)
+		v1alpha1.MoveUnhealthy, v1alpha1.MoveTooSmall, v1alpha1.MoveRetired, v1alpha1.MoveRebalance, v1alpha1.MoveSpotShare,
+		v1alpha1.MoveLimitNeeded)
 )
 
 // The scheduler's metrics. Their help texts describe them.

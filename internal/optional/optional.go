@@ -55,6 +55,22 @@ func (r Resource) Connect(config *rest.Config, namespace string) (*Client, error
 // IsAbsent reports whether an error says that there is no such resource to be read.
 func IsAbsent(err error) bool { return apierrors.IsNotFound(err) || apierrors.IsForbidden(err) }
 
+// Server is where the resources are watched.
+type Server struct {
+	*rest.Config
+	// Informers, in a simulation, stand for those of some resources.
+	Informers map[schema.GroupVersionResource]cache.SharedIndexInformer
+}
+
+// Watch returns a client for a resource in all namespaces, and an informer that has not started.
+func (s Server) Watch(r Resource) (*Client, *Informer, error) {
+	client, err := r.Connect(s.Config, metav1.NamespaceAll)
+	if given := s.Informers[r.GroupVersionResource]; given != nil || err != nil {
+		return client, &Informer{SharedIndexInformer: given}, err
+	}
+	return client, client.NewInformer(), nil
+}
+
 // Informer follows a resource from whenever it is installed.
 type Informer struct {
 	cache.SharedIndexInformer

@@ -19,6 +19,12 @@ var (
 // AnnotationSafeToEvict is Cluster Autoscaler's.
 const AnnotationSafeToEvict = "cluster-autoscaler.kubernetes.io/safe-to-evict"
 
+// IsUnsafeToEvict reports whether that annotation keeps a pod where it is.
+func IsUnsafeToEvict(pod *corev1.Pod) bool {
+	safe := pod.Annotations[AnnotationSafeToEvict]
+	return safe == "false" || safe == "on-completion"
+}
+
 // OptsIn reports whether a pod gives up the protections that it would have unasked.
 func OptsIn(pod *corev1.Pod) bool {
 	return pod.Annotations[v1alpha1.AnnotationDoNotDisrupt] == "false" || pod.Annotations[AnnotationSafeToEvict] == "true"

@@ -16,10 +16,13 @@ import (
 	"github.com/mortise-autoscaler/mortise/plugins/internal/snapshot"
 )
 
+// soon is about as long as giving a node back and booting another would take.
+const soon = 2 * time.Minute
+
 // Launches is what is known of a pool's launches at one moment.
 type Launches struct {
 	Now time.Time
-	// Setup is the digest whose change closes the breakers.
+	// Setup is as SetupOf returns it.
 	Setup string
 	Tries []Try
 	// ImageKindOf returns the kind of image that an instance type boots, or "" if it is unknown.
@@ -80,10 +83,10 @@ func ImageKind(labels map[string]string) string {
 	return kind
 }
 
-// IsClosed reports whether a breaker has ended: the setup has changed, a launch
+// IsClosed reports whether a breaker has ended: it may have been mended, a launch
 // has succeeded since the failure, or nobody has wanted one for long.
 func (p Launches) IsClosed(b v1alpha1.Breaker) bool {
-	if b.Setup != p.Setup {
+	if p.mayBeMended(b) {
 		return true
 	}
 	for _, try := range p.Tries {
@@ -110,7 +113,7 @@ func (p Launches) Block(b v1alpha1.Breaker) snapshot.Block {
 		Offerings: func(instanceType string, o v1alpha1.Offering) bool {
 			return p.holdsBack(b, instanceType, o.Zone, o.CapacityType)
 		},
-		Message: Describe(b),
+		Message: Describe(b), MayEndSoon: b.RetryTime.Sub(p.Now) < soon,
 	}
 	if b.Resource != "" || len(b.Owners) > 0 {
 		block.Pods = func(pod *corev1.Pod) bool { return concerns(b, snapshot.KeyOf(pod), room.Requests(pod)) }
@@ -127,9 +130,12 @@ func Describe(b v1alpha1.Breaker) string {
 	if b.Failures != 1 {
 		tries = fmt.Sprintf("%d tries have", b.Failures)
 	}
-	return fmt.Sprintf("%s failed (%s: %s); from %s one node at a time is tried, "+
-		"and a change to the NodePool, its class or a DaemonSet ends the pause at once",
-		tries, b.Reason, b.Message, b.RetryTime.UTC().Format(time.RFC3339))
+	cure := "the NodePool's template, its class or a DaemonSet"
+	if kindOf(b.Reason).atLaunch {
+		cure = "the NodePool's requirements or its class"
+	}
+	return fmt.Sprintf("%s failed (%s: %s); from %s one node at a time is tried, and a change to %s ends the pause at once",
+		tries, b.Reason, b.Message, b.RetryTime.UTC().Format(time.RFC3339), cure)
 }
 
 // undecided counts the launches under a breaker that have neither failed nor succeeded.

@@ -2,9 +2,7 @@ package cache
 
 import (
 	"fmt"
-	"hash/fnv"
 	"slices"
-	"strconv"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -13,6 +11,7 @@ import (
 
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
 	"github.com/mortise-autoscaler/mortise/internal/nodepool"
+	"github.com/mortise-autoscaler/mortise/plugins/internal/breaker"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/snapshot"
 )
 
@@ -52,7 +51,7 @@ func (c *Cache) readPools() (pools []snapshot.Pool) {
 		pool := snapshot.Pool{NodePool: nodePool, InstanceTypes: catalog.types, Lessons: c.daemons.set.LessonsFor(nodePool.Name)}
 		// The error says that there is no such class.
 		pool.Class, _ = c.Own.Mortise().V1alpha1().EC2NodeClasses().Lister().Get(className)
-		pool.AwaitsCatalog, pool.Setup = !isCoveredBy(&pool, catalog), setupDigest(&pool, c.daemons.set.Digest)
+		pool.AwaitsCatalog, pool.Setup = !isCoveredBy(&pool, catalog), breaker.SetupOf(&pool, c.daemons.set.Digest)
 		pool.Reason, pool.NotReady = readiness(&pool)
 		pools = append(pools, pool)
 	}
@@ -108,13 +107,4 @@ func admitsAnOffering(p *snapshot.Pool) bool {
 		return nodepool.AdmitsType(requirements, t.Labels) &&
 			slices.ContainsFunc(t.Offerings, func(o v1alpha1.Offering) bool { return nodepool.AdmitsOffering(requirements, o) })
 	})
-}
-
-func setupDigest(pool *snapshot.Pool, daemons string) string {
-	digest := fnv.New64a()
-	_, _ = fmt.Fprint(digest, pool.NodePool.Generation, daemons)
-	if pool.Class != nil {
-		_, _ = fmt.Fprint(digest, pool.Class.UID, pool.Class.Generation)
-	}
-	return strconv.FormatUint(digest.Sum64(), 36)
 }

@@ -7,12 +7,11 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
-	corehelpers "k8s.io/component-helpers/scheduling/corev1"
 	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
-	"k8s.io/klog/v2"
 	daemonutil "k8s.io/kubernetes/pkg/controller/daemon/util"
 
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
+	"github.com/mortise-autoscaler/mortise/internal/nodeselect"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/room"
 )
 
@@ -104,11 +103,7 @@ func groupsOf(node *corev1.Node) (pool, family string) {
 
 // Tolerates reports whether none of the taints shuts the daemon out.
 func (d Daemon) Tolerates(taints []corev1.Taint) bool {
-	tolerations := d.Pod.Spec.Tolerations
-	_, shutOut := corehelpers.FindMatchingUntoleratedTaint(klog.Background(), taints, tolerations, func(t *corev1.Taint) bool {
-		return t.Effect != corev1.TaintEffectPreferNoSchedule
-	}, true)
-	return !shutOut
+	return nodeselect.Untolerated(d.Pod, taints) == nil
 }
 
 // Is reports whether a DaemonSet controls a pod.

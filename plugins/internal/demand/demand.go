@@ -92,6 +92,11 @@ func (g *Group) Needs() int {
 	return needs
 }
 
+// RunsInPart reports whether some of the members run, and too few.
+func (g *Group) RunsInPart() bool {
+	return g.Running > 0 && g.Running < g.Least
+}
+
 // IsHeld reports whether none of the members is bound, or being bound.
 func (g *Group) IsHeld() bool { return g.IsGated && g.Binding == 0 }
 

@@ -4,7 +4,6 @@ import (
 	"context"
 	"slices"
 
-	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/snapshot"
 )
 
@@ -69,7 +68,7 @@ func (d *decision) keepingTheSame(ctx context.Context, t *trial, spared []*Candi
 			return nil, nil
 		}
 		spared = slices.DeleteFunc(slices.Clone(spared), func(node *Candidate) bool { return slices.Contains(t.nodes, node) })
-		if t, err = d.try(ctx, v1alpha1.MoveUnderutilized, fewer, spared); err != nil {
+		if t, err = d.trySaving(ctx, fewer, spared); err != nil {
 			return nil, err
 		}
 	}

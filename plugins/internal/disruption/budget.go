@@ -61,16 +61,12 @@ func (b budgets) tightest(reason v1alpha1.MoveReason) budget {
 	if reason == v1alpha1.MoveUnhealthy {
 		return tightest
 	}
-	named := v1alpha1.DisruptionReason(reason)
-	if reason == v1alpha1.MoveTooSmall || reason == v1alpha1.MoveRetired || reason == v1alpha1.MoveSpotShare {
-		named = v1alpha1.DisruptionDrifted
-	}
 	for _, each := range b.active {
 		// Two nodes could otherwise never be merged in a pool of ten.
 		if each.isDefault && reason == v1alpha1.MoveUnderutilized {
 			each.cap = max(each.cap, 2)
 		}
-		if each.cap < tightest.cap && (len(each.Reasons) == 0 || slices.Contains(each.Reasons, named)) {
+		if each.cap < tightest.cap && (len(each.Reasons) == 0 || slices.Contains(each.Reasons, reason.InBudgets())) {
 			tightest = each
 		}
 	}

@@ -17,6 +17,7 @@ const (
 
 // consolidate starts the move that saves the most for its evictions, if any is worth them.
 func (d *decision) consolidate(ctx context.Context) error {
+	d.toConsolidate = slices.DeleteFunc(d.toConsolidate, func(node *Candidate) bool { return node.isChosen })
 	if len(d.toConsolidate)+len(d.stuck) > 0 {
 		d.estimate(slices.Concat(d.toConsolidate, d.stuck))
 	}
@@ -54,7 +55,7 @@ func (d *decision) consolidate(ctx context.Context) error {
 		if len(d.allowed([]*Candidate{node}, v1alpha1.MoveUnderutilized)) == 0 {
 			continue
 		}
-		t, err := d.try(ctx, v1alpha1.MoveUnderutilized, []*Candidate{node}, nil)
+		t, err := d.trySaving(ctx, []*Candidate{node}, nil)
 		if err != nil {
 			return err
 		}
@@ -113,7 +114,7 @@ func (d *decision) consolidateMany(ctx context.Context, ranked []*Candidate) (bo
 		}
 		t := ahead
 		if len(batch) < len(ahead.nodes) {
-			if t, err = d.try(ctx, v1alpha1.MoveUnderutilized, batch, ahead.nodes); err != nil {
+			if t, err = d.trySaving(ctx, batch, ahead.nodes); err != nil {
 				return false, err
 			}
 		}
@@ -133,7 +134,7 @@ func (d *decision) consolidateMany(ctx context.Context, ranked []*Candidate) (bo
 func (d *decision) lookAhead(ctx context.Context, ranked []*Candidate) (best *trial, _ error) {
 	bestGain := 0.0
 	consider := func(nodes []*Candidate) (*trial, error) {
-		t, err := d.try(ctx, v1alpha1.MoveUnderutilized, nodes, nil)
+		t, err := d.trySaving(ctx, nodes, nil)
 		if err != nil || len(t.plan.Unplaced) > 0 {
 			return t, err
 		}
@@ -200,7 +201,7 @@ func (d *decision) startIfWorthIt(ctx context.Context, t *trial, spared []*Candi
 	}
 	chosen, refusal := d.judge(fewer)
 	if refusal.IsNone() {
-		d.start(chosen.move(v1alpha1.MoveUnderutilized), chosen.nodes, "")
+		d.start(chosen.move(), chosen.nodes, "")
 		d.beginWave(chosen.nodes)
 	}
 	return refusal, nil

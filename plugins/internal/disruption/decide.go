@@ -73,6 +73,11 @@ type Decider struct {
 	since  map[string]time.Time
 	search searchMemory
 	trials int64
+	// sought is when room was last sought for the waiting pods, and the count of changes to nodes then.
+	sought struct {
+		time  time.Time
+		nodes int64
+	}
 }
 
 // nodeMemory is what is remembered of a node.
@@ -133,10 +138,12 @@ type decision struct {
 	untaintedArchitectures func() sets.Set[string]
 	// guardedOn lists the nodes with pods of each PodDisruptionBudget. It is nil unless some pool's drains have a deadline.
 	guardedOn map[*policyv1.PodDisruptionBudget][]*Candidate
-	// toReplace, toConsolidate and stuck are what sorting leaves for the searches.
-	toReplace, toConsolidate, stuck []*Candidate
-	rules                           *placement
-	free                            []freeRoom
+	// waiting are the pods that have no seat and may be bought for. Only a Pass knows them.
+	waiting demand.List
+	// toReplace, toConsolidate, stuck and idle are what sorting leaves for the searches.
+	toReplace, toConsolidate, stuck, idle []*Candidate
+	rules                                 *placement
+	free                                  []freeRoom
 	// podCount is the cluster's. work is what the trials have cost so far.
 	podCount, work int
 	// pluginRefusal is the latest that a trial has met.
@@ -177,12 +184,15 @@ func (d *decision) decide(ctx context.Context) error {
 			d.sort(node)
 		}
 	}
-	moved, err := d.replace(ctx)
+	moved, err := false, d.serveWaiting(ctx)
+	if err == nil {
+		moved, err = d.replace(ctx)
+	}
 	if err == nil && !moved && d.searches {
 		err = d.consolidate(ctx)
 	}
 	for _, pool := range d.surveyed {
-		d.result.Pools[pool.name] = pool.status()
+		d.result.Pools[pool.name] = pool.status(d.limitNeeds(pool))
 		for _, node := range pool.nodes {
 			if !node.Draining && d.shouldAwaitJobs(node) {
 				d.result.AwaitingJobs.Insert(node.Name())
@@ -195,6 +205,9 @@ func (d *decision) decide(ctx context.Context) error {
 // sort settles what can be settled about one of our nodes without a plan, and leaves the rest to the searches.
 func (d *decision) sort(node *Candidate) {
 	kept := first(node.pool.hold, node.held, node.protection)
+	if kept.IsNone() && !node.Leaving && !node.Awaited && d.isCrowding(node) {
+		d.idle = append(d.idle, node)
+	}
 	switch {
 	case node.pool.hold.IsNone() && d.isOverdue(node) && node.pool.mayForce():
 		node.pool.forced++
@@ -354,8 +367,9 @@ func (d *decision) recheck(node *Candidate) Verdict {
 		return Verdict{v1alpha1.ReasonRecentlyUsed, "a pod has come since the move was decided"}
 	case savesMoney && !pool.policy(node).IsNone():
 		return pool.policy(node)
-	// Its pods count where their seats are, so the share is met from the moment that the move begins.
-	case move.Reason == v1alpha1.MoveSpotShare && pool.awayWith(node) <= pool.budgets.tightest(move.Reason).cap:
+	// What these two are for is met from the moment that they begin.
+	case (move.Reason == v1alpha1.MoveSpotShare || move.Reason == v1alpha1.MoveLimitNeeded) &&
+		pool.awayWith(node) <= pool.budgets.tightest(move.Reason).cap:
 	// A DaemonSet may give up on a tainted node, which is then no larger for that.
 	case !savesMoney && node.due == "" && (move.Reason != v1alpha1.MoveTooSmall || !d.lacksDaemon(node)):
 		return Verdict{v1alpha1.ReasonMoveDropped, "the node is no longer due to go"}

@@ -22,13 +22,16 @@ type Move struct {
 	Forced bool
 	// HandedOver are the pods that are evicted only once their successors are Ready.
 	HandedOver []*corev1.Pod
-	// EvictedFirst is as in the API's Move.
+	// These two are as in the API's Move.
 	EvictedFirst []string
+	UsesDueNodes bool
 	// Saving is judged at the dearest offering of each new node.
 	Saving    v1alpha1.Price
 	Evictions int
 	// Message says all of this to a person.
 	Message string
+
+	squeezes bool
 }
 
 // Verdict says why a node stays or goes. Its message changes only with its cause. The zero value is none.

@@ -43,11 +43,8 @@ func (d *decision) dueReason(node *Candidate) (v1alpha1.MoveReason, string) {
 		advice != nil && advice.Status == metav1.ConditionTrue && advice.Reason == v1alpha1.ReasonRebalanceRecommended {
 		return v1alpha1.MoveRebalance, "EC2 advises leaving it"
 	}
-	if pool.isGone || pool.NodePool.DeletionTimestamp != nil {
-		return v1alpha1.MoveRetired, fmt.Sprintf("its NodePool %s has been deleted", pool.name)
-	}
-	if pool.Class != nil && pool.Class.DeletionTimestamp != nil {
-		return v1alpha1.MoveRetired, fmt.Sprintf("its EC2NodeClass %s has been deleted", pool.Class.Name)
+	if why := pool.Retirement(); why != "" {
+		return v1alpha1.MoveRetired, why
 	}
 	isExpired := pool.life >= 0 && d.hasCome(node.Claim.CreationTimestamp.Add(pool.life))
 	drift, daemon := node.drift, d.shutOutDaemon(node)

@@ -8,13 +8,11 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
-	corehelpers "k8s.io/component-helpers/scheduling/corev1"
-	"k8s.io/klog/v2"
 	fwk "k8s.io/kube-scheduler/framework"
-	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/helper"
 
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
 	"github.com/mortise-autoscaler/mortise/internal/nodepool"
+	"github.com/mortise-autoscaler/mortise/internal/nodeselect"
 	"github.com/mortise-autoscaler/mortise/internal/workloads"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/room"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/snapshot"
@@ -163,9 +161,7 @@ func (d *decision) shapes(p *pool) []shape {
 func (d *decision) reachableShapes(from *pool, overhead size) (shapes []shape) {
 	for _, p := range d.surveyed {
 		isTolerated := func(pod *corev1.Pod) bool {
-			_, isShutOut := corehelpers.FindMatchingUntoleratedTaint(klog.Background(), p.NodePool.Spec.Template.Spec.Taints,
-				pod.Spec.Tolerations, helper.DoNotScheduleTaintsFilterFunc(), true)
-			return !isShutOut
+			return nodeselect.Untolerated(pod, p.NodePool.Spec.Template.Spec.Taints) == nil
 		}
 		if p == from ||
 			slices.ContainsFunc(from.nodes, func(node *Candidate) bool { return slices.ContainsFunc(node.pods, isTolerated) }) {

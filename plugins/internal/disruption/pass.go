@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
+	"github.com/mortise-autoscaler/mortise/plugins/internal/demand"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/seats"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/writes"
 )
@@ -36,6 +37,7 @@ type Pass struct {
 func (decider *Decider) Pass(ctx context.Context, chart *seats.Chart) (*Pass, error) {
 	p := &Pass{decision: decider.begin(new(chart.ForPlanning(decider.Seats))), chart: chart, Next: chart.Now.Add(idleTick)}
 	p.searches = p.isSearchDue()
+	p.waiting = chart.Unseated.Where(func(d *demand.Demand) bool { return d.Buys && !d.Yields && d.NodesOf == "" })
 	err := p.decide(ctx)
 	if p.pause.Reason == v1alpha1.ReasonDryRun && err == nil {
 		err = p.rehearse(ctx)

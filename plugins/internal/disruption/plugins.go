@@ -14,7 +14,7 @@ func (d *decision) blamePlugins(ctx context.Context, nodes []*Candidate, verdict
 		return verdict, nil
 	}
 	d.WithoutPlugins = true
-	free, err := d.try(ctx, v1alpha1.MoveUnderutilized, nodes, nil)
+	free, err := d.trySaving(ctx, nodes, nil)
 	if d.WithoutPlugins = false; err != nil || len(free.withoutBoughtBack(true)) == 0 {
 		return verdict, err
 	}

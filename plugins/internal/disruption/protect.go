@@ -126,7 +126,7 @@ func (d *decision) doNotDisrupt(pod *corev1.Pod) Verdict {
 }
 
 func (d *decision) unmovable(pod *corev1.Pod, node *Candidate, savesMoney bool) Verdict {
-	if safe := pod.Annotations[protection.AnnotationSafeToEvict]; safe == "false" || safe == "on-completion" {
+	if safe := pod.Annotations[protection.AnnotationSafeToEvict]; protection.IsUnsafeToEvict(pod) {
 		return Verdict{v1alpha1.ReasonDoNotDisrupt, fmt.Sprintf("has the annotation %s=%s", protection.AnnotationSafeToEvict, safe)}
 	}
 	var why string

@@ -26,6 +26,7 @@ func (d *decision) replace(ctx context.Context) (bool, error) {
 	var ready []*Candidate
 	for _, node := range d.toReplace {
 		switch pool := node.pool; {
+		case node.isChosen:
 		case node.due == v1alpha1.MoveUnhealthy && !pool.brake.IsNone():
 			d.stay(node, pool.brake)
 		case isRolled(node.due) && pool.isHalted:
@@ -68,18 +69,13 @@ func (d *decision) replaceFor(ctx context.Context, reason v1alpha1.MoveReason, n
 			return false, nil
 		}
 		batch = batch[:min(len(batch), size)]
-		t, err := d.try(ctx, reason, batch, nil, avoidAdvised(batch))
+		t, err := d.try(ctx, question{reason: reason, nodes: batch})
 		if err != nil {
 			return false, err
 		}
-		var refusal Verdict
-		for _, node := range batch {
-			refusal = first(refusal, t.stranded()[node], d.noCure(node, t.plan))
-		}
+		refusal := d.startUnlessRefused(t)
 		switch {
 		case refusal.IsNone():
-			d.start(t.move(reason), batch, "")
-			d.beginWave(batch)
 			return true, nil
 		case len(batch) > 1:
 			// Under a limit, or beside a pod that fits nowhere, fewer nodes may still go.
@@ -90,7 +86,7 @@ func (d *decision) replaceFor(ctx context.Context, reason v1alpha1.MoveReason, n
 			d.start(Move{Reason: reason, Forced: true}, batch, "not all its pods have other room")
 			return true, nil
 		case refusal.Reason == v1alpha1.ReasonLimitReached:
-			if moved, err := d.drainFirst(ctx, batch[0]); moved || err != nil {
+			if moved, err := d.replaceAtLimit(ctx, t.question); moved || err != nil {
 				return moved, err
 			}
 		}
@@ -99,10 +95,22 @@ func (d *decision) replaceFor(ctx context.Context, reason v1alpha1.MoveReason, n
 	}
 }
 
+// startUnlessRefused starts the move of a trial of nodes that are due to go, or says why not.
+func (d *decision) startUnlessRefused(t *trial) (refusal Verdict) {
+	for _, node := range t.nodes {
+		refusal = first(refusal, t.stranded()[node], d.noCure(node, t.plan))
+	}
+	if refusal.IsNone() {
+		d.start(t.move(), t.nodes, "")
+		d.beginWave(t.nodes)
+	}
+	return refusal
+}
+
 // avoidAdvised keeps a replacement out of the spot market that EC2 advises leaving.
 func avoidAdvised(nodes []*Candidate) func(*snapshot.Pool) {
 	return func(pool *snapshot.Pool) {
-		if nodes[0].due != v1alpha1.MoveRebalance {
+		if len(nodes) == 0 || nodes[0].due != v1alpha1.MoveRebalance {
 			return
 		}
 		pool.Block(snapshot.Block{
@@ -137,24 +145,6 @@ func (d *decision) noCure(node *Candidate, plan planner.Result) Verdict {
 		}
 	}
 	return Verdict{}
-}
-
-// drainFirst takes away a node that has to go although its pool is at its limit, if the limit that this frees is enough.
-// No successor starts until the node has gone, so its workloads must be able to do without it.
-func (d *decision) drainFirst(ctx context.Context, node *Candidate) (bool, error) {
-	if (node.due != v1alpha1.MoveExpired && node.due != v1alpha1.MoveUnhealthy) || node.pool.leaving > 0 || !d.mayAllGoAtOnce(node) {
-		return false, nil
-	}
-	nodes := []*Candidate{node}
-	t, err := d.tryEvicting(ctx, node.due, nodes, nil, func(*corev1.Pod) bool { return true }, func(pool *snapshot.Pool) {
-		pool.Remove(node.Node)
-	})
-	if err != nil || len(t.stranded()) > 0 {
-		return false, err
-	}
-	d.start(Move{Reason: node.due, Forced: true}, nodes, "its NodePool is at its limit")
-	d.beginWave(nodes)
-	return true, nil
 }
 
 func byName(a, b *corev1.Pod) int {

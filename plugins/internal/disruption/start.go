@@ -43,7 +43,9 @@ func (m Move) StillHolds(chart *seats.Chart) bool {
 		}
 		free := maps.Clone(destination.Free)
 		for _, s := range chart.On(destination.Host()) {
-			free.Take(s.Each, s.Wanted()-s.Present)
+			if !s.Yields || !m.squeezes {
+				free.Take(s.Each, s.Wanted()-s.Present)
+			}
 		}
 		for _, pod := range placement.Pods {
 			needs := room.OfPod(room.Requests(pod))
@@ -73,6 +75,7 @@ func (p *Pass) Start(move Move, purchases []writes.Action, now time.Time) writes
 	stored := &v1alpha1.Move{
 		Reason: move.Reason, Message: move.Message, NodeClaims: move.Claims(),
 		Evictions: int32(move.Evictions), EvictedFirst: move.EvictedFirst, StartTime: metav1.NewTime(now),
+		UsesDueNodes: move.UsesDueNodes,
 	}
 	action := writes.Action{Closes: stored.NodeClaims}
 	for _, name := range stored.NodeClaims {

@@ -204,7 +204,7 @@ func (p *Pass) doubt(nodes []*Candidate) (why string, patience time.Duration) {
 	isMoved := isSuccessorOn(nodes)
 	// Drift is marked claim by claim, so a destination can turn out to be due after the move began.
 	for _, s := range p.chart.Seatings {
-		if p.result.Due.Has(s.Node.Name()) && s.Served.Has(isMoved) {
+		if p.result.Due.Has(s.Node.Name()) && s.Served.Has(isMoved) && !move.UsesDueNodes {
 			return fmt.Sprintf("node %s, which was to take its pods, is due to go itself", s.Node.Name()), 0
 		}
 	}

@@ -33,9 +33,21 @@ const (
 	workPerPlaced = 100
 )
 
+// question is what a trial is to find out: where the pods of some nodes would go.
+type question struct {
+	reason v1alpha1.MoveReason
+	// No pod goes to a node that is spared.
+	nodes, spared []*Candidate
+
+	// The rest is for a pool at its limit. Nodes that are freed have gone, with their share of it.
+	freed []*Candidate
+	// With squeezes, stand-ins that yield give way and need no other room. With usesDueNodes, those take pods too.
+	squeezes, usesDueNodes bool
+}
+
 // trial is a plan for the pods of some nodes, made as if those nodes had gone.
 type trial struct {
-	nodes []*Candidate
+	question
 	// plan holds the pods as they are in the cluster.
 	plan planner.Result
 	// from gives each pod's node, and successors what its controller will make of it.
@@ -48,16 +60,21 @@ type trial struct {
 }
 
 // move returns the move that carries a trial out.
-func (t *trial) move(reason v1alpha1.MoveReason) Move {
-	return Move{Reason: reason, Plan: t.plan.WithPods(t.successors), Saving: t.saving(), EvictedFirst: t.evictedFirst}
+func (t *trial) move() Move {
+	return Move{
+		Reason: t.reason, Plan: t.plan.WithPods(t.successors), Saving: t.saving(), EvictedFirst: t.evictedFirst,
+		UsesDueNodes: t.usesDueNodes, squeezes: t.squeezes,
+	}
 }
 
-// try plans the pods of some nodes. None goes to a node of spared. adjust may change the pools first.
-// Successors start first, but for those of a Deployment whose own rules leave them no room beside its pods.
-func (d *decision) try(
-	ctx context.Context, reason v1alpha1.MoveReason, nodes, spared []*Candidate, adjust ...func(*snapshot.Pool),
-) (*trial, error) {
-	t, err := d.tryEvicting(ctx, reason, nodes, spared, func(*corev1.Pod) bool { return false }, adjust...)
+// trySaving tries some nodes as a move that saves money.
+func (d *decision) trySaving(ctx context.Context, nodes, spared []*Candidate) (*trial, error) {
+	return d.try(ctx, question{reason: v1alpha1.MoveUnderutilized, nodes: nodes, spared: spared})
+}
+
+// try has successors start first, but for those of a Deployment whose own rules leave them no room beside its pods.
+func (d *decision) try(ctx context.Context, q question) (*trial, error) {
+	t, err := d.tryEvicting(ctx, q, func(*corev1.Pod) bool { return false })
 	if err != nil {
 		return nil, err
 	}
@@ -65,7 +82,7 @@ func (d *decision) try(
 	for _, unplaced := range t.plan.Unplaced {
 		pod := unplaced.Pod
 		if t.remaining.Has(pod) && unplaced.Reason != v1alpha1.ReasonLimitReached && hasRulesAboutPods(pod, unplaced) &&
-			!handover.IsAsked(pod) && !d.needsItsSiblings(pod) && d.cannotGoFirst(pod, t.from[pod], reason, "").IsNone() {
+			!handover.IsAsked(pod) && !d.needsItsSiblings(pod) && d.cannotGoFirst(pod, t.from[pod], q.reason, "").IsNone() {
 			crowded.Insert(deploymentName(pod))
 		}
 	}
@@ -73,7 +90,7 @@ func (d *decision) try(
 		return t, nil
 	}
 	isCrowded := func(pod *corev1.Pod) bool { return crowded.Has(deploymentName(pod)) }
-	t, err = d.tryEvicting(ctx, reason, nodes, spared, isCrowded, adjust...)
+	t, err = d.tryEvicting(ctx, q, isCrowded)
 	if err == nil {
 		t.evictedFirst = sets.List(crowded)
 	}
@@ -97,19 +114,21 @@ func (d *decision) needsItsSiblings(pod *corev1.Pod) bool {
 	})
 }
 
-func (d *decision) tryEvicting(ctx context.Context, reason v1alpha1.MoveReason, nodes, spared []*Candidate,
-	isEvictedFirst func(*corev1.Pod) bool, adjust ...func(*snapshot.Pool),
-) (*trial, error) {
+func (d *decision) tryEvicting(ctx context.Context, q question, isEvictedFirst func(*corev1.Pod) bool) (*trial, error) {
 	t := &trial{
-		nodes: nodes, from: map[*corev1.Pod]*Candidate{}, successors: map[*corev1.Pod]*corev1.Pod{},
+		question: q, from: map[*corev1.Pod]*Candidate{}, successors: map[*corev1.Pod]*corev1.Pod{},
 		remaining: sets.Set[*corev1.Pod]{},
 	}
-	savesMoney := reason == v1alpha1.MoveUnderutilized
+	nodes, savesMoney := q.nodes, q.reason == v1alpha1.MoveUnderutilized
 	var wanted demand.List
-	var vacated []string
 	originals := map[*corev1.Pod]*corev1.Pod{}
 	for _, node := range nodes {
-		for _, pod := range node.pods {
+		pods := node.pods
+		if !savesMoney {
+			// A StatefulSet's pod that cannot stop gets its successor once the node has gone.
+			pods = node.Pods
+		}
+		for _, pod := range pods {
 			// A bare pod that opts in must still have room, or deleting any node of them would count as a saving.
 			if !savesMoney && (!snapshot.HasSuccessor(pod) || !d.Seats(pod)) {
 				continue
@@ -129,27 +148,13 @@ func (d *decision) tryEvicting(ctx context.Context, reason v1alpha1.MoveReason, 
 				t.remaining.Insert(pod)
 			}
 		}
-		for _, standIn := range node.Yielding {
+		for i := 0; !q.squeezes && i < len(node.Yielding); i++ {
+			standIn := node.Yielding[i]
 			wanted = append(wanted, demand.Demand{Pods: []*corev1.Pod{standIn}, Policy: demand.Policy{Buys: true, Yields: true}})
 			t.from[standIn] = node
 		}
-		if node.needsReplacing() {
-			vacated = append(vacated, node.pool.name)
-		}
 	}
-	variant := d.without(t, spared, savesMoney)
-	if savesMoney {
-		adjust = append(slices.Clone(adjust), d.addNoArchitecture(nodes))
-	}
-	for i := range variant.Pools {
-		for _, change := range adjust {
-			change(&variant.Pools[i])
-		}
-	}
-	wanted = demand.Collection{Snapshot: &variant, List: wanted, IsTrial: true, Vacated: vacated}.From(d.Providers)
-	d.trials++
-	d.work += workPerTrial + d.podCount + workPerPlaced*wanted.Len()
-	plan, err := d.Planner.Plan(ctx, variant, wanted)
+	plan, err := d.planFor(ctx, t, wanted)
 	if err != nil {
 		return nil, fmt.Errorf("planning the pods of node %s: %w", nodes[0].Name(), err)
 	}
@@ -165,6 +170,27 @@ func (d *decision) tryEvicting(ctx context.Context, reason v1alpha1.MoveReason, 
 		}
 	}
 	return t, nil
+}
+
+// planFor plans some demand on the cluster as a trial's question leaves it.
+func (d *decision) planFor(ctx context.Context, t *trial, wanted demand.List) (planner.Result, error) {
+	variant, adjust := d.without(t), avoidAdvised(t.nodes)
+	if t.reason == v1alpha1.MoveUnderutilized {
+		adjust = d.addNoArchitecture(t.nodes)
+	}
+	for i := range variant.Pools {
+		adjust(&variant.Pools[i])
+	}
+	var vacated []string
+	for node := range sets.New(slices.Concat(t.nodes, t.freed)...) {
+		if node.needsReplacing() {
+			vacated = append(vacated, node.pool.name)
+		}
+	}
+	wanted = demand.Collection{Snapshot: &variant, List: wanted, IsTrial: true, Vacated: vacated}.From(d.Providers)
+	d.trials++
+	d.work += workPerTrial + d.podCount + workPerPlaced*wanted.Len()
+	return d.Planner.Plan(ctx, variant, wanted)
 }
 
 // addNoArchitecture keeps a move from buying a node that another scheduler could give to a pod that does not run on it.
@@ -196,23 +222,30 @@ func (d *decision) addNoArchitecture(nodes []*Candidate) func(*snapshot.Pool) {
 }
 
 // without returns the cluster with a trial's nodes leaving. They still count against the limits, since replacements open first.
-func (d *decision) without(t *trial, spared []*Candidate, savesMoney bool) snapshot.Snapshot {
+func (d *decision) without(t *trial) snapshot.Snapshot {
 	variant := d.Fork()
-	variant.KeepsYielding = true
+	variant.KeepsYielding = !t.squeezes
 	// A move is judged by what it buys for the pods that exist.
 	for i := range variant.Pools {
 		variant.Pools[i].Trend.Growth = nil
 	}
-	isLeaving, isSpared := sets.New(t.nodes...), sets.New(spared...)
+	isLeaving, isSpared := sets.New(t.nodes...).Insert(t.freed...), sets.New(t.spared...)
 	for i, node := range d.candidates {
 		planned := &variant.Nodes[i]
-		planned.Closed = !node.takesMovedPods(savesMoney) || isSpared.Has(node) || t.isBarredFrom(node)
+		takesPods := node.takesMovedPods(t.reason == v1alpha1.MoveUnderutilized) ||
+			t.usesDueNodes && isRolled(node.due) && !node.Closed && !node.isFaulty
+		planned.Closed = !takesPods || isSpared.Has(node) || t.isBarredFrom(node)
 		if isLeaving.Has(node) || (node.isChosen && !node.Leaving) {
 			planned.Info = snapshot.WithoutPods(node.Info, slices.DeleteFunc(slices.Clone(node.Pods), t.remaining.Has))
 			planned.Leaving = true
-			if pool := variant.Pool(node.pool.name); pool != nil {
+			if pool := variant.Pool(node.pool.name); pool != nil && !node.Leaving {
 				pool.Staying--
 			}
+		}
+	}
+	for _, node := range t.freed {
+		for i := range variant.Pools {
+			variant.Pools[i].Remove(variant.Node(node.Name()))
 		}
 	}
 	return variant
@@ -332,7 +365,7 @@ func (d *decision) allowed(nodes []*Candidate, reason v1alpha1.MoveReason) (batc
 	rolled, pods := int32(0), 0
 	for _, node := range nodes {
 		p := node.pool
-		if len(batch) > 0 && p != batch[0].pool {
+		if node.isChosen || len(batch) > 0 && p != batch[0].pool {
 			continue
 		}
 		if len(batch) == maxMoveNodes || (len(batch) > 0 && pods+len(node.pods) > maxMovePods) {

@@ -185,6 +185,8 @@ func describe(move Move, nodes []*Candidate, note string) string {
 	switch move.Reason {
 	case v1alpha1.MoveEmpty:
 		action += ", which is empty"
+	case v1alpha1.MoveLimitNeeded:
+		return fmt.Sprintf("%s, which has no pod, so that NodePool %s can buy for %s", action, nodes[0].pool.name, note)
 	case nodes[0].due:
 		action += ", since " + nodes[0].why
 	}

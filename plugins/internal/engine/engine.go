@@ -177,7 +177,6 @@ func (e *Engine) Step(ctx context.Context) {
 		e.write(ctx, action)
 	}
 	e.passOn(ctx, chart)
-	e.hearReports()
 }
 
 func (e *Engine) chart(ctx context.Context) *seats.Chart {

@@ -24,9 +24,8 @@ const (
 
 // tasks are the work that runs beside the engine.
 type tasks struct {
-	// reports are what it has for the engine to run. serial holds them in its place if there are no goroutines.
+	// reports are what it has for the engine to run.
 	reports chan func()
-	serial  []func()
 	slots   chan struct{}
 
 	// written are the objects that an action is changing, and failed has when one last could not.
@@ -45,8 +44,8 @@ func newTasks() tasks {
 
 // beside runs some work, and then on the engine's goroutine what that returns.
 func (e *Engine) beside(ctx context.Context, work func() (report func())) {
-	if e.config.IsSerial {
-		e.serial = append(e.serial, func() { work()() })
+	if e.config.Beside != nil {
+		e.config.Beside(func() { work()() })
 		return
 	}
 	go func() {
@@ -55,12 +54,6 @@ func (e *Engine) beside(ctx context.Context, work func() (report func())) {
 		case <-ctx.Done():
 		}
 	}()
-}
-
-func (e *Engine) hearReports() {
-	for ; len(e.serial) > 0; e.serial = e.serial[1:] {
-		e.serial[0]()
-	}
 }
 
 // write starts an action, unless it must give way to another.

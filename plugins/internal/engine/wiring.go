@@ -9,10 +9,12 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/dynamic/dynamicinformer"
 	"k8s.io/client-go/informers"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
+	toolscache "k8s.io/client-go/tools/cache"
 	fwk "k8s.io/kube-scheduler/framework"
 	"k8s.io/kubernetes/pkg/scheduler"
 	schedulerconfig "k8s.io/kubernetes/pkg/scheduler/apis/config"
@@ -27,6 +29,7 @@ import (
 	mortiseinformers "github.com/mortise-autoscaler/mortise/api/v1alpha1/client/informers"
 	"github.com/mortise-autoscaler/mortise/internal/handover"
 	"github.com/mortise-autoscaler/mortise/internal/metrics"
+	"github.com/mortise-autoscaler/mortise/internal/optional"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/cache"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/demand"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/disruption"
@@ -66,8 +69,10 @@ type Config struct {
 
 	Clock  clock.Clock
 	Random *rand.Rand
-	// IsSerial has Step itself do all that would run beside the engine, so that the same events give the same result.
-	IsSerial bool
+	// Beside, if set, is given all that would run in other goroutines, to run between two calls of Step. The same
+	// events then give the same result. Optional is as in an optional.Server.
+	Beside   func(task func())
+	Optional map[schema.GroupVersionResource]toolscache.SharedIndexInformer
 }
 
 // New builds kube-scheduler with Mortise in it. Call it before the informers start.
@@ -76,7 +81,7 @@ func New(ctx context.Context, cfg Config) (e *Engine, err error) {
 		config: cfg, tasks: newTasks(),
 		client: writes.Client{Kube: cfg.Kube, Mortise: cfg.Mortise, Clock: cfg.Clock}.Watch(cfg.Own),
 	}
-	if e.client.Workers = writesAtOnce; cfg.IsSerial {
+	if e.client.Workers = writesAtOnce; cfg.Beside != nil {
 		e.client.Workers = 1
 	}
 	e.board.Store(&seats.Board{})
@@ -87,7 +92,7 @@ func New(ctx context.Context, cfg Config) (e *Engine, err error) {
 	}); err != nil {
 		return nil, err
 	}
-	if e.features, err = features.Watch(e.Cache, cfg.API, cfg.Args); err != nil {
+	if e.features, err = features.Watch(e.Cache, optional.Server{Config: cfg.API, Informers: cfg.Optional}, cfg.Args); err != nil {
 		return nil, err
 	}
 	if err := e.wireScheduler(ctx); err != nil {

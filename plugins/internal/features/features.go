@@ -6,7 +6,6 @@ import (
 	"errors"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/client-go/rest"
 	fwk "k8s.io/kube-scheduler/framework"
 
 	"github.com/mortise-autoscaler/mortise/internal/optional"
@@ -53,7 +52,7 @@ type Live struct {
 }
 
 // Watch returns the features. Call it before the informers start. api reaches the resources that have no clientset.
-func Watch(c *cache.Cache, api *rest.Config, args profile.Args) (*Live, error) {
+func Watch(c *cache.Cache, api optional.Server, args profile.Args) (*Live, error) {
 	headroom, headroomErr := buffers.Watch(c, api)
 	gangs, gangsErr := podgroups.Watch(c, api)
 	waitForRollouts, rolloutsErr := rollouts.Wait(c)
@@ -67,7 +66,8 @@ func Watch(c *cache.Cache, api *rest.Config, args profile.Args) (*Live, error) {
 			new(trend.Follower).Provide,
 		},
 		Provisioning: provisioning.Hooks{
-			PoolStatus: []provisioning.Amendment{staticpools.Status}, Reports: []provisioning.Report{headroom.Report},
+			PoolStatus: []provisioning.Amendment{staticpools.Status},
+			Reports:    []provisioning.Report{headroom.Report, gangs.Report},
 		},
 		Plugin:     plugin.Hooks{Rules: []plugin.Rule{gangs.Restrict, onDemand.Restrict, gpujobs.Restrict}, OnBind: onDemand.Bound},
 		Successors: predictor, Informers: []*optional.Informer{headroom.Informer, gangs.Informer}, gangs: gangs,

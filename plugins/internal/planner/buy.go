@@ -139,17 +139,19 @@ func (b *buyer) pack(key stage, indexes []int) bool {
 		}
 		b.purchase(shapes[bin.Shape], bin.Content, key)
 	}
-	if len(bins) == 0 {
-		for _, i := range trying {
-			b.giveUp(b.parts[i])
-		}
+	if len(bins) == 0 && len(trying) == 1 {
+		b.giveUp(b.parts[trying[0]])
+	}
+	// What the parts have in common may lack the variety that each has alone.
+	for i := 0; len(bins) == 0 && len(trying) > 1 && i < len(trying); i++ {
+		b.pack(key, trying[i:i+1])
 	}
 	return true
 }
 
 // withoutLargeProbes keeps, of a tier's blocked options, only the cheapest that hold a unit. A probe is likely to be wasted.
 func (r *run) withoutLargeProbes(tier options.Set, size packing.Vector, blocks string) options.Set {
-	probes := tier.And(r.blocked(blocks))
+	probes := tier.And(r.blocked(blocks)).OnLines(func(line *options.Line) bool { return len(line.MinValues) == 0 })
 	fitting := probes.And(r.rooms.Holding(size))
 	if fitting.Empty() {
 		return tier

@@ -42,16 +42,13 @@ type class struct {
 	// verdict is set if no node can help.
 	verdict *verdict
 
-	// narrowing is what the filters say of empty nodes, and allowed the options that remain.
+	// narrowing is what the filters say of empty nodes.
 	*narrowing
-	allowed options.Set
 
 	// required and preferences are the class's own rules, the latter strongest first.
 	required, preferences []*use
 	// countedBy are the rules, of any pod, that select the class.
 	countedBy []*rule
-	// zonal are the rules of either sort whose domains are wider than a node.
-	zonal []*rule
 
 	lessons
 	// placed counts the pods with a node, and promises those promised one in the latest round.
@@ -61,8 +58,12 @@ type class struct {
 	refusal *fwk.Status
 }
 
-// lessons are what earlier attempts have shown the hints to lack.
+// lessons are the hints that earlier attempts may change.
 type lessons struct {
+	// allowed are the options that it may have.
+	allowed options.Set
+	// zonal are the rules, its own or those that count it, for which its new nodes must each be in one domain.
+	zonal []*rule
 	// perNode, if set, is the most pods that the filters have let onto one node.
 	perNode int
 	// apart is set if the filters have refused the class for the company of other pods.

@@ -8,10 +8,7 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
-	schedulinghelpers "k8s.io/component-helpers/scheduling/corev1"
 	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
-	"k8s.io/klog/v2"
-	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/helper"
 	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/names"
 	schedulerutil "k8s.io/kubernetes/pkg/scheduler/util"
 
@@ -126,6 +123,11 @@ func (e *explainer) explainPool(d *pendingPod, index int) verdict {
 			"minValues asks for %d values of %s, and the offerings that suit the pod have %d; lower it or allow more",
 			lacking.MinValues, lacking.Key, len(lacking.Values))
 	}
+	if lacking := e.lacksVarietyInDomains(c, ruled.And(e.buyable(c.blocks))); lacking != nil {
+		return because(v1alpha1.ReasonPlacementRules, "minValues asks for %d values of %s, and the pod's required spread or "+
+			"affinity needs to know its node's domain, which leaves %d; lower minValues, or make the rule preferred",
+			lacking.MinValues, lacking.Key, len(lacking.Values))
+	}
 	if c.refusal != nil {
 		return *e.verdictOn(d.pod, c.refusal)
 	}
@@ -139,9 +141,8 @@ func (e *explainer) explainPool(d *pendingPod, index int) verdict {
 
 // untolerated words the first of some taints that shuts a pod out, or returns "".
 func untolerated(taints []corev1.Taint, pod *corev1.Pod) string {
-	taint, found := schedulinghelpers.FindMatchingUntoleratedTaint(
-		klog.Background(), taints, pod.Spec.Tolerations, helper.DoNotScheduleTaintsFilterFunc(), true)
-	if !found {
+	taint := nodeselect.Untolerated(pod, taints)
+	if taint == nil {
 		return ""
 	}
 	return "the pod does not tolerate its taint " + taint.ToString() + "; add a toleration"
@@ -367,4 +368,14 @@ func lacksVariety(among options.Set) (nearest *v1alpha1.Requirement) {
 		}
 	}
 	return nearest
+}
+
+// lacksVarietyInDomains is lacksVariety for each of the domains that a class's rules would keep a node to.
+func (e *explainer) lacksVarietyInDomains(c *class, among options.Set) (lacking *v1alpha1.Requirement) {
+	for _, at := range e.sites(c, among) {
+		if lacking = lacksVariety(at.options); lacking == nil {
+			break
+		}
+	}
+	return lacking
 }

@@ -52,7 +52,7 @@ func (d *draft) placePods(wanted demand.List) {
 		d.accept(d.solvePods(higher))
 		switch own := left[c]; {
 		case len(own) == len(c.pods) && len(joint.Placements) == 0 &&
-			(len(joint.NewNodes) == 0 || own[0].Reason != v1alpha1.ReasonLimitReached):
+			(len(joint.NewNodes) == 0 || own[0].Reason != v1alpha1.ReasonLimitReached) && !d.hasEndingBlocks():
 			// Nobody took anything that it could have had.
 			d.refuse(c, c.shortage(own))
 		case failures == maxFailedGroups:
@@ -98,8 +98,12 @@ func (d *draft) groupsOf(wanted demand.List) (groups []*members, loose []*corev1
 func (c *members) isShort(unplaced []Unplaced) bool { return len(c.pods)-len(unplaced) < c.Needs() }
 
 func (c *members) shortage(unplaced []Unplaced) string {
+	subject := c.Name
+	if c.RunsInPart() {
+		subject += fmt.Sprintf(" runs in part, with %d of %d members. It", c.Running, c.Least)
+	}
 	return fmt.Sprintf("%s needs %s placed together, and there is room for %d, so it gets none. %s",
-		c.Name, plural(c.Needs(), "pod"), len(c.pods)-len(unplaced), unplaced[0].Message)
+		subject, plural(c.Needs(), "pod"), len(c.pods)-len(unplaced), unplaced[0].Message)
 }
 
 // placeGroup places enough of a group or none of it, and reports which.
@@ -116,11 +120,37 @@ func (d *draft) placeGroup(c *members) bool {
 			}
 		}
 	}
-	if c.isShort(best.Unplaced) {
+	if c.isShort(best.Unplaced) && !d.mayProbe(c, &best) {
 		d.refuse(c, c.shortage(best.Unplaced))
 		return false
 	}
 	d.accept(best)
+	return true
+}
+
+func mayEndSoon(b snapshot.Block) bool { return b.MayEndSoon }
+
+func (d *draft) hasEndingBlocks() bool {
+	return slices.ContainsFunc(d.snapshot.Pools, func(pool snapshot.Pool) bool { return slices.ContainsFunc(pool.Blocks, mayEndSoon) })
+}
+
+// mayProbe reports whether a group that is short only for a pause in launches may have the part of it that a plan
+// places. A pause lets one node through, and ends when that succeeds.
+func (d *draft) mayProbe(c *members, part *Result) bool {
+	if !d.hasEndingBlocks() || len(part.NewNodes) == 0 && c.Seated == 0 {
+		return false
+	}
+	whole := d.solvePods(c.pods, func(cluster *snapshot.Snapshot) {
+		for i, pool := range cluster.Pools {
+			cluster.Pools[i].Blocks = slices.DeleteFunc(slices.Clone(pool.Blocks), mayEndSoon)
+		}
+	})
+	if c.isShort(whole.Unplaced) {
+		return false
+	}
+	for i := range part.Unplaced {
+		part.Unplaced[i].Reason = v1alpha1.ReasonLaunchesPaused
+	}
 	return true
 }
 

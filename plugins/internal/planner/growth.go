@@ -58,7 +58,7 @@ func (r *run) leaveRoomForGrowth(settled []*scope) {
 // mayKeepItsNode reports whether a pod might not be moved to a smaller node, should the growth not come.
 func mayKeepItsNode(d *pendingPod) bool {
 	isProtected, _ := protection.DoNotDisrupt(d.original, time.Time{})
-	return isProtected || d.original.Annotations[protection.AnnotationSafeToEvict] == "false" ||
+	return isProtected || protection.IsUnsafeToEvict(d.original) ||
 		workloads.TemplateHash(d.original) == "" ||
 		slices.ContainsFunc(d.original.Spec.Volumes, func(v corev1.Volume) bool {
 			return v.PersistentVolumeClaim != nil || v.HostPath != nil
@@ -84,7 +84,7 @@ func (r *run) enlarge(n *node, typical packing.Vector, most int, settled []*scop
 		len(r.draws(own, blocks)) > len(r.limitsOf[own.Pool]) {
 		return 0
 	}
-	choices, rate := r.substitutes(n, settled).And(r.inZone(own.Offering.Zone)), math.Inf(1)
+	choices, rate := r.substitutes(n, settled).And(r.inZone(own.Offering.Zone)).Without(r.market.Reserved), math.Inf(1)
 	for option := range choices.All() {
 		rate = min(rate, float64(option.Cost())/float64(holds(r.rooms.Of(option), typical)))
 	}
@@ -101,7 +101,7 @@ func (r *run) enlarge(n *node, typical packing.Vector, most int, settled []*scop
 		}
 		cost := float64(option.Cost()) - snapshot.GrowthPremium*rate*float64(count)
 		if cost < best && slices.Min(free) >= 0 && (option == own ||
-			isAlternative(option, own) && option.Offering.ReservationID == "" &&
+			isAlternative(option, own) &&
 				packing.Affordable(twice, r.left) && r.usersAccept(n, option)) {
 			best, extra, n.option = cost, count, option
 		}

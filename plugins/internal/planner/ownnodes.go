@@ -1,21 +1,34 @@
 package planner
 
 import (
+	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 	quota "k8s.io/apiserver/pkg/quota/v1"
+	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
 
+	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
+	"github.com/mortise-autoscaler/mortise/internal/nodeselect"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/demand"
+	"github.com/mortise-autoscaler/mortise/plugins/internal/hypothetical"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/snapshot"
 )
 
 // buyNodes buys a node of its pool for each pod that wants one to itself, whether or not that pool buys for others.
-func (d *draft) buyNodes(wanted demand.List) {
+// chosen are some of those nodes.
+func (d *draft) buyNodes(wanted demand.List, chosen []NewNode) {
+	d.accept(Result{NewNodes: chosen})
 	byPool := func(a, b demand.Demand) int { return strings.Compare(a.NodesOf, b.NodesOf) }
 	for _, each := range slices.SortedFunc(slices.Values(wanted), byPool) {
 		current, name := d.current(), each.NodesOf
+		if each.Pods = withoutTakers(each, chosen); len(each.Pods) == 0 {
+			continue
+		}
 		pool := *current.Pool(name)
 		static, dynamic := pool.NodePool, *pool.NodePool
 		dynamic.Spec.Replicas, pool.NodePool = nil, &dynamic
@@ -35,4 +48,51 @@ func (d *draft) buyNodes(wanted demand.List) {
 		}
 		d.accept(Result{NewNodes: stage.NewNodes, Unplaced: stage.Unplaced})
 	}
+}
+
+func isOwnNode(node NewNode) bool { return node.Pool.Spec.Replicas != nil }
+
+// withoutTakers leaves out a pod for each chosen node of a demand's pool: one that prefers it, or else the last.
+func withoutTakers(wanted demand.Demand, chosen []NewNode) []*corev1.Pod {
+	pods := slices.Clone(wanted.Pods)
+	for _, node := range chosen {
+		if node.Pool.Name != wanted.NodesOf {
+			continue
+		}
+		at := slices.IndexFunc(pods, func(pod *corev1.Pod) bool {
+			preferred, err := nodeaffinity.NewPreferredSchedulingTerms(nodeselect.Preferred(&pod.Spec))
+			return err == nil && preferred.Score(hypothetical.Node("", node.Labels, nil, nil)) > 0
+		})
+		if at < 0 {
+			at = len(pods) - 1
+		}
+		pods = slices.Delete(pods, at, at+1)
+	}
+	return pods
+}
+
+// chooseForPods returns the nodes that pods would buy, as a last resort, from the pools whose own nodes are wanted.
+func (p *Planner) chooseForPods(ctx context.Context, cluster snapshot.Snapshot, wanted demand.List) (chosen []NewNode) {
+	opened := cluster.Fork()
+	for _, own := range wanted.Where(func(d *demand.Demand) bool { return d.NodesOf != "" }) {
+		pool := opened.Pool(own.NodesOf)
+		pool.NodePool, pool.Trend = pool.NodePool.DeepCopy(), snapshot.Trend{}
+		spec, most := &pool.NodePool.Spec, pool.Used[v1alpha1.ResourceNodes].DeepCopy()
+		most.Add(*resource.NewQuantity(int64(len(own.Pods)), resource.DecimalSI))
+		if limit, isLimited := spec.Limits[v1alpha1.ResourceNodes]; !isLimited || limit.Cmp(most) > 0 {
+			spec.Limits = corev1.ResourceList{}
+			maps.Copy(spec.Limits, cluster.Pool(own.NodesOf).NodePool.Spec.Limits)
+			spec.Limits[v1alpha1.ResourceNodes] = most
+		}
+		spec.Replicas, spec.Weight = nil, -1
+	}
+	trial := p.draftWith(ctx, opened, wanted.Where(func(d *demand.Demand) bool { return d.NodesOf == "" }), nil)
+	for _, node := range trial.result.NewNodes {
+		if node.Pool = cluster.Pool(node.Pool.Name).NodePool; isOwnNode(node) {
+			node.Pods = nil
+			node.Why = fmt.Sprintf("NodePool %s keeps %s, and %s", node.Pool.Name, plural(int(*node.Pool.Spec.Replicas), "node"), node.Why)
+			chosen = append(chosen, node)
+		}
+	}
+	return chosen
 }

@@ -88,11 +88,15 @@ func (p *Planner) Plan(ctx context.Context, cluster snapshot.Snapshot, wanted de
 	wanted, originals := confined(demand.Collection{Snapshot: &cluster, List: slices.Clone(wanted)}.From(p.config.Policies))
 	p.onDemand = onDemandRules(wanted)
 	p.filters.Reset(cluster.WithoutPlugins)
-	// Each stage plans on what those before it have bought and placed.
-	d := &draft{Planner: p, ctx: ctx, snapshot: cluster}
-	d.buyNodes(wanted.Where(func(d *demand.Demand) bool { return d.NodesOf != "" }))
-	d.placePods(wanted.Where(func(d *demand.Demand) bool { return d.NodesOf == "" && !d.Yields && !avoidsNodes(d) }))
-	d.placeAvoiding(wanted.Where(avoidsNodes))
+	d := p.draftWith(ctx, cluster, wanted, nil)
+	// A node that is wanted for its own sake may as well suit the pods that would get no other.
+	if slices.ContainsFunc(d.result.NewNodes, isOwnNode) && len(d.result.Unplaced) > 0 {
+		if chosen := p.chooseForPods(ctx, cluster, wanted); len(chosen) > 0 {
+			if other := p.draftWith(ctx, cluster, wanted, chosen); len(other.result.Unplaced) < len(d.result.Unplaced) {
+				d = other
+			}
+		}
+	}
 	d.placeYielding(wanted.Where(func(d *demand.Demand) bool { return d.Yields }).Pods())
 	if len(originals) > 0 {
 		d.result = d.result.WithPods(originals)
@@ -105,6 +109,15 @@ func (p *Planner) Plan(ctx context.Context, cluster snapshot.Snapshot, wanted de
 		d.result.PluginRefusal = fmt.Sprintf("plugin %s refuses: %s", refusal.Plugin(), refusal.Message())
 	}
 	return d.result, nil
+}
+
+// draftWith plans all but the demand that yields. Each stage plans on what those before it have bought and placed.
+func (p *Planner) draftWith(ctx context.Context, cluster snapshot.Snapshot, wanted demand.List, chosen []NewNode) *draft {
+	d := &draft{Planner: p, ctx: ctx, snapshot: cluster}
+	d.buyNodes(wanted.Where(func(d *demand.Demand) bool { return d.NodesOf != "" }), chosen)
+	d.placePods(wanted.Where(func(d *demand.Demand) bool { return d.NodesOf == "" && !d.Yields && !avoidsNodes(d) }))
+	d.placeAvoiding(wanted.Where(avoidsNodes))
+	return d
 }
 
 // profileHints are the plugin arguments that change what the filters will accept.

@@ -5,6 +5,8 @@ import (
 	"slices"
 
 	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/mortise-autoscaler/mortise/plugins/internal/planner/options"
 )
 
 // remedy is a change of approach that may serve pods which a plan has left out, usually at a higher price.
@@ -79,6 +81,7 @@ func (r *run) remedies() (remedies []remedy) {
 		}
 	}
 	teach("make room for followers", r.strandedTargets(), func(c *class) { c.wantsNewNodes = true })
+	teach("leave the zone open", r.narrowedTooFar(), r.unpin)
 	held := r.heldByBudget()
 	if len(held) == 0 {
 		return remedies
@@ -104,6 +107,28 @@ func (r *run) remedies() (remedies []remedy) {
 		remedies = append(remedies, remedy{"serve by priority", func() { r.byPriority = true }})
 	}
 	return remedies
+}
+
+// narrowedTooFar returns the classes with pods left over whose preferences or neighbours may be at odds with minValues.
+func (r *run) narrowedTooFar() []*class {
+	return slices.DeleteFunc(slices.Clone(r.classes), func(c *class) bool {
+		return !c.isShort() || len(c.zonal)+len(c.preferences) == 0 ||
+			c.allowed.OnLines(func(line *options.Line) bool { return len(line.MinValues) > 0 }).Empty()
+	})
+}
+
+// unpin leaves a class only its own required rules, and keeps it out of the domains that other pods guard.
+func (r *run) unpin(c *class) {
+	r.countRules()
+	c.careless, c.zonal = true, slices.DeleteFunc(slices.Clone(c.zonal), func(rule *rule) bool {
+		if slices.ContainsFunc(c.required, func(u *use) bool { return u.rule == rule }) {
+			return false
+		}
+		for domain := range rule.guarded {
+			c.allowed = c.allowed.Without(rule.scope.optionsIn(r, domain))
+		}
+		return true
+	})
 }
 
 const overNodes, overZones = true, false

@@ -25,7 +25,8 @@ type run struct {
 	// pools are in order of name, like the market's.
 	pools []snapshot.Pool
 	// market is the planner's, but in a plan without pools.
-	market *options.Market
+	market     *options.Market
+	precedence snapshot.Precedence
 	supply
 	dimensions options.Dimensions
 	rooms      *options.Rooms
@@ -67,7 +68,7 @@ const (
 func (p *Planner) prepare(
 	ctx context.Context, cluster snapshot.Snapshot, pods []*corev1.Pod, usedByOthers corev1.ResourceList,
 ) *run {
-	r := &run{Planner: p, ctx: ctx, scopes: map[string]*scope{}, counters: map[string]int{}}
+	r := &run{Planner: p, ctx: ctx, precedence: cluster.Precedence, scopes: map[string]*scope{}, counters: map[string]int{}}
 	r.pools = slices.SortedFunc(slices.Values(cluster.Pools), func(a, b snapshot.Pool) int {
 		return cmp.Compare(a.NodePool.Name, b.NodePool.Name)
 	})

@@ -120,6 +120,9 @@ func (p *Plugin) Filter(_ context.Context, state fwk.CycleState, pod *corev1.Pod
 		return fwk.NewStatus(fwk.UnschedulableAndUnresolvable, "node(s) are in the zone that has all the other replicas")
 	}
 
+	if !isOwnSeat && c.board.Snapshot.Precedence.KeepsOff(pod, node.Node().Name) {
+		return fwk.NewStatus(fwk.UnschedulableAndUnresolvable, "node(s) keep their room for pods of a higher priority")
+	}
 	if !isOwnSeat && c.Refuses != nil {
 		if why := c.Refuses(node.Node()); why != "" {
 			return fwk.NewStatus(fwk.UnschedulableAndUnresolvable, why)

@@ -23,7 +23,12 @@ const parallelCreates = 4
 
 // Carry holds a plan's seats on a chart, and returns the purchases, one for each pool. The seats of a claim that is
 // not created go with the next chart, which has no such host.
-func (d *Provisioner) Carry(chart *seats.Chart, plan planner.Result) (purchases []writes.Action) {
+func (d *Provisioner) Carry(chart *seats.Chart, plan planner.Result) []writes.Action {
+	return d.carry(chart, plan, nil)
+}
+
+// carry leaves the lender, if there is one, out of what counts against the limits.
+func (d *Provisioner) carry(chart *seats.Chart, plan planner.Result, lender *snapshot.Node) (purchases []writes.Action) {
 	isTied := d.tie(chart, plan)
 	for _, placement := range plan.Placements {
 		chart.Hold(chart.Node(placement.Node).Host(), placement.Pods, isTied)
@@ -36,13 +41,14 @@ func (d *Provisioner) Carry(chart *seats.Chart, plan planner.Result) (purchases 
 		claim.Spec.Purpose, claim.Spec.Seats = purpose(node), seats.Stored(chart.On(host))
 		orders[node.Pool.Name] = append(orders[node.Pool.Name], claim)
 	}
-	used := planner.UsedByAll(chart.Pools)
+	counted := withoutShareOf(lender, chart.Snapshot)
+	used := planner.UsedByAll(counted.Pools)
 	for _, name := range slices.Sorted(maps.Keys(orders)) {
 		p := &purchase{
 			Snapshot: chart.Snapshot, pool: chart.Pool(name), name: name, claims: orders[name],
 			shared: d.Args.Limits, planned: taken,
 		}
-		used = p.check(used)
+		used = p.check(counted.Pool(name), used)
 		purchases = append(purchases, p.action())
 	}
 	if len(purchases) > 0 && len(d.Args.Limits) > 0 {

@@ -56,17 +56,22 @@ func (r *Round) needsStoring(node *snapshot.Node, held []*seats.Seating) bool {
 	})
 }
 
-// cancelUnneeded deletes the claims that nobody waits for and that have not opened, the newest first.
-// An open one is an empty node like any other.
-func (r *Round) cancelUnneeded() {
+// cancelUnneeded deletes the claims that have not opened and whose pool is going. Once all demand has been planned,
+// it also deletes those that nobody waits for, the newest first. An open one is an empty node like any other.
+func (r *Round) cancelUnneeded(isPlanned bool) {
 	cancelled := map[string]int{}
 	for _, node := range slices.Backward(slices.Collect(r.Unsettled)) {
 		claim, name := node.Claim, node.Claim.Spec.NodePool
-		if node.Leaving || node.IsOpen() || len(r.On(node.Host())) > 0 || len(node.Pods) > 0 ||
+		if node.Leaving || node.IsOpen() || len(node.Pods) > 0 ||
 			meta.IsStatusConditionTrue(claim.Status.Conditions, v1alpha1.ConditionOpened) {
 			continue
 		}
-		if cancelled[name]++; r.Pool(name) != nil && r.Pool(name).Spare() < cancelled[name] {
+		pool, why := r.Pool(name), "No pod waits for this node any more"
+		if pool != nil && pool.Retirement() != "" {
+			why = "The node is not wanted, since " + pool.Retirement()
+		} else if !isPlanned || len(r.On(node.Host())) > 0 {
+			continue
+		} else if cancelled[name]++; pool != nil && pool.Spare() < cancelled[name] {
 			continue
 		}
 		// A claim that someone else has just made may be about to adopt a working node.
@@ -79,7 +84,7 @@ func (r *Round) cancelUnneeded() {
 			Do: func(ctx context.Context, c *writes.Client) error {
 				err := c.DeleteClaim(ctx, claim)
 				if err == nil {
-					c.Announce(ctx, claim, normal(reasonCancelled, "No pod waits for this node any more"))
+					c.Announce(ctx, claim, normal(reasonCancelled, why))
 				}
 				return err
 			},

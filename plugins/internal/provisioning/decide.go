@@ -75,7 +75,10 @@ type Provisioner struct {
 	daemonsStopped map[string]time.Time
 	// incomplete is since when each seated group has lacked members.
 	incomplete map[string]time.Time
+	setbacks   map[string]setback
 	pools      map[string]*poolMemory
+	// freedLimit is when a node was last seen leaving so that its share of a limit could be had.
+	freedLimit time.Time
 }
 
 type poolMemory struct {
@@ -92,7 +95,7 @@ type poolMemory struct {
 func New(cfg Config) *Provisioner {
 	return &Provisioner{
 		Config: cfg, refusals: map[snapshot.Key]refusal{}, failures: map[string]failure{}, spoiled: map[snapshot.Key]streak{},
-		daemonsStopped: map[string]time.Time{}, pools: map[string]*poolMemory{},
+		daemonsStopped: map[string]time.Time{}, pools: map[string]*poolMemory{}, setbacks: map[string]setback{},
 	}
 }
 
@@ -113,6 +116,7 @@ func (d *Provisioner) Tend(ctx context.Context, chart *seats.Chart) *Round {
 	r.awaitDepartures(ctx)
 	r.lapses = chart.Tend(d.Scheduler)
 	r.tendGroups()
+	r.tendPrecedence()
 	r.showRefusals()
 	r.explainStuckDaemons()
 	if slices.ContainsFunc(r.Seatings, r.hasDeadline) {
@@ -127,14 +131,13 @@ func (r *Round) Decide(ctx context.Context, isWritten func(writes.Object) bool) 
 	r.notePools()
 	r.batch.note(r.Chart)
 	r.holdForDaemons()
+	r.leaveFreedLimit()
 	reseated, err := r.findFailures(ctx)
 	// A plan from before a pool's new charges or breakers would be refused, or would repeat the failure.
 	isCurrent := !r.recordFailures() && !reseated &&
 		!slices.ContainsFunc(r.Pools, func(pool snapshot.Pool) bool { return isWritten(writes.Pool(pool.NodePool.Name)) })
 	isPlanned, planErr := r.plan(ctx, isCurrent)
-	if isPlanned {
-		r.cancelUnneeded()
-	}
+	r.cancelUnneeded(isPlanned)
 	r.updateClaims()
 	if isCurrent || isPlanned {
 		r.updatePools()

@@ -2,10 +2,18 @@ package provisioning
 
 import (
 	"cmp"
+	"fmt"
+	"slices"
 	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/klog/v2"
 
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/demand"
+	"github.com/mortise-autoscaler/mortise/plugins/internal/seats"
+	"github.com/mortise-autoscaler/mortise/plugins/internal/snapshot"
 )
 
 // incompleteFor is how long a group that has not started keeps its seats while it lacks members. A Job's back-off is
@@ -23,6 +31,58 @@ func (r *Round) tendGroups() {
 		}
 	}
 	r.incomplete = since
+	for name, last := range r.setbacks {
+		switch at := slices.IndexFunc(r.Groups, func(g *demand.Group) bool { return g.Name == name }); {
+		case at < 0:
+			delete(r.setbacks, name)
+		case r.Groups[at].Seated > 0 && last.retried.IsZero():
+			last.retried = r.Now
+			r.setbacks[name] = last
+		}
+	}
+}
+
+// The pause after a group has given back new nodes is twice as long as the wait before it bought them, within these.
+const shortestSetback, longestSetback = 10 * time.Second, 30 * time.Minute
+
+// setback is the last time that a group gave back new nodes. It buys again from until, and did at retried.
+type setback struct {
+	count                int
+	time, until, retried time.Time
+}
+
+// noteSetback pauses a group that keeps buying a part of its nodes, as under a quota. No breaker would: launches work.
+func (r *Round) noteSetback(g *demand.Group) {
+	if !slices.ContainsFunc(r.Seatings, func(s *seats.Seating) bool { return s.Group() == g && s.Node.Claim != nil && len(s.Node.Pods) == 0 }) {
+		return
+	}
+	last := r.setbacks[g.Name]
+	next := setback{count: last.count + 1, time: r.Now}
+	if last.count > 0 {
+		next.until = r.Now.Add(min(max(2*last.retried.Sub(last.time), shortestSetback), longestSetback))
+	}
+	r.setbacks[g.Name] = next
+}
+
+// pauseGroups keeps the groups that have had setbacks from buying.
+func (r *Round) pauseGroups(variant *snapshot.Snapshot, wanted demand.List) {
+	for _, g := range r.Groups {
+		last := r.setbacks[g.Name]
+		if !r.Now.Before(last.until) {
+			continue
+		}
+		members := sets.Set[klog.ObjectRef]{}
+		for _, pod := range wanted.Where(func(d *demand.Demand) bool { return d.Group == g }).Pods() {
+			members.Insert(klog.KObj(pod))
+		}
+		for i := range variant.Pools {
+			variant.Pools[i].Block(snapshot.Block{
+				Pods: func(pod *corev1.Pod) bool { return members.Has(klog.KObj(pod)) },
+				Message: fmt.Sprintf("%d times in a row only a part of the group's nodes could be had, and was given back; "+
+					"they are tried again from %s", last.count, last.until.UTC().Format(time.RFC3339)),
+			})
+		}
+	}
 }
 
 // disbandShort gives back what a group has when the rest cannot be had beside it.
@@ -31,6 +91,7 @@ func (r *Round) disbandShort(planned demand.List) {
 	for _, d := range planned {
 		if g := d.Group; g != nil && g.IsHeld() && g.Seated > 0 && g.Needs() > 0 && g.Waiting >= g.Needs() &&
 			r.refusals[d.Key].reason == v1alpha1.ReasonGangIncomplete {
+			r.noteSetback(g)
 			r.disband(g)
 		}
 	}

@@ -54,7 +54,14 @@ func (r *Round) plan(ctx context.Context, isCurrent bool) (bool, error) {
 	}
 	r.noteRefusals(klog.FromContext(ctx), planned, result)
 	r.disbandShort(planned)
-	for _, purchase := range r.Carry(r.Chart, result) {
+	var lender *snapshot.Node
+	// Both start from the chart as it is, so they wait for a round in which nothing else is found.
+	if len(result.NewNodes)+len(result.Placements) == 0 {
+		if result, lender = r.borrow(ctx, wanted.all); lender == nil {
+			r.takePrecedence(ctx, wanted.all)
+		}
+	}
+	for _, purchase := range r.carry(r.Chart, result, lender) {
 		purchase.Then = r.refuseIfNotCreated(planned, purchase.Creates)
 		r.Actions = append(r.Actions, purchase)
 	}
@@ -77,6 +84,7 @@ func (r *Round) snapshotFor(wanted demand.List) snapshot.Snapshot {
 			})
 		}
 	}
+	r.pauseGroups(&variant, wanted)
 	return variant
 }
 

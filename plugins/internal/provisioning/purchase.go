@@ -38,7 +38,7 @@ type purchase struct {
 
 // check works out the charges, and refuses them if a plan was made from an older snapshot and no longer fits.
 // It returns what all pools use with them.
-func (p *purchase) check(usedByAll corev1.ResourceList) corev1.ResourceList {
+func (p *purchase) check(counted *snapshot.Pool, usedByAll corev1.ResourceList) corev1.ResourceList {
 	if p.pool == nil || p.pool.NotReady != "" {
 		p.refusal = fmt.Errorf("NodePool %s can no longer buy", p.name)
 		return usedByAll
@@ -51,7 +51,7 @@ func (p *purchase) check(usedByAll corev1.ResourceList) corev1.ResourceList {
 		added = quota.Add(added, quota.RemoveZeros(resources))
 		p.charges = append(p.charges, v1alpha1.Charge{NodeClaim: p.claims[i].Name, Resources: resources, Time: metav1.NewTime(p.Now)})
 	}
-	if names := append(exceeded(limits, p.pool.Used, added), exceeded(p.shared, usedByAll, added)...); len(names) > 0 {
+	if names := append(exceeded(limits, counted.Used, added), exceeded(p.shared, usedByAll, added)...); len(names) > 0 {
 		p.refusal = fmt.Errorf("NodePool %s has reached a limit on %v since the plan was made", p.name, names)
 		return usedByAll
 	}

@@ -53,6 +53,11 @@ func (r refusal) isFundamental() bool {
 	return r.reason == v1alpha1.ReasonNoInstanceTypeFits || r.reason == v1alpha1.ReasonNoNodePoolMatches
 }
 
+// isForLimit is true too for a group, whose reason does not tell.
+func (r refusal) isForLimit() bool {
+	return r.reason == v1alpha1.ReasonLimitReached || r.reason == v1alpha1.ReasonGangIncomplete
+}
+
 // standsWith reports whether nothing that bears on the refusal has changed.
 func (r refusal) standsWith(supply snapshot.Supply) bool {
 	return r.supply == supply || (r.isFundamental() && r.supply.Setup == supply.Setup)
@@ -96,6 +101,8 @@ func (r *Round) due() (t toPlan) {
 	if !isAnyDue && len(r.refusals) == len(counts) {
 		return toPlan{}
 	}
+	// A node that is wanted for its own sake may suit any of them.
+	isAnyDue = isAnyDue || wanted.Has(func(d *demand.Demand) bool { return d.NodesOf != "" })
 	// Once the supply has changed they are planned with any newcomer, which might otherwise take what their priority
 	// entitles them to.
 	isWorthIt := func(d *demand.Demand) bool {

@@ -66,6 +66,7 @@ func (s *Seating) Group() *demand.Group {
 // Match gives the seats to those who want them. The seats that are left over are on the claims least worth waiting
 // for. Those of nodes that have gone or are leaving are dropped.
 func Match(s snapshot.Snapshot, ledger Ledger, wanted demand.List) *Chart {
+	s.Precedence = ledger.Precedence
 	c := &Chart{Snapshot: s, Rejections: maps.Clone(ledger.Rejections), byHost: map[snapshot.Host][]*Seating{}}
 	queues := map[snapshot.Key]demand.List{}
 	var nodes []*snapshot.Node
@@ -201,7 +202,7 @@ func (c *Chart) Hold(host snapshot.Host, pods []*corev1.Pod, isTied func(snapsho
 
 // Ledger returns what the next round starts from.
 func (c *Chart) Ledger() Ledger {
-	ledger := Ledger{Rejections: c.Rejections}
+	ledger := Ledger{Rejections: c.Rejections, Precedence: c.Precedence}
 	for _, s := range slices.Concat(c.Seatings, c.added) {
 		if !s.isDone() {
 			ledger.Seats = append(ledger.Seats, s.Seat)
@@ -232,6 +233,11 @@ func (c *Chart) ForPlanning(isSeatable func(*corev1.Pod) bool) snapshot.Snapshot
 				node.Info = node.Info.Snapshot()
 			}
 			addTwins(node.Info, s.Served.Pods())
+		}
+	}
+	for name := range c.Precedence.Pools {
+		if pool := variant.Pool(name); pool != nil {
+			pool.Block(c.Precedence.Block())
 		}
 	}
 	variant.Waiting = nil

@@ -54,6 +54,7 @@ type Seat struct {
 type Ledger struct {
 	Seats      []Seat
 	Rejections map[Place]Rejection
+	Precedence snapshot.Precedence
 }
 
 // Rejection is the scheduling cycle's refusal of a seat's pods, for which the seat has lapsed.

@@ -6,10 +6,9 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
-	corehelpers "k8s.io/component-helpers/scheduling/corev1"
-	"k8s.io/klog/v2"
 	"k8s.io/kubernetes/pkg/util/taints"
 
+	"github.com/mortise-autoscaler/mortise/internal/nodeselect"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/demand"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/snapshot"
 )
@@ -46,16 +45,13 @@ func obstacleTo(seat *Seating, queue demand.List) Obstacle {
 		return Obstacle{Unopened: true}
 	}
 	if len(queue) > 0 {
-		isHard := func(t *corev1.Taint) bool { return t.Effect != corev1.TaintEffectPreferNoSchedule }
-		taint, blocked := corehelpers.FindMatchingUntoleratedTaint(klog.Background(),
-			n.Real.Spec.Taints, queue[0].Pods[0].Spec.Tolerations, isHard, true)
-		if blocked {
+		if taint := nodeselect.Untolerated(queue[0].Pods[0], n.Real.Spec.Taints); taint != nil {
 			lasting := taints.TaintKeyExists(n.Info.Node().Spec.Taints, taint.Key)
 			// These two linger for a moment in every start, and are not worth a word to the pod.
 			if !lasting && (taint.Key == corev1.TaintNodeUnschedulable || taint.Key == corev1.TaintNodeNotReady) {
 				return Obstacle{Unopened: true}
 			}
-			return Obstacle{Taint: &taint, Lasting: lasting}
+			return Obstacle{Taint: taint, Lasting: lasting}
 		}
 	}
 	if n.Claim == nil {

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 	"strconv"
+	"strings"
 	"sync"
 
 	corev1 "k8s.io/api/core/v1"
@@ -30,6 +31,13 @@ func Owner(pod *corev1.Pod) string {
 		return pod.Namespace + "/Pod/" + pod.Name
 	}
 	return pod.Namespace + "/" + controller.Kind + "/" + controller.Name
+}
+
+// KindOf returns the kind in what Owner has returned.
+func KindOf(owner string) string {
+	_, rest, _ := strings.Cut(owner, "/")
+	kind, _, _ := strings.Cut(rest, "/")
+	return kind
 }
 
 // HasSuccessor reports whether evicting a pod makes its controller create another.

@@ -40,6 +40,8 @@ type Snapshot struct {
 	Namespace *corev1.Namespace
 	Keys      *Keys
 
+	// Precedence comes from the seats.
+	Precedence Precedence
 	// KeepsYielding keeps pods out of the room of stand-ins that yield, which pending pods are welcome to.
 	KeepsYielding bool
 	// WithoutPlugins has a plan leave out users' plugins, to show what they cost. Nothing is done by such a plan.
@@ -252,7 +254,7 @@ type Pool struct {
 	NotReady, Reason string
 	// AwaitsCatalog is true until the launcher has caught up with the pool and its class.
 	AwaitsCatalog bool
-	// Setup is a digest of the pool, its class and the DaemonSets.
+	// Setup tells its breakers what has been edited.
 	Setup string
 	// Lessons are what its status keeps of the daemons.
 	Lessons []v1alpha1.LearnedDaemon
@@ -265,6 +267,17 @@ type Pool struct {
 	Trend Trend
 }
 
+// Retirement says of one of the pool's nodes why they must all go, or returns "".
+func (p *Pool) Retirement() string {
+	switch {
+	case p.NodePool.DeletionTimestamp != nil:
+		return "its NodePool " + p.NodePool.Name + " has been deleted"
+	case p.Class != nil && p.Class.DeletionTimestamp != nil:
+		return "its EC2NodeClass " + p.Class.Name + " has been deleted"
+	}
+	return ""
+}
+
 // Block holds back some of a pool's offerings from some pods.
 type Block struct {
 	Offerings func(instanceType string, offering v1alpha1.Offering) bool
@@ -272,6 +285,8 @@ type Block struct {
 	Pods func(*corev1.Pod) bool
 	// Probes is how many nodes may be bought in spite of the block.
 	Probes int
+	// MayEndSoon is true when a probe is under way or about to be, whose success would lift it.
+	MayEndSoon bool
 	// Reason and Message are told to the pods that the block leaves without a node.
 	// The reason defaults to LaunchesPaused.
 	Reason, Message string

@@ -21,9 +21,11 @@ func WithDefiniteBindings(client kubernetes.Interface) kubernetes.Interface {
 }
 
 // BindError is a call to bind a pod that has failed. It says nothing against the node.
-type BindError struct{ error }
+type BindError struct{ Err error }
 
-func (e BindError) Unwrap() error { return e.error }
+func (e BindError) Error() string { return e.Err.Error() }
+
+func (e BindError) Unwrap() error { return e.Err }
 
 // These three lead to Bind.
 type (

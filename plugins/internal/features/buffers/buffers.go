@@ -10,10 +10,8 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/client-go/rest"
 	toolscache "k8s.io/client-go/tools/cache"
 
 	"github.com/mortise-autoscaler/mortise/internal/headroom"
@@ -62,13 +60,13 @@ type buffer struct {
 }
 
 // Watch returns the feature. Call it before the informers start.
-func Watch(c *cache.Cache, api *rest.Config) (*Feature, error) {
-	client, err := headroom.Resource.Connect(api, metav1.NamespaceAll)
+func Watch(c *cache.Cache, api optional.Server) (*Feature, error) {
+	client, informer, err := api.Watch(headroom.Resource)
 	if err != nil {
 		return nil, err
 	}
 	core, apps := c.Informers.Core().V1(), c.Informers.Apps().V1()
-	f := &Feature{cache: c, client: client, Informer: client.NewInformer(), sources: map[string]toolscache.SharedIndexInformer{
+	f := &Feature{cache: c, client: client, Informer: informer, sources: map[string]toolscache.SharedIndexInformer{
 		"PodTemplate": core.PodTemplates().Informer(), "ReplicationController": core.ReplicationControllers().Informer(),
 		"Deployment": apps.Deployments().Informer(), "ReplicaSet": apps.ReplicaSets().Informer(),
 		"StatefulSet": apps.StatefulSets().Informer(), "Job": c.Informers.Batch().V1().Jobs().Informer(),

@@ -4,21 +4,18 @@ package gpujobs
 
 import (
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/sets"
-	corehelpers "k8s.io/component-helpers/scheduling/corev1"
 	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
-	"k8s.io/klog/v2"
 	podutil "k8s.io/kubernetes/pkg/api/v1/pod"
-	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/helper"
 
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
 	"github.com/mortise-autoscaler/mortise/internal/nodepool"
+	"github.com/mortise-autoscaler/mortise/internal/nodeselect"
 	"github.com/mortise-autoscaler/mortise/internal/protection"
 	"github.com/mortise-autoscaler/mortise/internal/workloads"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/demand"
@@ -85,7 +82,7 @@ func passingNodes(s *snapshot.Snapshot) (nodes []*snapshot.Node) {
 
 func isForJobs(claim *v1alpha1.NodeClaim) bool {
 	return len(claim.Spec.Seats) > 0 &&
-		!slices.ContainsFunc(claim.Spec.Seats, func(seat v1alpha1.Seat) bool { return !strings.Contains(seat.Owner, "/Job/") })
+		!slices.ContainsFunc(claim.Spec.Seats, func(seat v1alpha1.Seat) bool { return snapshot.KindOf(seat.Owner) != "Job" })
 }
 
 func withRoomFor(pod *corev1.Pod, nodes []*snapshot.Node) []*snapshot.Node {
@@ -111,10 +108,8 @@ func tooDear(pod *corev1.Pod, nodes []*snapshot.Node, s *snapshot.Snapshot) (nam
 }
 
 func admits(node *snapshot.Node, pod *corev1.Pod) bool {
-	_, isShutOut := corehelpers.FindMatchingUntoleratedTaint(klog.Background(), node.Claim.Spec.Taints, pod.Spec.Tolerations,
-		helper.DoNotScheduleTaintsFilterFunc(), true)
 	isSelected, _ := nodeaffinity.GetRequiredNodeAffinity(pod).Match(node.Info.Node())
-	return isSelected && !isShutOut
+	return isSelected && nodeselect.Untolerated(pod, node.Claim.Spec.Taints) == nil
 }
 
 // hasCheaper only estimates. The planner has the last word, and falls back on the node.

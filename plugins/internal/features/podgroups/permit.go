@@ -32,7 +32,7 @@ type Permitter struct {
 
 // Permit binds no member of a gang until the filters have given its minimum a node each.
 func (p Permitter) Permit(_ context.Context, _ fwk.CycleState, pod *corev1.Pod, _ string) (*fwk.Status, time.Duration) {
-	if r := p.Gangs.rosterOf(gang.Of(pod)); r.isGated && (r.group == nil || r.assumed < int(r.group.Spec.MinMember)) {
+	if r := p.Gangs.rosterOf(gang.Of(pod)); r.isGated && (r.group == nil || r.assumed < r.least) {
 		// This is how long the members that have been given a node wait for the rest.
 		seconds := ptr.Deref(ptr.Deref(r.group, coscheduling.PodGroup{}).Spec.ScheduleTimeoutSeconds, 0)
 		return fwk.NewStatus(fwk.Wait), cmp.Or(time.Duration(max(seconds, 0))*time.Second, time.Minute)

@@ -5,10 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync/atomic"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/client-go/rest"
 	coscheduling "sigs.k8s.io/scheduler-plugins/apis/scheduling/v1alpha1"
 
 	"github.com/mortise-autoscaler/mortise/internal/gang"
@@ -36,6 +35,16 @@ func Policy(name string, group *coscheduling.PodGroup, running int) *demand.Grou
 	return policy
 }
 
+// Least returns how many members must start together, of a group that has so many present and succeeded. The last pods
+// of a Job may be fewer than its minMember.
+func Least(group *coscheduling.PodGroup, present, succeeded int) int {
+	least := int(group.Spec.MinMember)
+	if present+succeeded < least || present >= least {
+		return least
+	}
+	return present
+}
+
 // Pin keeps a member from being moved to save money.
 func Pin(pod *corev1.Pod) string {
 	if name := gang.Of(pod); name != "" {
@@ -49,15 +58,21 @@ type Feature struct {
 	cache *cache.Cache
 	// Informer is for the caller to run.
 	Informer *optional.Informer
+
+	// finished has, by gang, how many members have succeeded. It is only counted for a gang that lacks some.
+	finished atomic.Pointer[map[string]int]
+	// watched has the gangs that waited in the last round.
+	watched map[string]*watch
 }
 
 // Watch returns the feature. Call it before the informers start.
-func Watch(c *cache.Cache, api *rest.Config) (*Feature, error) {
-	client, err := gang.Resource.Connect(api, metav1.NamespaceAll)
+func Watch(c *cache.Cache, api optional.Server) (*Feature, error) {
+	_, informer, err := api.Watch(gang.Resource)
 	if err != nil {
 		return nil, err
 	}
-	f := &Feature{cache: c, Informer: client.NewInformer()}
+	f := &Feature{cache: c, Informer: informer}
+	f.finished.Store(&map[string]int{})
 	return f, errors.Join(
 		c.AddIndex(indexGroup, func(pod *corev1.Pod) (string, bool) { return gang.Of(pod), gang.Of(pod) != "" }),
 		cache.OnRedefinition[coscheduling.PodGroup](f.Informer, c.SetupChanged),
@@ -79,7 +94,7 @@ func (f *Feature) Demand(all *demand.Collection) {
 			r := f.rosterOf(name)
 			running := slices.DeleteFunc(r.bound, func(node string) bool { return all.Node(node) == nil || all.Node(node).Leaving })
 			if policies[name] = Policy(name, r.group, len(running)); policies[name] != nil {
-				policies[name].Binding, policies[name].IsGated = r.assumed, r.isGated
+				policies[name].Least, policies[name].Binding, policies[name].IsGated = r.least, r.assumed, r.isGated
 			}
 		}
 		all.List[i].Group = policies[name]
@@ -93,7 +108,8 @@ type roster struct {
 	// bound are its members' nodes. assumed members have been given one, but are not bound yet.
 	bound   []string
 	assumed int
-	// isGated is true while the members may only be bound together.
+	// least is how many must be bound together, and isGated is true until they are.
+	least   int
 	isGated bool
 }
 
@@ -103,15 +119,21 @@ func (f *Feature) rosterOf(name string) (r roster) {
 	}
 	item, _, _ := f.Informer.GetStore().GetByKey(name)
 	r.group, _ = item.(*coscheduling.PodGroup)
-	for _, member := range f.cache.Indexed(indexGroup, name) {
+	members := f.cache.Indexed(indexGroup, name)
+	present := len(members)
+	for _, member := range members {
 		switch {
 		case member.DeletionTimestamp != nil:
+			present--
 		case member.Spec.NodeName != "":
 			r.bound = append(r.bound, member.Spec.NodeName)
 		case f.cache.NodeOf(member) != "":
 			r.assumed++
 		}
 	}
-	r.isGated = len(r.bound) == 0 && (r.group == nil || r.group.Spec.MinMember > 1)
+	if r.group != nil {
+		r.least = Least(r.group, present, (*f.finished.Load())[name])
+	}
+	r.isGated = len(r.bound) == 0 && (r.group == nil || r.least > 1)
 	return r
 }

@@ -6,7 +6,6 @@ import (
 	"cmp"
 	"math"
 	"slices"
-	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -152,7 +151,7 @@ func loadOf(node *snapshot.Node) (sum loads) {
 		}
 	}
 	for i := 0; !node.IsOpen() && i < len(node.Claim.Spec.Seats); i++ {
-		if seat := node.Claim.Spec.Seats[i]; strings.Contains(seat.Owner, "/ReplicaSet/") &&
+		if seat := node.Claim.Spec.Seats[i]; snapshot.KindOf(seat.Owner) == "ReplicaSet" &&
 			!slices.ContainsFunc(quota.ResourceNames(seat.Requests), schedutil.IsScalarResourceName) {
 			sum.add(int64(seat.Count), seat.Requests.Cpu().MilliValue(), seat.Requests.Memory().Value())
 		}

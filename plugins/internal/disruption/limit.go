@@ -1,0 +1,145 @@
+package disruption
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
+	"github.com/mortise-autoscaler/mortise/plugins/internal/demand"
+	"github.com/mortise-autoscaler/mortise/plugins/internal/planner"
+)
+
+const (
+	// unservedFor outlasts a batch, so that a pod which still waits has been refused.
+	unservedFor = 5 * time.Second
+	// freeingEvery is how often room is sought for such pods while no node comes or goes.
+	freeingEvery = 30 * time.Second
+)
+
+// replaceAtLimit tries, the gentlest first, the ways to take away a node for whose replacement a limit leaves no room.
+func (d *decision) replaceAtLimit(ctx context.Context, q question) (bool, error) {
+	q.squeezes = true
+	if t, err := d.try(ctx, q); err != nil || d.startUnlessRefused(t).IsNone() {
+		return err == nil, err
+	}
+	if isFreeing, err := d.freeLimit(ctx, "the replacement of node "+q.nodes[0].Name(), q.nodes, func(freed []*Candidate) (bool, error) {
+		t, err := d.try(ctx, question{reason: q.reason, nodes: q.nodes, squeezes: true, freed: freed})
+		return err == nil && len(t.stranded()) == 0, err
+	}); isFreeing || err != nil {
+		return false, err
+	}
+	q.usesDueNodes = true
+	if t, err := d.try(ctx, q); err != nil || d.startUnlessRefused(t).IsNone() {
+		return err == nil, err
+	}
+	return d.drainFirst(ctx, q.nodes[0])
+}
+
+// drainFirst takes away a node that has to go although its pool is at its limit, if the limit that this frees is enough.
+// No successor starts until the node has gone, so its workloads must be able to do without it.
+func (d *decision) drainFirst(ctx context.Context, node *Candidate) (bool, error) {
+	if (node.due != v1alpha1.MoveExpired && node.due != v1alpha1.MoveUnhealthy) || node.pool.leaving > 0 || !d.mayAllGoAtOnce(node) {
+		return false, nil
+	}
+	nodes := []*Candidate{node}
+	t, err := d.tryEvicting(ctx, question{reason: node.due, nodes: nodes, freed: nodes, squeezes: true}, func(*corev1.Pod) bool { return true })
+	if err != nil || len(t.stranded()) > 0 {
+		return false, err
+	}
+	d.start(Move{Reason: node.due, Forced: true}, nodes, "its NodePool is at its limit")
+	d.beginWave(nodes)
+	return true, nil
+}
+
+// serveWaiting gives pods that can get no node the share of a limit, or the place in a static pool, that idle nodes take.
+func (d *decision) serveWaiting(ctx context.Context) error {
+	var wanted demand.List
+	for _, each := range d.waiting {
+		if first, _ := each.Split(1); each.Group == nil {
+			each = first
+		}
+		if len(d.idle) > 0 && (each.Captures == nil || d.hasCome(each.Captures[0].First.Add(unservedFor))) {
+			wanted = append(wanted, each)
+		}
+	}
+	if len(wanted) == 0 || d.sought.nodes == d.Version.Nodes && !d.hasCome(d.sought.time.Add(freeingEvery)) {
+		return nil
+	}
+	d.sought.nodes, d.sought.time = d.Version.Nodes, d.Now
+	d.hasCome(d.Now.Add(freeingEvery))
+	unplaced := func(freed []*Candidate) (int, error) {
+		plan, err := d.planFor(ctx, &trial{question: question{freed: freed, squeezes: true}}, wanted)
+		return len(slices.DeleteFunc(plan.Unplaced, func(u planner.Unplaced) bool { return u.NodeOf != "" })), err
+	}
+	now, err := unplaced(nil)
+	if now == 0 || err != nil {
+		return err
+	}
+	_, err = d.freeLimit(ctx, "pods that wait", nil, func(freed []*Candidate) (bool, error) {
+		then, err := unplaced(freed)
+		return then < now, err
+	})
+	return err
+}
+
+// freeLimit takes away as few idle nodes as are enough for something. It reports whether they are on their way out.
+func (d *decision) freeLimit(
+	ctx context.Context, what string, but []*Candidate, isEnough func(freed []*Candidate) (bool, error),
+) (bool, error) {
+	var going []*Candidate
+	for _, node := range d.candidates {
+		if node.pool != nil && (node.Leaving || node.isChosen) && len(node.pods) == 0 {
+			going = append(going, node)
+		}
+	}
+	needed := slices.DeleteFunc(slices.Clone(d.idle), func(node *Candidate) bool {
+		return node.isChosen || slices.Contains(but, node) || node.pool.budgets.tightest(v1alpha1.MoveLimitNeeded).cap == 0
+	})
+	if len(going)+len(needed) == 0 {
+		return false, nil
+	}
+	if helps, err := isEnough(slices.Concat(going, needed)); !helps || err != nil {
+		return false, err
+	}
+	// Whole runs of them are put back at first, since a large buffer has hundreds.
+	for size := max(len(needed)/2, 1); size > 0 && ctx.Err() == nil; size /= 2 {
+		for end := len(needed); end >= size; end -= size {
+			fewer := slices.Delete(slices.Clone(needed), end-size, end)
+			if helps, err := isEnough(slices.Concat(going, fewer)); err != nil {
+				return false, err
+			} else if helps {
+				needed = fewer
+			}
+		}
+	}
+	isFreeing := len(needed) == 0
+	for _, node := range needed {
+		if node.pool.allowance(v1alpha1.MoveLimitNeeded, node) <= 0 {
+			d.stay(node, node.pool.budgetVerdict(v1alpha1.MoveLimitNeeded))
+			continue
+		}
+		isFreeing = true
+		d.start(Move{Reason: v1alpha1.MoveLimitNeeded, Saving: node.price()}, []*Candidate{node}, what)
+	}
+	return isFreeing, nil
+}
+
+// isCrowding reports whether a node without pods might stand in the way of another.
+func (d *decision) isCrowding(node *Candidate) bool {
+	return len(node.pods) == 0 && node.isReady && (len(node.pool.NodePool.Spec.Limits)+len(d.Args.Limits) > 0 || node.needsReplacing()) &&
+		d.hasCome(node.LastUsed.Add(settledFor))
+}
+
+// limitNeeds says what a pool's roll needs if a limit holds up all that is left of it.
+func (d *decision) limitNeeds(p *pool) Verdict {
+	for i := 0; p.leaving == 0 && i < len(p.nodes); i++ {
+		if why := d.result.Stays[p.nodes[i].Claim.Name]; isRolled(p.nodes[i].due) && why.Reason == v1alpha1.ReasonLimitReached {
+			return Verdict{v1alpha1.ReasonRollHalted, fmt.Sprintf("the roll has halted at node %s: %s", p.nodes[i].Name(), why.Message)}
+		}
+	}
+	return Verdict{}
+}

@@ -1,0 +1,89 @@
+package provisioning
+
+import (
+	"context"
+	"time"
+
+	policyv1 "k8s.io/api/policy/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+	quota "k8s.io/apiserver/pkg/quota/v1"
+
+	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
+	"github.com/mortise-autoscaler/mortise/internal/protection"
+	"github.com/mortise-autoscaler/mortise/internal/workloads"
+	"github.com/mortise-autoscaler/mortise/plugins/internal/demand"
+	"github.com/mortise-autoscaler/mortise/plugins/internal/planner"
+	"github.com/mortise-autoscaler/mortise/plugins/internal/snapshot"
+)
+
+// freedFor is how long a pass gets to use the share of a limit that it has freed.
+const freedFor = 15 * time.Second
+
+// leaveFreedLimit keeps demand that yields from buying back the nodes that were taken from it.
+func (r *Round) leaveFreedLimit() {
+	for node := range r.Unsettled {
+		if move := node.Claim.Spec.Move; move != nil && move.Reason == v1alpha1.MoveLimitNeeded {
+			r.freedLimit = r.Now
+		}
+	}
+	if left := freedFor - r.Now.Sub(r.freedLimit); !r.freedLimit.IsZero() && left > 0 {
+		r.lookAgainIn(min(left, busyTick))
+		for i, d := range r.Unseated {
+			r.Unseated[i].Buys = d.Buys && !d.Yields
+		}
+	}
+}
+
+// borrow ends the deadlock of a drain whose pods wait for successors that wait for its own share of a limit. It returns
+// a plan for all of those that counts on that share, and the node, or nil. The limit is exceeded until the drain ends.
+func (r *Round) borrow(ctx context.Context, wanted demand.List) (planner.Result, *snapshot.Node) {
+	for node := range r.Unsettled {
+		if !node.Draining || !r.needsSuccessors(node) {
+			continue
+		}
+		names := sets.Set[workloads.Name]{}
+		for _, pod := range node.Pods {
+			names.Insert(workloads.NameOf(pod))
+		}
+		owed := wanted.Where(func(d *demand.Demand) bool {
+			return r.refusals[d.Key].isForLimit() && (d.NodesOf == node.Claim.Spec.NodePool || names.Has(workloads.NameOf(d.Pods[0])))
+		})
+		// The only error is the end of the context.
+		if plan, _ := r.Planner.Plan(ctx, withoutShareOf(node, r.snapshotFor(owed)), owed); len(plan.NewNodes) > 0 && len(plan.Unplaced) == 0 {
+			for _, d := range owed {
+				delete(r.refusals, d.Key)
+			}
+			return plan, node
+		}
+	}
+	return planner.Result{}, nil
+}
+
+// needsSuccessors reports whether a drain would end if its pods' successors ran, and not otherwise.
+func (r *Round) needsSuccessors(node *snapshot.Node) (needs bool) {
+	budgets, counts := protection.IndexBudgets(r.PDBs), map[*policyv1.PodDisruptionBudget]int32{}
+	for _, pod := range node.Pods {
+		if pod.DeletionTimestamp != nil {
+			continue
+		}
+		selection := budgets.Selecting(pod)
+		if isProtected, _ := protection.DoNotDisrupt(pod, r.Now); isProtected || selection.Refusal(pod) != "" && !selection.AwaitsPods() {
+			return false
+		}
+		for _, budget := range selection {
+			counts[budget]++
+			needs = needs || counts[budget] > budget.Status.DisruptionsAllowed
+		}
+	}
+	return needs && node.Claim.Status.InterruptionTime == nil
+}
+
+// withoutShareOf returns a variant in which a node, which may be nil, does not count against its pool's limits.
+func withoutShareOf(node *snapshot.Node, s snapshot.Snapshot) snapshot.Snapshot {
+	if node != nil && s.Pool(node.Claim.Spec.NodePool) != nil {
+		s = s.Fork()
+		pool := s.Pool(node.Claim.Spec.NodePool)
+		pool.Used = quota.SubtractWithNonNegativeResult(pool.Used, node.Charge(pool.NodePool))
+	}
+	return s
+}

@@ -1,0 +1,154 @@
+package provisioning
+
+import (
+	"cmp"
+	"context"
+	"math"
+	"slices"
+	"sort"
+	"sync"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/util/sets"
+	corehelpers "k8s.io/component-helpers/scheduling/corev1"
+
+	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
+	"github.com/mortise-autoscaler/mortise/internal/workloads"
+	"github.com/mortise-autoscaler/mortise/plugins/internal/demand"
+	"github.com/mortise-autoscaler/mortise/plugins/internal/planner"
+	"github.com/mortise-autoscaler/mortise/plugins/internal/snapshot"
+)
+
+// maxContenders bounds the plans made in vain for pods that no room would help.
+const maxContenders = 4
+
+// tendPrecedence ends a precedence whose pods no longer wait for room.
+func (r *Round) tendPrecedence() {
+	if !r.Unseated.Has(func(d *demand.Demand) bool { return d.Key == r.Precedence.Key }) {
+		r.Precedence = snapshot.Precedence{}
+	}
+}
+
+// contender is the least of some refused pods that is of any use: one, or all of a group.
+type contender struct {
+	snapshot.Precedence
+	wanted demand.List
+}
+
+// contenders returns those that outrank some pod, the most important first.
+func (r *Round) contenders(planned demand.List) (all []contender) {
+	lowest := sync.OnceValue(func() int32 {
+		lowest := int32(math.MaxInt32)
+		for node := range r.AllNodes {
+			for _, pod := range node.Pods {
+				lowest = min(lowest, corehelpers.PodPriority(pod))
+			}
+		}
+		return lowest
+	})
+	seen := sets.Set[*demand.Group]{}
+	for _, d := range planned.Where(demand.IsPending) {
+		if !r.refusals[d.Key].isForLimit() || seen.Has(d.Group) || corehelpers.PodPriority(d.Pods[0]) <= lowest() {
+			continue
+		}
+		first, _ := d.Split(1)
+		c := contender{snapshot.Precedence{Key: d.Key, Name: snapshot.Owner(d.Pods[0]), Priority: math.MaxInt32}, demand.List{first}}
+		if d.Group.Needs() > 0 {
+			c.Name, c.wanted = d.Group.Name, planned.Where(func(other *demand.Demand) bool { return other.Group == d.Group })
+			seen.Insert(d.Group)
+		}
+		for _, each := range c.wanted {
+			c.Priority = min(c.Priority, corehelpers.PodPriority(each.Pods[0]))
+		}
+		all = append(all, c)
+	}
+	slices.SortStableFunc(all, func(a, b contender) int { return cmp.Compare(b.Priority, a.Priority) })
+	return all[:min(len(all), maxContenders)]
+}
+
+// takePrecedence gets room for the most important refused pods from those of a lower priority. Upstream preempts for
+// a pod, but not for a group, and cannot turn several small nodes into a large one.
+func (r *Round) takePrecedence(ctx context.Context, planned demand.List) {
+	before := r.Precedence
+	if planned.Has(func(d *demand.Demand) bool { return d.Key == before.Key }) {
+		r.Precedence = snapshot.Precedence{}
+	} else if before.Nodes != nil {
+		return
+	}
+	for _, c := range r.contenders(planned) {
+		if r.preemptFor(ctx, c) || r.awaitEnds(ctx, c) {
+			return
+		}
+	}
+}
+
+// tryWithout plans a contender as if the pods that pass a test had gone, and some nodes too. It keeps the room if that
+// places it, and returns where its pods go.
+func (r *Round) tryWithout(
+	ctx context.Context, c contender, isGone func(*corev1.Pod) bool, removed []*snapshot.Node,
+) (_ []planner.Placement, isPlaced bool) {
+	r.Precedence = snapshot.Precedence{}
+	variant := r.snapshotFor(c.wanted)
+	for node := range variant.AllNodes {
+		gone := slices.DeleteFunc(slices.Clone(node.Pods), func(pod *corev1.Pod) bool {
+			return !c.Outranks(pod) || pod.DeletionTimestamp == nil && !isGone(pod)
+		})
+		if !node.Leaving {
+			node.Info = snapshot.WithoutPods(node.Info, gone)
+		}
+	}
+	c.Nodes, c.Pools = sets.Set[string]{}, sets.Set[string]{}
+	for _, node := range removed {
+		variant.Pool(node.Claim.Spec.NodePool).Remove(node)
+		variant.Node(node.Name()).Leaving, c.Nodes[node.Name()] = true, sets.Empty{}
+	}
+	plan, err := r.Planner.Plan(ctx, variant, c.wanted)
+	if err != nil || c.wanted.Len()-len(plan.Unplaced) < max(c.wanted[0].Group.Needs(), 1) {
+		return nil, false
+	}
+	for _, placement := range plan.Placements {
+		c.Nodes.Insert(placement.Node)
+	}
+	for _, pool := range r.Pools {
+		if len(r.Args.Limits) > 0 && len(plan.NewNodes) > 0 ||
+			slices.ContainsFunc(plan.NewNodes, func(node planner.NewNode) bool { return node.Pool.Name == pool.NodePool.Name }) {
+			c.Pools.Insert(pool.NodePool.Name)
+		}
+	}
+	r.Precedence = c.Precedence
+	return plan.Placements, true
+}
+
+// awaitEnds keeps the room of pods that end by themselves, and the limits of as few as possible of the nodes that
+// then have no pod.
+func (r *Round) awaitEnds(ctx context.Context, c contender) bool {
+	var emptying []*snapshot.Node
+	for node := range r.AllNodes {
+		if r.willBeGivenBack(node, c) {
+			emptying = append(emptying, node)
+		}
+	}
+	slices.SortStableFunc(emptying, func(a, b *snapshot.Node) int { return len(a.Pods) - len(b.Pods) })
+	isEnough := func(count int) bool {
+		_, isPlaced := r.tryWithout(ctx, c, workloads.RunsToCompletion, emptying[:count])
+		return isPlaced
+	}
+	return isEnough(len(emptying)) && isEnough(sort.Search(len(emptying), isEnough))
+}
+
+func (r *Round) willBeGivenBack(node *snapshot.Node, c contender) bool {
+	if node.Claim == nil || !node.IsOpen() || r.IsAwaited(node) || r.Pool(node.Claim.Spec.NodePool) == nil ||
+		r.Pool(node.Claim.Spec.NodePool).NodePool.Spec.Replicas != nil {
+		return false
+	}
+	// Disruption says on the claim if something keeps an empty node.
+	kept := meta.FindStatusCondition(node.Claim.Status.Conditions, v1alpha1.ConditionRemovable)
+	if len(node.Pods) == 0 && kept != nil && slices.Contains(
+		[]string{v1alpha1.ReasonBudget, v1alpha1.ReasonDoNotDisrupt, v1alpha1.ReasonPaused, v1alpha1.ReasonDryRun}, kept.Reason) {
+		return false
+	}
+	return !slices.ContainsFunc(node.Pods, func(pod *corev1.Pod) bool {
+		return !c.Outranks(pod) || pod.DeletionTimestamp == nil && !workloads.RunsToCompletion(pod)
+	})
+}
