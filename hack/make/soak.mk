@@ -11,3 +11,14 @@ ifeq ($(RACE),1)
 else
 	$(SOAK)
 endif
+
+SOAK_SIM = go test -vet=off -ldflags='-s -w' -timeout=0 -count=1 -v ./plugins/internal/simulation
+
+.PHONY: soak-sim
+soak-sim: FAULTS = 100000
+soak-sim: ## Play random stories with FAULTS faults in simulation, and check for progress; TRACE=1 prints all of one that fails
+	$(SOAK_SIM) -run TestRandomStories -faults=$(FAULTS) -seed=$(SEED) $(if $(TRACE),-trace)
+
+.PHONY: soak-planted
+soak-planted: ## Check that those stories find each of some planted bugs
+	$(SOAK_SIM) -run TestTheStoriesFindPlantedBugs -planted

@@ -3,9 +3,9 @@ package simulation
 import (
 	"cmp"
 	"encoding/json"
+	"errors"
 	"slices"
 	"strings"
-	"time"
 
 	jsonpatch "gopkg.in/evanphx/json-patch.v4"
 	appsv1 "k8s.io/api/apps/v1"
@@ -15,98 +15,137 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/client-go/informers"
-	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/kubernetes/fake"
 	clienttesting "k8s.io/client-go/testing"
 	toolscache "k8s.io/client-go/tools/cache"
 	"k8s.io/utils/clock"
 
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
-	clientset "github.com/mortise-autoscaler/mortise/api/v1alpha1/client/clientset"
 	mortisefake "github.com/mortise-autoscaler/mortise/api/v1alpha1/client/clientset/fake"
-	mortiseinformers "github.com/mortise-autoscaler/mortise/api/v1alpha1/client/informers"
 	"github.com/mortise-autoscaler/mortise/internal/fakeclient"
 	"github.com/mortise-autoscaler/mortise/internal/timeline"
 )
 
 const indexNode = "simulation/node"
 
-// API is the objects of a simulated cluster, with clients that reach them.
+// API is the objects of a simulated cluster.
 type API struct {
-	Kube    fakeclient.Clientset
-	Mortise *mortisefake.Clientset
+	Pods         *Table[corev1.Pod, *corev1.Pod]
+	Nodes        *Table[corev1.Node, *corev1.Node]
+	Namespaces   *Table[corev1.Namespace, *corev1.Namespace]
+	Volumes      *Table[corev1.PersistentVolume, *corev1.PersistentVolume]
+	VolumeClaims *Table[corev1.PersistentVolumeClaim, *corev1.PersistentVolumeClaim]
+	Budgets      *Table[policyv1.PodDisruptionBudget, *policyv1.PodDisruptionBudget]
+	Deployments  *Table[appsv1.Deployment, *appsv1.Deployment]
+	ReplicaSets  *Table[appsv1.ReplicaSet, *appsv1.ReplicaSet]
+	StatefulSets *Table[appsv1.StatefulSet, *appsv1.StatefulSet]
+	DaemonSets   *Table[appsv1.DaemonSet, *appsv1.DaemonSet]
+	NodePools    *Table[v1alpha1.NodePool, *v1alpha1.NodePool]
+	Claims       *Table[v1alpha1.NodeClaim, *v1alpha1.NodeClaim]
+	Classes      *Table[v1alpha1.EC2NodeClass, *v1alpha1.EC2NodeClass]
+	Slices       *Table[v1alpha1.CatalogSlice, *v1alpha1.CatalogSlice]
 
-	Pods        *Table[corev1.Pod, *corev1.Pod]
-	Nodes       *Table[corev1.Node, *corev1.Node]
-	Namespaces  *Table[corev1.Namespace, *corev1.Namespace]
-	Deployments *Table[appsv1.Deployment, *appsv1.Deployment]
-	ReplicaSets *Table[appsv1.ReplicaSet, *appsv1.ReplicaSet]
-	DaemonSets  *Table[appsv1.DaemonSet, *appsv1.DaemonSet]
-	NodePools   *Table[v1alpha1.NodePool, *v1alpha1.NodePool]
-	Claims      *Table[v1alpha1.NodeClaim, *v1alpha1.NodeClaim]
-	Classes     *Table[v1alpha1.EC2NodeClass, *v1alpha1.EC2NodeClass]
-	Slices      *Table[v1alpha1.CatalogSlice, *v1alpha1.CatalogSlice]
-
-	informers informers.SharedInformerFactory
-	own       mortiseinformers.SharedInformerFactory
-	tables    map[schema.GroupVersionResource]table
-	clock     clock.PassiveClock
-	version   int
+	// watches are the launcher's.
+	watches
+	tables     []table
+	byResource map[schema.GroupVersionResource]table
+	clock      clock.PassiveClock
+	version    int
+	// stopPod is for each pod that the API server is asked to evict or to delete.
+	stopPod func(pod *corev1.Pod, isEviction bool) error
 }
 
-// newAPI returns an empty cluster. evict is for each pod that the API server is asked to evict.
-func newAPI(clock clock.PassiveClock, evict func(pod *corev1.Pod, isEviction bool)) *API {
-	a := &API{Kube: fakeclient.Clientset{Clientset: &fake.Clientset{}}, Mortise: &mortisefake.Clientset{}, clock: clock}
-	a.informers, a.own = informers.NewSharedInformerFactory(a.Kube, 0), mortiseinformers.NewSharedInformerFactory(a.Mortise, 0)
-	a.tables = map[schema.GroupVersionResource]table{}
-	builtIn := func(o runtime.Object, build func(kubernetes.Interface, time.Duration) toolscache.SharedIndexInformer) {
-		a.informers.InformerFor(o, build)
-	}
-	ours := func(o runtime.Object, build func(clientset.Interface, time.Duration) toolscache.SharedIndexInformer) {
-		a.own.InformerFor(o, build)
-	}
+// newAPI returns an empty cluster.
+func newAPI(clock clock.PassiveClock) *API {
+	a := &API{clock: clock, watches: newWatches(nil), byResource: map[schema.GroupVersionResource]table{}}
 	core, apps := corev1.SchemeGroupVersion.WithResource, appsv1.SchemeGroupVersion.WithResource
 	own := v1alpha1.SchemeGroupVersion.WithResource
-	a.Pods, a.Nodes = newTable[corev1.Pod](a, core("pods"), builtIn), newTable[corev1.Node](a, core("nodes"), builtIn)
-	a.Namespaces = newTable[corev1.Namespace](a, core("namespaces"), builtIn)
-	a.Deployments = newTable[appsv1.Deployment](a, apps("deployments"), builtIn)
-	a.ReplicaSets = newTable[appsv1.ReplicaSet](a, apps("replicasets"), builtIn)
-	a.DaemonSets = newTable[appsv1.DaemonSet](a, apps("daemonsets"), builtIn)
-	a.NodePools = newTable[v1alpha1.NodePool](a, own("nodepools"), ours)
-	a.Claims = newTable[v1alpha1.NodeClaim](a, own("nodeclaims"), ours)
-	a.Classes = newTable[v1alpha1.EC2NodeClass](a, own("ec2nodeclasses"), ours)
-	a.Slices = newTable[v1alpha1.CatalogSlice](a, own("catalogslices"), ours)
+	a.Namespaces, a.Nodes = newTable[corev1.Namespace](a, core("namespaces")), newTable[corev1.Node](a, core("nodes"))
+	a.Volumes = newTable[corev1.PersistentVolume](a, core("persistentvolumes"))
+	a.VolumeClaims = newTable[corev1.PersistentVolumeClaim](a, core("persistentvolumeclaims"))
+	a.Budgets = newTable[policyv1.PodDisruptionBudget](a, policyv1.SchemeGroupVersion.WithResource("poddisruptionbudgets"))
+	a.Deployments = newTable[appsv1.Deployment](a, apps("deployments"))
+	a.ReplicaSets = newTable[appsv1.ReplicaSet](a, apps("replicasets"))
+	a.StatefulSets = newTable[appsv1.StatefulSet](a, apps("statefulsets"))
+	a.DaemonSets, a.Pods = newTable[appsv1.DaemonSet](a, apps("daemonsets")), newTable[corev1.Pod](a, core("pods"))
+	a.NodePools, a.Claims = newTable[v1alpha1.NodePool](a, own("nodepools")), newTable[v1alpha1.NodeClaim](a, own("nodeclaims"))
+	a.Classes = newTable[v1alpha1.EC2NodeClass](a, own("ec2nodeclasses"))
+	a.Slices = newTable[v1alpha1.CatalogSlice](a, own("catalogslices"))
 	// An informer that has not started takes any new index.
 	_ = a.Pods.AddIndexers(toolscache.Indexers{
 		indexNode:         func(pod any) ([]string, error) { return []string{pod.(*corev1.Pod).Spec.NodeName}, nil },
 		timeline.LabelApp: func(pod any) ([]string, error) { return []string{pod.(*corev1.Pod).Labels[timeline.LabelApp]}, nil },
 	})
-
-	a.Kube.AddReactor("list", "pods", a.listPods)
-	a.Kube.AddReactor("create", "pods", func(action clienttesting.Action) (bool, runtime.Object, error) {
-		eviction, isEviction := action.(clienttesting.CreateAction).GetObject().(*policyv1.Eviction)
-		if isEviction && a.Pods.Get(keyOf(eviction)) != nil {
-			evict(a.Pods.Get(keyOf(eviction)), true)
-		}
-		return isEviction, nil, nil
-	})
-	a.Mortise.AddReactor("list", "nodeclaims", func(clienttesting.Action) (bool, runtime.Object, error) {
-		return true, &v1alpha1.NodeClaimList{Items: values(a.Claims.All())}, nil
-	})
-	a.Mortise.AddReactor("list", "nodepools", func(clienttesting.Action) (bool, runtime.Object, error) {
-		return true, &v1alpha1.NodePoolList{Items: values(a.NodePools.All())}, nil
-	})
-	a.Mortise.AddReactor("patch", "nodeclaims", a.patchClaim)
-	a.Kube.AddReactor("*", "*", clienttesting.ObjectReaction(tracker{API: a}))
-	a.Mortise.AddReactor("*", "*", clienttesting.ObjectReaction(tracker{API: a}))
 	return a
 }
 
+// clients are one program's.
+type clients struct {
+	kube    fakeclient.Clientset
+	mortise *mortisefake.Clientset
+}
+
+// server answers a request.
+type server func(clienttesting.Action) (runtime.Object, error)
+
+func newClients(serve server) clients {
+	c := clients{fakeclient.Clientset{Clientset: &fake.Clientset{}}, &mortisefake.Clientset{}}
+	react := func(action clienttesting.Action) (bool, runtime.Object, error) {
+		object, err := serve(action)
+		return true, object, err
+	}
+	c.kube.AddReactor("*", "*", react)
+	c.mortise.AddReactor("*", "*", react)
+	return c
+}
+
 // forgetCalls drops the record that a fake client keeps of every call.
-func (a *API) forgetCalls() {
-	a.Kube.ClearActions()
-	a.Mortise.ClearActions()
+func (c clients) forgetCalls() {
+	c.kube.ClearActions()
+	c.mortise.ClearActions()
+}
+
+func (a *API) serve(action clienttesting.Action) (runtime.Object, error) {
+	switch action.GetVerb() + " " + action.GetResource().Resource {
+	case "list pods":
+		return a.listPods(action.(clienttesting.ListAction).GetListRestrictions()), nil
+	case "list nodeclaims":
+		return &v1alpha1.NodeClaimList{Items: values(a.Claims.All())}, nil
+	case "list nodepools":
+		return &v1alpha1.NodePoolList{Items: values(a.NodePools.All())}, nil
+	case "patch nodeclaims":
+		return a.patchClaim(action.(clienttesting.PatchAction))
+	case "create pods":
+		if binding, isBinding := action.(clienttesting.CreateAction).GetObject().(*corev1.Binding); isBinding {
+			return nil, a.bindPod(binding)
+		}
+		eviction := action.(clienttesting.CreateAction).GetObject().(*policyv1.Eviction)
+		return nil, a.removePod(keyOf(eviction), eviction.DeleteOptions, true)
+	case "delete pods":
+		deletion := action.(clienttesting.DeleteAction)
+		return nil, a.removePod(deletion.GetNamespace()+"/"+deletion.GetName(), new(deletion.GetDeleteOptions()), false)
+	}
+	_, object, err := clienttesting.ObjectReaction(tracker{API: a})(action)
+	return object, err
+}
+
+func (a *API) bindPod(binding *corev1.Binding) error {
+	if pod := a.Pods.Get(keyOf(binding)); pod == nil || pod.UID != binding.UID || pod.Spec.NodeName != "" {
+		return apierrors.NewConflict(corev1.Resource("pods"), binding.Name, errors.New("it has gone, or has a node"))
+	}
+	a.Pods.change(a.Pods.Get(keyOf(binding)), func(pod *corev1.Pod) {
+		pod.Spec.NodeName = binding.Target.Name
+		pod.Status = corev1.PodStatus{Phase: corev1.PodRunning, StartTime: &metav1.Time{Time: a.clock.Now()}}
+	})
+	return nil
+}
+
+// removePod is given the pod's UID, since a StatefulSet's successor has the same name.
+func (a *API) removePod(key string, options *metav1.DeleteOptions, isEviction bool) error {
+	if pod := a.Pods.Get(key); pod != nil && pod.UID == *options.Preconditions.UID {
+		return a.stopPod(pod, isEviction)
+	}
+	return nil
 }
 
 func values[T any](pointers []*T) []T {
@@ -118,23 +157,21 @@ func values[T any](pointers []*T) []T {
 }
 
 // listPods serves the two lists that Mortise asks for: a node's, and a workload's.
-func (a *API) listPods(action clienttesting.Action) (bool, runtime.Object, error) {
-	restrictions := action.(clienttesting.ListAction).GetListRestrictions()
+func (a *API) listPods(restrictions clienttesting.ListRestrictions) *corev1.PodList {
 	index := indexNode
 	value, isByNode := restrictions.Fields.RequiresExactMatch("spec.nodeName")
 	if !isByNode {
 		index = timeline.LabelApp
 		value, _ = restrictions.Labels.RequiresExactMatch(timeline.LabelApp)
 	}
-	return true, &corev1.PodList{Items: values(a.podsBy(index, value))}, nil
+	return &corev1.PodList{Items: values(a.podsBy(index, value))}
 }
 
 // patchClaim spares a patch the claim's offerings and status, which would be most of a simulation's work.
-func (a *API) patchClaim(action clienttesting.Action) (bool, runtime.Object, error) {
-	patch := action.(clienttesting.PatchAction)
+func (a *API) patchClaim(patch clienttesting.PatchAction) (runtime.Object, error) {
 	claim := a.Claims.Get(patch.GetName())
 	if claim == nil {
-		return true, nil, apierrors.NewNotFound(action.GetResource().GroupResource(), patch.GetName())
+		return nil, apierrors.NewNotFound(patch.GetResource().GroupResource(), patch.GetName())
 	}
 	type mutable struct {
 		Spec struct {
@@ -151,9 +188,9 @@ func (a *API) patchClaim(action clienttesting.Action) (bool, runtime.Object, err
 		data, err = jsonpatch.MergePatch(data, patch.GetPatch())
 	}
 	if err = cmp.Or(err, json.Unmarshal(data, &after)); err != nil {
-		return true, nil, err
+		return nil, err
 	}
-	return true, a.Claims.change(claim, func(claim *v1alpha1.NodeClaim) {
+	return a.Claims.change(claim, func(claim *v1alpha1.NodeClaim) {
 		claim.Generation++
 		claim.Spec.Seats, claim.Spec.Move = after.Spec.Seats, after.Spec.Move
 		claim.Spec.TerminationGracePeriod = after.Spec.TerminationGracePeriod
@@ -181,21 +218,21 @@ type tracker struct {
 func (t tracker) Get(
 	resource schema.GroupVersionResource, namespace, name string, _ ...metav1.GetOptions,
 ) (runtime.Object, error) {
-	return t.tables[resource].get(toolscache.NewObjectName(namespace, name).String())
+	return t.byResource[resource].get(toolscache.NewObjectName(namespace, name).String())
 }
 
 func (t tracker) Create(resource schema.GroupVersionResource, object runtime.Object, _ string, _ ...metav1.CreateOptions) error {
-	return t.tables[resource].add(object)
+	return t.byResource[resource].add(object)
 }
 
 func (t tracker) Update(resource schema.GroupVersionResource, object runtime.Object, _ string, _ ...metav1.UpdateOptions) error {
-	return t.tables[resource].update(object)
+	return t.byResource[resource].update(object)
 }
 
 func (t tracker) Patch(resource schema.GroupVersionResource, object runtime.Object, _ string, _ ...metav1.PatchOptions) error {
-	return t.tables[resource].update(object)
+	return t.byResource[resource].update(object)
 }
 
 func (t tracker) Delete(resource schema.GroupVersionResource, namespace, name string, _ ...metav1.DeleteOptions) error {
-	return t.tables[resource].delete(toolscache.NewObjectName(namespace, name).String())
+	return t.byResource[resource].delete(toolscache.NewObjectName(namespace, name).String())
 }

@@ -1,16 +1,21 @@
 package simulation
 
 import (
+	"context"
 	"maps"
 	"slices"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	storagev1 "k8s.io/api/storage/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/tools/record"
 
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
+	"github.com/mortise-autoscaler/mortise/internal/drain"
 	"github.com/mortise-autoscaler/mortise/internal/handover"
-	"github.com/mortise-autoscaler/mortise/internal/protection"
 	"github.com/mortise-autoscaler/mortise/internal/workloads"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/daemons"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/room"
@@ -20,34 +25,48 @@ import (
 // drainTick is how often a drain is looked at.
 const drainTick = time.Second
 
-// launcher stands for mortise-launcher and EC2. Every launch gets its first offering, and none is interrupted.
+// launcher stands for mortise-launcher and EC2, but drains nodes with the launcher's own code.
 type launcher struct {
-	catalogs    map[string]snapshot.Catalog
-	daemons     []daemons.Daemon
-	pacer       *handover.Pacer
-	controllers workloads.Controllers
+	catalogs map[string]snapshot.Catalog
+	drainer  *drain.Drainer
+	calls    clients
 }
 
-func (c *Cluster) startLauncher() (err error) {
-	for _, set := range c.Config.DaemonSets {
-		c.daemons = append(c.daemons, daemons.New(daemons.Template(set)))
-	}
+func (c *Cluster) startLauncher() {
+	c.catalogs, c.calls = map[string]snapshot.Catalog{}, newClients(c.serve)
 	c.Claims.watch(func(before, after *v1alpha1.NodeClaim) {
 		switch {
 		case before == nil:
 			c.after(0, func() { c.launch(after) })
 		case after != nil && before.DeletionTimestamp == nil && after.DeletionTimestamp != nil:
-			c.after(0, func() { c.drain(after) })
+			c.after(0, func() { c.leave(after.Name) })
 		}
 	})
-	c.controllers = workloads.NewControllers(c.informers)
-	c.pacer, err = handover.NewPacer(c.Kube, c.informers, c.clock)
-	return err
+	core := c.informers.Core().V1()
+	pacer, err := handover.NewPacer(c.calls.kube, c.informers, c.clock)
+	c.fail(err)
+	c.drainer = drain.New(drain.Cluster{
+		Lookups: lookups{c.API}, Kube: c.calls.kube, Events: &record.FakeRecorder{}, Pacer: pacer, Clock: c.clock, Workers: 1,
+		Controllers: workloads.NewControllers(c.informers),
+		Volumes:     core.PersistentVolumes().Lister(), VolumeClaims: core.PersistentVolumeClaims().Lister(),
+	}, 0)
 }
+
+// lookups are of a cluster whose volumes detach at once, and that has no load balancers.
+type lookups struct{ *API }
+
+func (l lookups) PodsOn(node string) []*corev1.Pod { return l.podsBy(indexNode, node) }
+
+func (l lookups) ReadPodsOn(_ context.Context, node string) ([]*corev1.Pod, error) {
+	return l.PodsOn(node), nil
+}
+
+func (l lookups) BudgetsIn(string) []*policyv1.PodDisruptionBudget { return l.Budgets.All() }
+func (lookups) DisksOn(string) []*storagev1.VolumeAttachment       { return nil }
+func (lookups) HasNodePorts() bool                                 { return false }
 
 // publishPools creates the pools, with their classes and what those can launch.
 func (c *Cluster) publishPools() {
-	c.catalogs = map[string]snapshot.Catalog{}
 	covered := &v1alpha1.CatalogStatus{NodePools: map[string]int64{}, Slices: 1}
 	for _, pool := range c.Pools {
 		covered.NodePools[pool.Name] = 1
@@ -77,81 +96,90 @@ func (c *Cluster) setConditions(claim *v1alpha1.NodeClaim, kinds ...string) {
 	}
 }
 
-// launch starts an instance, whose node has the claim's name.
-func (c *Cluster) launch(claim *v1alpha1.NodeClaim) {
-	claim = c.Claims.change(claim, func(claim *v1alpha1.NodeClaim) {
-		got, s := claim.Spec.Offerings[0], &claim.Status
-		s.InstanceID, s.InstanceType, s.Zone, s.CapacityType = "i-"+claim.Name, got.InstanceType, got.Zone, got.CapacityType
-		s.ReservationID, s.Price = got.ReservationID, got.Price
-		c.setConditions(claim, v1alpha1.ConditionLaunched)
-	})
-	c.startBilling(claim)
+// launchFirst launches a claim's first offering, and has its node open after the BootDelay.
+func (c *Cluster) launchFirst(claim *v1alpha1.NodeClaim) {
+	c.startInstance(claim, claim.Spec.Offerings[0])
 	c.after(c.BootDelay, func() {
 		if latest := c.Claims.Get(claim.Name); latest != nil && latest.DeletionTimestamp == nil {
+			c.join(latest, c.nodeOf(latest))
 			c.open(latest)
 		}
 	})
 }
 
-func (c *Cluster) open(claim *v1alpha1.NodeClaim) {
+func (c *Cluster) startInstance(claim *v1alpha1.NodeClaim, got v1alpha1.ClaimOffering) {
+	c.startBilling(c.Claims.change(claim, func(claim *v1alpha1.NodeClaim) {
+		s := &claim.Status
+		s.InstanceID, s.InstanceType, s.Zone, s.CapacityType = "i-"+claim.Name, got.InstanceType, got.Zone, got.CapacityType
+		s.ReservationID, s.Price = got.ReservationID, got.Price
+		c.setConditions(claim, v1alpha1.ConditionLaunched)
+	}))
+}
+
+// nodeOf returns the Node of a claim's instance, which has the claim's name.
+func (c *Cluster) nodeOf(claim *v1alpha1.NodeClaim) *corev1.Node {
 	node := snapshot.Expected(claim, c.catalogs[claim.Spec.NodeClass], nil).Info.Node()
 	node.Annotations, node.Spec.ProviderID = claim.Spec.Annotations, "aws:///"+claim.Status.Zone+"/"+claim.Status.InstanceID
 	maps.Copy(node.Labels, claim.Labels)
 	node.Labels[v1alpha1.LabelNodeClaim], node.Labels[v1alpha1.LabelManaged] = claim.Name, "true"
+	node.Status.Conditions = []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue}}
+	return node
+}
+
+// join adds a claim's node, with its daemon pods.
+func (c *Cluster) join(claim *v1alpha1.NodeClaim, node *corev1.Node) {
 	c.enter(claim.Name, serving, node.Status.Allocatable)
 	c.Nodes.create(node)
-	for _, daemon := range c.daemons {
-		if daemon.RunsOn(node) && daemon.CouldFit(room.Of(node.Status.Allocatable)) {
+	for _, set := range c.API.DaemonSets.All() {
+		if daemon := daemons.New(daemons.Template(set)); daemon.RunsOn(node) && daemon.CouldFit(room.Of(node.Status.Allocatable)) {
 			pod := snapshot.OnNode(daemon.Pod, node.Name)
 			pod.Name += "-" + node.Name
 			c.Pods.create(pod)
 		}
 	}
+}
+
+func (c *Cluster) open(claim *v1alpha1.NodeClaim) {
 	c.Claims.change(claim, func(claim *v1alpha1.NodeClaim) {
-		claim.Status.NodeName = node.Name
+		claim.Status.NodeName = claim.Name
 		c.setConditions(claim, v1alpha1.ConditionRegistered, v1alpha1.ConditionOpened)
 	})
 }
 
-// drain takes the pods that no move has seen off at the launcher's pace, and then the daemons.
-func (c *Cluster) drain(claim *v1alpha1.NodeClaim) {
-	c.enter(claim.Name, draining, nil)
-	all := c.podsBy(indexNode, claim.Name)
-	pods := slices.DeleteFunc(slices.Clone(all), daemons.Is)
-	if len(pods) == 0 {
-		var longest time.Duration
-		for _, daemon := range all {
-			longest = max(longest, stopTime(daemon))
-		}
-		c.after(longest, func() { c.terminate(claim) })
+// leave takes the next step for a claim that has been deleted.
+func (c *Cluster) leave(name string) {
+	claim, node := c.Claims.Get(name), c.Nodes.Get(name)
+	if claim == nil {
 		return
 	}
-	grace, isLimited := claim.Spec.TerminationGracePeriod.Finite()
-	var leaving []handover.Departure
-	for _, pod := range pods {
-		isProtected, _ := protection.DoNotDisrupt(pod, c.clock.Now())
-		switch {
-		case isLimited && c.clock.Since(claim.DeletionTimestamp.Time) >= grace-stopTime(pod):
-			c.stop(pod, true)
-		case pod.DeletionTimestamp == nil && !isProtected && !protection.AwaitsWork(claim, pod, c.clock.Now()):
-			obstacle := handover.Obstacle(pod, c.controllers.Of(pod), nil)
-			leaving = append(leaving, handover.Departure{Pod: pod, Urgency: handover.Draining, Obstacle: obstacle})
+	progress := drain.Progress{Done: true}
+	if node != nil {
+		if c.enter(name, draining, nil); node.Labels[corev1.LabelNodeExcludeBalancers] == "" {
+			node = c.Nodes.change(node, func(node *corev1.Node) {
+				*node = *node.DeepCopy()
+				drain.MarkLeaving(node)
+			})
 		}
-	}
-	for _, departures := range handover.ByWorkload(leaving) {
-		_, err := c.pacer.Advance(c.ctx, departures, c.clock.Now())
+		var err error
+		progress, err = c.drainer.Step(c.ctx, claim, node)
 		c.fail(err)
+		c.calls.forgetCalls()
 	}
-	c.after(drainTick, func() { c.drain(claim) })
+	if progress.Done {
+		c.terminate(claim)
+	} else {
+		c.after(min(drainTick, progress.Recheck), func() { c.leave(name) })
+	}
 }
 
 func (c *Cluster) terminate(claim *v1alpha1.NodeClaim) {
-	for _, pod := range c.podsBy(indexNode, claim.Name) {
-		c.Pods.remove(pod)
-	}
 	if node := c.Nodes.Get(claim.Name); node != nil {
 		c.Nodes.remove(node)
 	}
+	for _, pod := range c.podsBy(indexNode, claim.Name) {
+		c.Pods.remove(pod)
+	}
 	c.stopBilling(claim.Name)
+	c.drainer.Forget(claim.Name)
 	c.Claims.remove(claim)
 }

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
 
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
 	"github.com/mortise-autoscaler/mortise/internal/bill"
@@ -56,7 +57,7 @@ func (c *Cluster) startBilling(claim *v1alpha1.NodeClaim) {
 	if c.bill.Launches++; c.instances == nil {
 		c.instances = map[string]*instance{}
 	}
-	price := claim.Status.Price + c.NodePools.Get(claim.Spec.NodePool).Spec.NodeCost
+	price := claim.Status.Price + ptr.Deref(c.NodePools.Get(claim.Spec.NodePool), v1alpha1.NodePool{}).Spec.NodeCost
 	c.instances[claim.Name] = &instance{price: price, launched: c.Elapsed(), billed: c.Elapsed()}
 }
 
@@ -70,9 +71,10 @@ func (c *Cluster) enter(name string, next phase, allocatable corev1.ResourceList
 }
 
 func (c *Cluster) stopBilling(name string) {
-	i := c.instances[name]
-	c.charge(i, max(c.Elapsed(), i.launched+shortestBill))
-	delete(c.instances, name)
+	if i := c.instances[name]; i != nil {
+		c.charge(i, max(c.Elapsed(), i.launched+shortestBill))
+		delete(c.instances, name)
+	}
 }
 
 func (c *Cluster) charge(i *instance, until time.Duration) {

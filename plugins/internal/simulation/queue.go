@@ -10,32 +10,33 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
+	corehelpers "k8s.io/component-helpers/scheduling/corev1"
 	"k8s.io/klog/v2"
 	fwk "k8s.io/kube-scheduler/framework"
-	podutil "k8s.io/kubernetes/pkg/api/v1/pod"
 	schedulercache "k8s.io/kubernetes/pkg/scheduler/backend/cache"
 	schedulerqueue "k8s.io/kubernetes/pkg/scheduler/backend/queue"
 	"k8s.io/kubernetes/pkg/scheduler/framework"
 
-	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
-	"github.com/mortise-autoscaler/mortise/plugins/internal/seats"
+	"github.com/mortise-autoscaler/mortise/plugins/internal/snapshot"
 )
 
-// longestBackoff is upstream's default.
-const longestBackoff = 10 * time.Second
+// These are upstream's defaults.
+const longestBackoff, longestUnschedulable = 10 * time.Second, 5 * time.Minute
 
 // queue stands for upstream's scheduling queue and cycle, which have goroutines and choose among equals at random.
-// The plugins are the real ones. A timeline has no priorities, so nothing is preempted.
+// The plugins are the real ones.
 type queue struct {
 	// SchedulingQueue is nil: upstream's event handlers call only the methods below.
 	schedulerqueue.SchedulingQueue
-	*Cluster
+	*process
 	framework framework.Framework
 	nodes     *schedulercache.Snapshot
 
 	waiting map[types.UID]*queued
 	// active are to be tried in order, and failed once something has changed.
 	active, failed []*queued
+	// permitted are those that have been given a node, and wait for a plugin's permission.
+	permitted []*binding
 	// firstNode is where the search for nodes begins, in a cluster so large that it ends early.
 	firstNode int
 }
@@ -47,8 +48,8 @@ type queued struct {
 	isActive, isParked bool
 }
 
-func newQueue(c *Cluster) *queue {
-	q := &queue{Cluster: c, framework: c.engine.Scheduler.Profiles[c.Profile.SchedulerName], waiting: map[types.UID]*queued{}}
+func newQueue(p *process) *queue {
+	q := &queue{process: p, framework: p.engine.Scheduler.Profiles[p.cluster.Profile.SchedulerName], waiting: map[types.UID]*queued{}}
 	// The engine has checked this.
 	q.nodes = q.framework.SnapshotSharedLister().(*schedulercache.Snapshot)
 	return q
@@ -57,18 +58,34 @@ func newQueue(c *Cluster) *queue {
 func (q *queue) Add(_ context.Context, pod *corev1.Pod) {
 	q.waiting[pod.UID] = &queued{pod: pod}
 	q.activate(q.waiting[pod.UID])
+	q.nominate(pod, pod.Status.NominatedNodeName)
 }
 
-func (q *queue) Update(_ context.Context, _, pod *corev1.Pod) { q.waiting[pod.UID].pod = pod }
+func (q *queue) Update(_ context.Context, _, pod *corev1.Pod) {
+	if each := q.waiting[pod.UID]; each != nil {
+		each.pod = pod
+	}
+}
 
-func (q *queue) Delete(_ klog.Logger, pod *corev1.Pod) { delete(q.waiting, pod.UID) }
+func (q *queue) Delete(_ klog.Logger, pod *corev1.Pod) {
+	delete(q.waiting, pod.UID)
+	q.framework.DeleteNominatedPodIfExists(pod)
+}
+
+func (q *queue) nominate(pod *corev1.Pod, node string) {
+	if q.framework.DeleteNominatedPodIfExists(pod); node != "" {
+		// The error is about affinity terms, which upstream ignores too.
+		info, _ := framework.NewPodInfo(pod)
+		q.framework.AddNominatedPod(klog.FromContext(q.ctx), info, &fwk.NominatingInfo{NominatingMode: fwk.ModeOverride, NominatedNodeName: node})
+	}
+}
 
 func (q *queue) MoveAllToActiveOrBackoffQueue(_ klog.Logger, event fwk.ClusterEvent, _, _ any, _ schedulerqueue.PreEnqueueCheck) {
 	if event.Resource != fwk.Node && event.ActionType&(fwk.Add|fwk.Delete) == 0 {
 		return
 	}
 	for _, each := range q.failed {
-		q.after(max(each.retryAt.Sub(q.clock.Now()), 0), func() { q.activate(each) })
+		q.cluster.after(max(each.retryAt.Sub(q.cluster.clock.Now()), 0), func() { q.activate(each) })
 	}
 	q.failed = nil
 }
@@ -93,7 +110,11 @@ func byAge(a, b *corev1.Pod) int {
 
 func (q *queue) activate(each *queued) {
 	if !each.isActive {
-		each.isActive, q.active = true, append(q.active, each)
+		at := len(q.active)
+		for at > 0 && corehelpers.PodPriority(q.active[at-1].pod) < corehelpers.PodPriority(each.pod) {
+			at--
+		}
+		each.isActive, q.active = true, slices.Insert(q.active, at, each)
 	}
 }
 
@@ -104,7 +125,7 @@ func (q *queue) scheduleOne() bool {
 	}
 	next := q.active[0]
 	q.active, next.isActive = q.active[1:], false
-	if q.waiting[next.pod.UID] == nil || next.isParked {
+	if q.waiting[next.pod.UID] == nil || next.isParked && next.pod.Status.NominatedNodeName == "" || q.engine.Cache.NodeOf(next.pod) != "" {
 		return true
 	}
 	if next.attempts++; next.attempts == 1 && q.engine.Cycle.CaptureUntried(next.pod) {
@@ -112,20 +133,38 @@ func (q *queue) scheduleOne() bool {
 		return true
 	}
 	state := framework.NewCycleState()
-	node, status := q.choose(state, next.pod)
-	if node == "" {
-		q.engine.Cycle.Fail(next.pod, status.AsError(), next.attempts == 1)
-		next.retryAt = q.Cluster.clock.Now().Add(min(time.Second<<min(next.attempts-1, 4), longestBackoff))
-		q.failed = append(q.failed, next)
-		return true
+	if node, status := q.choose(state, next.pod); node != "" {
+		q.assume(&binding{queued: next, state: state, assumed: snapshot.OnNode(next.pod, node)})
+	} else {
+		q.fail(next, status.AsError(), q.cluster.preempt(q, state, next.pod))
 	}
-	q.framework.RunPostBindPlugins(q.ctx, state, q.bind(next.pod, node), node)
 	return true
+}
+
+// fail does the work of upstream's failure handler.
+func (q *queue) fail(each *queued, cause error, nominated string) {
+	if nominated == "" {
+		q.engine.Cycle.Fail(each.pod, cause, each.attempts == 1)
+	} else {
+		q.engine.Cache.Release(each.pod)
+	}
+	if nominated != each.pod.Status.NominatedNodeName {
+		q.cluster.Pods.change(each.pod, func(pod *corev1.Pod) { pod.Status.NominatedNodeName = nominated })
+		q.nominate(each.pod, nominated)
+	}
+	each.retryAt = q.cluster.clock.Now().Add(min(time.Second<<min(each.attempts-1, 4), longestBackoff))
+	q.failed = append(slices.DeleteFunc(q.failed, func(other *queued) bool { return other == each }), each)
+	attempts := each.attempts
+	q.cluster.after(longestUnschedulable, func() {
+		if each.attempts == attempts {
+			q.activate(each)
+		}
+	})
 }
 
 // choose returns the node for a pod, or why there is none.
 func (q *queue) choose(state fwk.CycleState, pod *corev1.Pod) (string, *fwk.Status) {
-	q.fail(q.engine.Scheduler.Cache.UpdateSnapshot(klog.FromContext(q.ctx), q.nodes))
+	q.cluster.fail(q.engine.Scheduler.Cache.UpdateSnapshot(klog.FromContext(q.ctx), q.nodes))
 	// A snapshot's list cannot fail.
 	all, _ := q.nodes.NodeInfos().List()
 	narrowed, status, _ := q.framework.RunPreFilterPlugins(q.ctx, state, pod)
@@ -137,7 +176,7 @@ func (q *queue) choose(state fwk.CycleState, pod *corev1.Pod) (string, *fwk.Stat
 		if !narrowed.AllNodes() && !narrowed.NodeNames.Has(node.Node().Name) {
 			continue
 		}
-		if verdict := q.framework.RunFilterPlugins(q.ctx, state, pod, node); verdict.IsSuccess() {
+		if verdict := q.framework.RunFilterPluginsWithNominatedPods(q.ctx, state, pod, node); verdict.IsSuccess() {
 			feasible = append(feasible, node)
 		} else {
 			status = verdict
@@ -148,26 +187,11 @@ func (q *queue) choose(state fwk.CycleState, pod *corev1.Pod) (string, *fwk.Stat
 	} else if len(feasible) == 1 {
 		return feasible[0].Node().Name, nil
 	}
-	q.fail(q.framework.RunPreScorePlugins(q.ctx, state, pod, feasible).AsError())
+	q.cluster.fail(q.framework.RunPreScorePlugins(q.ctx, state, pod, feasible).AsError())
 	scores, status := q.framework.RunScorePlugins(q.ctx, state, pod, feasible)
 	if !status.IsSuccess() {
 		return "", status
 	}
-	q.random.Shuffle(len(scores), func(i, j int) { scores[i], scores[j] = scores[j], scores[i] })
+	q.cluster.random.Shuffle(len(scores), func(i, j int) { scores[i], scores[j] = scores[j], scores[i] })
 	return slices.MaxFunc(scores, func(a, b fwk.NodePluginScores) int { return cmp.Compare(a.TotalScore, b.TotalScore) }).Name, nil
-}
-
-// tell writes refusals to their pods, since a move gives up on a successor that has one.
-func (c *Cluster) tell(changes []seats.Change) {
-	for _, change := range changes {
-		_, shown := podutil.GetPodCondition(&change.Pod.Status, v1alpha1.PodConditionNodePlanned)
-		if change.IsOver || change.Status != corev1.ConditionFalse && shown == nil {
-			continue
-		}
-		c.Pods.change(change.Pod, func(pod *corev1.Pod) {
-			pod.Status.Conditions = []corev1.PodCondition{
-				{Type: v1alpha1.PodConditionNodePlanned, Status: change.Status, Reason: change.Reason, Message: change.Message},
-			}
-		})
-	}
 }

@@ -7,23 +7,22 @@ import (
 	"cmp"
 	"container/heap"
 	"context"
-	"errors"
 	"math/rand/v2"
+	"net/http"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/client-go/tools/events"
-	"k8s.io/kubernetes/pkg/scheduler"
+	fwk "k8s.io/kube-scheduler/framework"
 	schedulerconfig "k8s.io/kubernetes/pkg/scheduler/apis/config"
 	frameworkruntime "k8s.io/kubernetes/pkg/scheduler/framework/runtime"
 	clocktesting "k8s.io/utils/clock/testing"
 
+	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
 	"github.com/mortise-autoscaler/mortise/internal/bill"
 	"github.com/mortise-autoscaler/mortise/internal/inventory"
 	"github.com/mortise-autoscaler/mortise/internal/timeline"
-	"github.com/mortise-autoscaler/mortise/plugins/internal/engine"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/profile"
 )
 
@@ -56,47 +55,55 @@ type Cluster struct {
 	timers timers
 	err    error
 
-	engine    *engine.Engine
-	queue     *queue
+	// scheduler is nil while none runs.
+	scheduler *process
+	rounds    int
 	workloads map[string]*workload
 	// unsettled are the workloads whose controllers have something to look at, in order.
 	unsettled []*workload
 	launcher
 	meter
+	mishaps
+}
+
+// mishaps are where tests make things go wrong. As New sets them, nothing does.
+type mishaps struct {
+	// launch sees a new claim through to its open node.
+	launch func(*v1alpha1.NodeClaim)
+	// serveScheduler and otherAPI answer the scheduler's requests. lateBy is how long its next task takes to begin.
+	serveScheduler server
+	otherAPI       http.RoundTripper
+	lateBy         func() time.Duration
+	// preempt returns the node on which it has made room for a pod, or "".
+	preempt func(*queue, fwk.CycleState, *corev1.Pod) string
 }
 
 // New returns a cluster without nodes or workloads. It lasts until the context ends.
 func New(ctx context.Context, cfg Config) (*Cluster, error) {
-	c := &Cluster{
-		Config: cfg, ctx: ctx, clock: clocktesting.NewFakeClock(Start), random: rand.New(rand.NewPCG(1, 1)),
-		workloads: map[string]*workload{},
-	}
-	c.API = newAPI(c.clock, c.stop)
-	c.Pods.watch(c.podChanged)
-	if err := errors.Join(c.startLauncher(), c.startEngine()); err != nil {
-		return nil, err
-	}
-	c.Namespaces.create(&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: Namespace}})
+	c := newCluster(ctx, cfg)
+	c.startScheduler()
 	for _, set := range cfg.DaemonSets {
 		c.API.DaemonSets.create(set.DeepCopy())
 	}
 	c.publishPools()
-	return c, c.engine.Lead(ctx)
+	return c, c.err
 }
 
-func (c *Cluster) startEngine() (err error) {
-	c.engine, err = engine.New(c.ctx, engine.Config{
-		Kube: c.Kube, Mortise: c.Mortise, API: c.Kube.Config(), Informers: c.informers, Own: c.own,
-		Recorders: func(string) events.EventRecorderLogger { return &events.FakeRecorder{} }, Tell: c.tell,
-		Profile: c.Profile, Args: c.Args, Plugins: c.Plugins, Namespace: Namespace,
-		Options: []scheduler.Option{scheduler.WithParallelism(1)},
-		Clock:   c.clock, Random: c.random, IsSerial: true,
-	})
-	if err == nil {
-		c.queue = newQueue(c)
-		c.engine.Queue, c.engine.Scheduler.SchedulingQueue = c.queue, c.queue
+func newCluster(ctx context.Context, cfg Config) *Cluster {
+	c := &Cluster{
+		Config: cfg, ctx: ctx, clock: clocktesting.NewFakeClock(Start), random: rand.New(rand.NewPCG(1, 1)),
+		workloads: map[string]*workload{},
 	}
-	return err
+	c.API = newAPI(c.clock)
+	c.stopPod = func(pod *corev1.Pod, isEviction bool) error { c.stop(pod, isEviction); return nil }
+	c.mishaps = mishaps{
+		launch: c.launchFirst, serveScheduler: c.serve, lateBy: func() time.Duration { return 0 },
+		preempt: func(*queue, fwk.CycleState, *corev1.Pod) string { return "" },
+	}
+	c.Pods.watch(c.podChanged)
+	c.startLauncher()
+	c.Namespaces.create(&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: Namespace}})
+	return c
 }
 
 // Elapsed returns the time since the start.
@@ -106,14 +113,16 @@ func (c *Cluster) Elapsed() time.Duration { return c.clock.Since(Start) }
 func (c *Cluster) RunUntil(elapsed time.Duration) error {
 	for end := Start.Add(elapsed); c.err == nil && c.ctx.Err() == nil; {
 		c.settle()
-		next, due := end, c.engine.Due()
+		next, due := end, end.Add(time.Second)
+		if c.scheduler != nil {
+			due = c.scheduler.engine.Due()
+		}
 		if len(c.timers.due) > 0 && c.timers.due[0].at.Before(next) {
 			next = c.timers.due[0].at
 		}
 		switch now := c.clock.Now(); {
 		case !due.After(now):
-			c.engine.Step(c.ctx)
-			c.forgetCalls()
+			c.scheduler.step()
 		case due.Before(next):
 			c.clock.SetTime(due)
 		case len(c.timers.due) > 0 && !c.timers.due[0].at.After(end):
@@ -131,7 +140,7 @@ func (c *Cluster) RunUntil(elapsed time.Duration) error {
 
 // settle lets the controllers and the scheduling cycle act, which takes them no time.
 func (c *Cluster) settle() {
-	for len(c.unsettled) > 0 || c.queue.scheduleOne() {
+	for len(c.unsettled) > 0 || c.scheduler != nil && c.scheduler.queue.scheduleOne() {
 		if len(c.unsettled) > 0 {
 			next := c.unsettled[0]
 			c.unsettled, next.isUnsettled = c.unsettled[1:], false

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"slices"
 	"strconv"
-	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -16,13 +15,14 @@ import (
 	"github.com/mortise-autoscaler/mortise/plugins/internal/cache"
 )
 
-// Table is the objects of one kind. It is also their informer, which never runs: each change is in its store, and has
-// reached every handler, by the time that it returns. The objects in it never change.
+// Table is the objects of one kind, which never change. It is the informer of all but the scheduler, whose own may lag.
 type Table[T any, P object[T]] struct {
-	toolscache.SharedIndexInformer
+	*informer[T]
 	api      *API
 	resource schema.GroupVersionResource
-	handlers []toolscache.ResourceEventHandler
+	// mirror is the scheduler's informer. late are the changes that it has not been shown, or nil unless it lags.
+	mirror *informer[T]
+	late   [][2]*T
 }
 
 type object[T any] interface {
@@ -31,26 +31,42 @@ type object[T any] interface {
 	runtime.Object
 }
 
-// newTable returns a table that an informer factory has been given in place of its own informer.
-func newTable[T any, P object[T], Client any](api *API, resource schema.GroupVersionResource,
-	register func(runtime.Object, func(Client, time.Duration) toolscache.SharedIndexInformer),
-) *Table[T, P] {
-	indexers := toolscache.Indexers{toolscache.NamespaceIndex: toolscache.MetaNamespaceIndexFunc}
-	t := &Table[T, P]{
-		SharedIndexInformer: toolscache.NewSharedIndexInformer(nil, P(new(T)), 0, indexers),
-		api:                 api, resource: resource,
-	}
-	register(P(new(T)), func(Client, time.Duration) toolscache.SharedIndexInformer { return t })
-	api.tables[resource] = t
+func newTable[T any, P object[T]](api *API, resource schema.GroupVersionResource) *Table[T, P] {
+	t := &Table[T, P]{informer: newInformer[T, P](), api: api, resource: resource, mirror: newInformer[T, P]()}
+	api.tables, api.byResource[resource] = append(api.tables, t), t
+	api.adopt(resource, P(new(T)), t)
 	return t
 }
 
-// AddEventHandler implements an informer.
-func (t *Table[T, P]) AddEventHandler(
-	handler toolscache.ResourceEventHandler,
-) (toolscache.ResourceEventHandlerRegistration, error) {
-	t.handlers = append(t.handlers, handler)
-	return t, nil
+func (t *Table[T, P]) announce(before, after *T) {
+	// The handlers of the table itself may make further changes, so they come last.
+	if t.late == nil {
+		t.mirror.show(before, after)
+	} else {
+		t.late = append(t.late, [2]*T{before, after})
+	}
+	t.show(before, after)
+}
+
+func (t *Table[T, P]) lag() {
+	if t.late == nil {
+		t.late = [][2]*T{}
+	}
+}
+
+func (t *Table[T, P]) catchUp() {
+	for _, change := range t.late {
+		t.mirror.show(change[0], change[1])
+	}
+	t.late = nil
+}
+
+func (t *Table[T, P]) mirrorIn(watches *watches) {
+	t.mirror, t.late = newInformer[T, P](), nil
+	for _, each := range t.All() {
+		t.late = append(t.late, [2]*T{nil, each})
+	}
+	watches.adopt(t.resource, P(new(T)), t.mirror)
 }
 
 func (t *Table[T, P]) watch(handle func(before, after *T)) {
@@ -82,11 +98,7 @@ func (t *Table[T, P]) create(created P) P {
 	created.SetResourceVersion(strconv.Itoa(t.api.version))
 	created.SetCreationTimestamp(metav1.NewTime(t.api.clock.Now()).Rfc3339Copy())
 	created.SetGeneration(1)
-	// A store fails only on what has no key.
-	_ = t.GetStore().Add(created)
-	for _, handler := range t.handlers {
-		handler.OnAdd(created, false)
-	}
+	t.announce(nil, created)
 	return created
 }
 
@@ -100,19 +112,13 @@ func (t *Table[T, P]) change(known P, change func(P)) P {
 	change(after)
 	t.api.version++
 	after.SetResourceVersion(strconv.Itoa(t.api.version))
-	_ = t.GetStore().Update(after)
-	for _, handler := range t.handlers {
-		handler.OnUpdate(before, after)
-	}
+	t.announce(before, after)
 	return after
 }
 
 func (t *Table[T, P]) remove(known P) {
 	if last := t.Get(keyOf(known)); last != nil {
-		_ = t.GetStore().Delete(last)
-		for _, handler := range t.handlers {
-			handler.OnDelete(last)
-		}
+		t.announce(last, nil)
 	}
 }
 
@@ -122,6 +128,10 @@ type table interface {
 	add(runtime.Object) error
 	update(runtime.Object) error
 	delete(key string) error
+	// mirrorIn gives a new scheduler an informer that has yet to catch up.
+	mirrorIn(*watches)
+	lag()
+	catchUp()
 }
 
 func (t *Table[T, P]) get(key string) (runtime.Object, error) {
@@ -161,7 +171,10 @@ func (t *Table[T, P]) delete(key string) error {
 	case len(stored.GetFinalizers()) == 0:
 		t.remove(stored)
 	case stored.GetDeletionTimestamp() == nil:
-		t.change(stored, func(after P) { after.SetDeletionTimestamp(&metav1.Time{Time: t.api.clock.Now()}) })
+		t.change(stored, func(after P) {
+			after.SetDeletionTimestamp(&metav1.Time{Time: t.api.clock.Now()})
+			after.SetGeneration(after.GetGeneration() + 1)
+		})
 	}
 	return nil
 }

@@ -13,7 +13,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/kubernetes/pkg/controller"
-	"k8s.io/utils/ptr"
 
 	"github.com/mortise-autoscaler/mortise/internal/handover"
 	"github.com/mortise-autoscaler/mortise/internal/protection"
@@ -22,12 +21,13 @@ import (
 	"github.com/mortise-autoscaler/mortise/plugins/internal/daemons"
 )
 
-// defaultDelay is how long a pod takes to be Ready and to stop, unless its template says otherwise.
-const defaultDelay = 10 * time.Second
-
 // workload is a Deployment or a Job, with the part of their controllers that a timeline needs.
 type workload struct {
-	row timeline.Row
+	name     string
+	template corev1.PodTemplateSpec
+	// replicas is a Job's parallelism. runs is how long each of its pods takes, and zero for a Deployment.
+	replicas int32
+	runs     time.Duration
 	// sets are a Deployment's, the newest last. unfinished is how many pods a Job still has to complete.
 	sets       []*appsv1.ReplicaSet
 	unfinished int
@@ -43,19 +43,25 @@ func (c *Cluster) Apply(row timeline.Row) {
 	if row.Runs > 0 {
 		row.Name = "Job_" + strconv.Itoa(len(c.workloads))
 	}
-	w := cmp.Or(c.workloads[row.Name], &workload{})
-	w.row, c.workloads[row.Name] = row, w
-	defer c.unsettle(w)
-	if row.Runs > 0 {
+	w := cmp.Or(c.workloads[row.Name], &workload{name: row.Name})
+	w.template, w.replicas, w.runs = row.Template(), row.Replicas, row.Runs
+	if w.template.Spec.SchedulerName = c.Profile.SchedulerName; row.Runs > 0 {
 		w.unfinished = int(row.Replicas)
-		w.owner = metav1.OwnerReference{
-			APIVersion: "batch/v1", Kind: "Job", Name: row.Name, UID: types.UID(row.Name), Controller: new(true),
-		}
+	}
+	c.apply(w)
+}
+
+func (c *Cluster) apply(w *workload) {
+	c.workloads[w.name] = w
+	defer c.unsettle(w)
+	if w.runs > 0 {
+		w.owner = metav1.OwnerReference{APIVersion: "batch/v1", Kind: "Job", Name: w.name, UID: types.UID(w.name), Controller: new(true)}
 		return
 	}
+	selector := &metav1.LabelSelector{MatchLabels: map[string]string{timeline.LabelApp: w.name}}
 	deployment := &appsv1.Deployment{
-		ObjectMeta: metav1.ObjectMeta{Namespace: Namespace, Name: row.Name},
-		Spec:       appsv1.DeploymentSpec{Replicas: &row.Replicas, Selector: row.Selector(), Template: c.templateOf(row)},
+		ObjectMeta: metav1.ObjectMeta{Namespace: Namespace, Name: w.name},
+		Spec:       appsv1.DeploymentSpec{Replicas: new(w.replicas), Selector: selector, Template: w.template},
 		Status:     appsv1.DeploymentStatus{ObservedGeneration: math.MaxInt64},
 	}
 	if known := c.Deployments.Get(keyOf(deployment)); known == nil {
@@ -66,11 +72,11 @@ func (c *Cluster) Apply(row timeline.Row) {
 	template := deployment.Spec.Template.DeepCopy()
 	hash := controller.ComputeHash(template, nil)
 	template.Labels[appsv1.DefaultDeploymentUniqueLabelKey] = hash
-	set := c.ReplicaSets.Get(Namespace + "/" + row.Name + "-" + hash)
+	set := c.ReplicaSets.Get(Namespace + "/" + w.name + "-" + hash)
 	if set == nil {
 		set = c.ReplicaSets.create(&appsv1.ReplicaSet{
 			ObjectMeta: metav1.ObjectMeta{
-				Namespace: Namespace, Name: row.Name + "-" + hash, OwnerReferences: ownedBy(deployment, "Deployment"),
+				Namespace: Namespace, Name: w.name + "-" + hash, OwnerReferences: ownedBy(deployment, "Deployment"),
 			},
 			Spec: appsv1.ReplicaSetSpec{
 				Replicas: new(int32), Selector: &metav1.LabelSelector{MatchLabels: template.Labels}, Template: *template,
@@ -79,12 +85,6 @@ func (c *Cluster) Apply(row timeline.Row) {
 		})
 	}
 	w.sets = append(slices.DeleteFunc(w.sets, func(other *appsv1.ReplicaSet) bool { return other.UID == set.UID }), set)
-}
-
-func (c *Cluster) templateOf(row timeline.Row) corev1.PodTemplateSpec {
-	template := row.Template()
-	template.Spec.SchedulerName = c.Profile.SchedulerName
-	return template
 }
 
 func ownedBy(owner metav1.Object, kind string) []metav1.OwnerReference {
@@ -102,9 +102,12 @@ func (c *Cluster) podChanged(before, after *corev1.Pod) {
 		return
 	}
 	w := c.workloads[cmp.Or(after, before).Labels[timeline.LabelApp]]
+	if after != nil && after.Spec.NodeName != "" && before.Spec.NodeName == "" {
+		c.start(after, w)
+	}
 	wasServing := w.ready > 0
 	w.ready += count(after, protection.IsReady) - count(before, protection.IsReady)
-	if wasServing && w.ready == 0 && w.row.Runs == 0 && w.row.Replicas > 0 {
+	if wasServing && w.ready == 0 && w.runs == 0 && w.replicas > 0 {
 		c.bill.Outages++
 	}
 	c.unsettle(w)
@@ -119,7 +122,7 @@ func count(pod *corev1.Pod, test func(*corev1.Pod) bool) int {
 }
 
 func (c *Cluster) reconcile(w *workload) {
-	all := c.podsBy(timeline.LabelApp, w.row.Name)
+	all := c.podsBy(timeline.LabelApp, w.name)
 	// A pod counts for its ReplicaSet while it has the label of its hash. A Job's pods have none.
 	active := map[string][]*corev1.Pod{}
 	for _, pod := range all {
@@ -127,8 +130,8 @@ func (c *Cluster) reconcile(w *workload) {
 			active[workloads.TemplateHash(pod)] = append(active[workloads.TemplateHash(pod)], pod)
 		}
 	}
-	for range w.unfinished - len(active[""]) {
-		c.createPod(c.templateOf(w.row), w.owner)
+	for range min(w.unfinished, int(w.replicas)) - len(active[""]) {
+		c.createPod(w.template, w.owner)
 	}
 	if len(w.sets) == 0 {
 		return
@@ -153,7 +156,7 @@ func (c *Cluster) reconcile(w *workload) {
 
 // rollOut returns each ReplicaSet's replicas after one step of a rolling update with the default strategy.
 func (w *workload) rollOut(podsOf func(*appsv1.ReplicaSet) []*corev1.Pod) []int {
-	wanted, newest := int(w.row.Replicas), len(w.sets)-1
+	wanted, newest := int(w.replicas), len(w.sets)-1
 	replicas, ready, total, spare := make([]int, len(w.sets)), make([]int, len(w.sets)), 0, -(wanted - wanted/4)
 	for i, set := range w.sets {
 		for _, pod := range podsOf(set) {
@@ -205,59 +208,4 @@ func (c *Cluster) createPod(template corev1.PodTemplateSpec, owner metav1.OwnerR
 	pod := &corev1.Pod{ObjectMeta: template.ObjectMeta, Spec: template.Spec, Status: corev1.PodStatus{Phase: corev1.PodPending}}
 	pod.Namespace, pod.Name, pod.OwnerReferences = Namespace, owner.Name+"-"+strconv.Itoa(c.version), []metav1.OwnerReference{owner}
 	c.Pods.create(pod)
-}
-
-// bind gives a pod to a node's kubelet.
-func (c *Cluster) bind(pod *corev1.Pod, node string) *corev1.Pod {
-	bound := c.Pods.change(pod, func(pod *corev1.Pod) {
-		pod.Spec.NodeName, pod.Status = node, corev1.PodStatus{Phase: corev1.PodRunning, StartTime: &metav1.Time{Time: c.clock.Now()}}
-	})
-	delay := defaultDelay
-	if probe := pod.Spec.Containers[0].ReadinessProbe; probe != nil {
-		delay = time.Duration(probe.InitialDelaySeconds) * time.Second
-	}
-	c.after(delay, func() {
-		c.Pods.change(pod, func(pod *corev1.Pod) {
-			ready := corev1.PodCondition{
-				Type: corev1.PodReady, Status: corev1.ConditionTrue, LastTransitionTime: metav1.NewTime(c.clock.Now()),
-			}
-			pod.Status.Conditions = []corev1.PodCondition{ready}
-		})
-	})
-	if w := c.workloads[pod.Labels[timeline.LabelApp]]; workloads.RunsToCompletion(pod) {
-		c.after(w.row.Runs, func() {
-			if running := c.Pods.Get(keyOf(pod)); running != nil && running.DeletionTimestamp == nil {
-				w.unfinished--
-				c.Pods.remove(pod)
-			}
-		})
-	}
-	return bound
-}
-
-// stop tells a pod to stop.
-func (c *Cluster) stop(pod *corev1.Pod, isEviction bool) {
-	if pod.DeletionTimestamp != nil {
-		return
-	}
-	if isEviction {
-		c.bill.Evictions++
-	}
-	if pod.Spec.NodeName == "" {
-		c.Pods.remove(pod)
-		return
-	}
-	grace := ptr.Deref(pod.Spec.TerminationGracePeriodSeconds, corev1.DefaultTerminationGracePeriodSeconds)
-	c.Pods.change(pod, func(pod *corev1.Pod) {
-		pod.DeletionTimestamp = &metav1.Time{Time: c.clock.Now().Add(time.Duration(grace) * time.Second)}
-		pod.DeletionGracePeriodSeconds = &grace
-	})
-	c.after(min(stopTime(pod), time.Duration(grace)*time.Second), func() { c.Pods.remove(pod) })
-}
-
-func stopTime(pod *corev1.Pod) time.Duration {
-	if hooks := pod.Spec.Containers[0].Lifecycle; hooks != nil && hooks.PreStop != nil && hooks.PreStop.Sleep != nil {
-		return time.Duration(hooks.PreStop.Sleep.Seconds) * time.Second
-	}
-	return defaultDelay
 }
