@@ -18,6 +18,9 @@ const (
 	AnnotationCompleteAfter = "sandbox.mortise.dev/complete-after"
 	// AnnotationStopAfter is how long the pod takes to stop. Its grace period cuts that short.
 	AnnotationStopAfter = "sandbox.mortise.dev/stop-after"
+	// AnnotationRemoveAfter is how long a deleted pod stays once it has stopped. A real kubelet takes a second or two
+	// to clean up, in which its instance may end.
+	AnnotationRemoveAfter = "sandbox.mortise.dev/remove-after"
 	// AnnotationRemovesTaint is the key of a taint that the pod takes off its node once it is Ready.
 	AnnotationRemovesTaint = "sandbox.mortise.dev/removes-taint"
 	// AnnotationImageArch is the only architecture that the pod's image runs on. On another it crashes.

@@ -16,4 +16,7 @@
 //
 // A pod is Pending until its volumes are attached, and Ready after the start delay. A deleted pod keeps its room
 // and its Ready condition for the stop delay. A DaemonSet's pods start and stop at once.
+//
+// test/realnode compares it with a real kubelet. Unlike one, it turns Ready without a network daemon, gives pods no
+// address, and spares the API server the report of ContainerCreating for a pod that waits for no volume.
 package kubelet

@@ -20,6 +20,7 @@ import (
 	"k8s.io/client-go/util/retry"
 	cloudproviderapi "k8s.io/cloud-provider/api"
 	nodeutil "k8s.io/component-helpers/node/util"
+	kubeletapis "k8s.io/kubelet/pkg/apis"
 	volumeutil "k8s.io/kubernetes/pkg/volume/util"
 )
 
@@ -116,26 +117,44 @@ func (n *node) sync(ctx context.Context) error {
 	return errors.Join(n.publishCSINode(ctx), n.applyEdits(ctx), n.syncPods(ctx, object), n.reportStatus(ctx, object))
 }
 
-func (n *node) register(ctx context.Context) error {
-	labels := map[string]string{corev1.LabelHostname: n.name, corev1.LabelOSStable: "linux", corev1.LabelArchStable: n.machine.Type.Arch}
+// InitialNode returns the Node that a machine's kubelet would register.
+func InitialNode(machine Machine, cluster Cluster) (*corev1.Node, error) {
+	n, err := newNode(&Fleet{cluster: cluster}, machine)
+	if err != nil {
+		return nil, err
+	}
+	return n.initialNode(), nil
+}
+
+func (n *node) initialNode() *corev1.Node {
+	arch := n.machine.Type.Arch
+	labels := map[string]string{
+		corev1.LabelHostname: n.name,
+		corev1.LabelOSStable: "linux", kubeletapis.LabelOS: "linux", corev1.LabelArchStable: arch, kubeletapis.LabelArch: arch,
+	}
 	maps.Copy(labels, n.labels)
+	annotations := map[string]string{
+		volumeutil.ControllerManagedAttachAnnotation: "true", cloudproviderapi.AnnotationAlphaProvidedIPAddr: n.machine.Address,
+	}
 	uninitialized := corev1.Taint{Key: cloudproviderapi.TaintExternalCloudProvider, Value: "true", Effect: corev1.TaintEffectNoSchedule}
-	nodes := n.fleet.client.CoreV1().Nodes()
-	object, err := nodes.Create(ctx, &corev1.Node{
-		ObjectMeta: metav1.ObjectMeta{
-			Name: n.name, Labels: labels, Annotations: map[string]string{volumeutil.ControllerManagedAttachAnnotation: "true"},
-		},
+	return &corev1.Node{
+		ObjectMeta: metav1.ObjectMeta{Name: n.name, Labels: labels, Annotations: annotations},
 		Spec: corev1.NodeSpec{
 			ProviderID: "aws:///" + n.machine.Zone + "/" + n.machine.ID,
 			Taints:     append(slices.Clone(n.taints), uninitialized),
 		},
 		Status: corev1.NodeStatus{
 			Capacity: n.capacity, Allocatable: n.allocatable,
-			Conditions: []corev1.NodeCondition{readyCondition(false)},
+			Conditions: conditions(false),
 			Addresses:  []corev1.NodeAddress{{Type: corev1.NodeInternalIP, Address: n.machine.Address}, {Type: corev1.NodeHostName, Address: n.name}},
-			NodeInfo:   corev1.NodeSystemInfo{KubeletVersion: n.fleet.cluster.Version, OperatingSystem: "linux", Architecture: n.machine.Type.Arch},
+			NodeInfo:   corev1.NodeSystemInfo{KubeletVersion: n.fleet.cluster.Version, OperatingSystem: "linux", Architecture: arch},
 		},
-	}, metav1.CreateOptions{})
+	}
+}
+
+func (n *node) register(ctx context.Context) error {
+	nodes := n.fleet.client.CoreV1().Nodes()
+	object, err := nodes.Create(ctx, n.initialNode(), metav1.CreateOptions{})
 	if apierrors.IsAlreadyExists(err) {
 		// A kubelet takes over a Node of its own name, and leaves its provider id and taints alone.
 		object, err = nodes.Get(ctx, n.name, metav1.GetOptions{})
@@ -227,6 +246,15 @@ func (n *node) keepLease(ctx context.Context) {
 	}
 }
 
+// conditions are all that a kubelet reports, with Ready last.
+func conditions(ready bool) (all []corev1.NodeCondition) {
+	now := metav1.Now()
+	for _, pressure := range []corev1.NodeConditionType{corev1.NodeMemoryPressure, corev1.NodeDiskPressure, corev1.NodePIDPressure} {
+		all = append(all, corev1.NodeCondition{Type: pressure, Status: corev1.ConditionFalse, LastHeartbeatTime: now, LastTransitionTime: now})
+	}
+	return append(all, readyCondition(ready))
+}
+
 func readyCondition(ready bool) corev1.NodeCondition {
 	now := metav1.Now()
 	condition := corev1.NodeCondition{Type: corev1.NodeReady, LastHeartbeatTime: now, LastTransitionTime: now}
@@ -248,9 +276,9 @@ func (n *node) reportStatus(ctx context.Context, object *corev1.Node) error {
 			VolumesInUse []corev1.UniqueVolumeName `json:"volumesInUse,omitzero"`
 		} `json:"status"`
 	}
-	want := readyCondition(n.due(n.readyAt()) && !n.unhealthy)
-	if _, have := nodeutil.GetNodeCondition(&object.Status, corev1.NodeReady); have == nil || have.Status != want.Status {
-		patch.Status.Conditions = []corev1.NodeCondition{want}
+	isReady := n.due(n.readyAt()) && !n.unhealthy
+	if _, have := nodeutil.GetNodeCondition(&object.Status, corev1.NodeReady); have == nil || have.Status != readyCondition(isReady).Status {
+		patch.Status.Conditions = conditions(isReady)
 	}
 	n.advertiseDevices()
 	if !equality.Semantic.DeepEqual(n.allocatable, object.Status.Allocatable) {

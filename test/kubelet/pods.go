@@ -24,6 +24,7 @@ import (
 type podState struct {
 	pod               *corev1.Pod
 	started, stopping time.Time
+	ended             time.Time
 	phase             corev1.PodPhase
 	ready, crashing   bool
 	exitCode          int32
@@ -166,6 +167,12 @@ func (n *node) syncPod(ctx context.Context, state *podState, object *corev1.Node
 	if err := n.reportPod(ctx, state); err != nil || pod.DeletionTimestamp == nil || state.holdsRoom() || state.gone {
 		return err
 	}
+	if state.ended.IsZero() {
+		state.ended = time.Now()
+	}
+	if !n.due(state.ended.Add(annotatedDuration(pod, AnnotationRemoveAfter, 0))) {
+		return nil
+	}
 	err := n.fleet.client.CoreV1().Pods(pod.Namespace).Delete(ctx, pod.Name, metav1.DeleteOptions{
 		GracePeriodSeconds: new(int64(0)),
 		Preconditions:      metav1.NewUIDPreconditions(string(pod.UID)),
@@ -199,19 +206,29 @@ type podPatch struct {
 }
 
 func statusPatch(state *podState) podPatch {
-	readiness := corev1.ConditionFalse
-	if state.ready {
-		readiness = corev1.ConditionTrue
+	condition := func(kind corev1.PodConditionType, holds bool, since time.Time) corev1.PodCondition {
+		status := corev1.ConditionFalse
+		if holds {
+			status = corev1.ConditionTrue
+		}
+		return corev1.PodCondition{Type: kind, Status: status, LastTransitionTime: metav1.NewTime(since)}
 	}
+	isRunning := state.phase == corev1.PodRunning
 	status := corev1.PodStatus{
 		Phase: state.phase, Reason: state.refusal.reason, Message: state.refusal.message,
-		StartTime:  new(metav1.NewTime(state.started)),
-		Conditions: []corev1.PodCondition{{Type: corev1.PodReady, Status: readiness, LastTransitionTime: metav1.Now()}},
+		StartTime: new(metav1.NewTime(state.started)),
+		Conditions: []corev1.PodCondition{
+			condition(corev1.PodReadyToStartContainers, isRunning, state.started),
+			condition(corev1.PodInitialized, true, state.started),
+			condition(corev1.PodReady, state.ready, time.Now()),
+			condition(corev1.ContainersReady, state.ready, time.Now()),
+		},
 	}
 	if state.refusal.reason == "" {
 		for _, container := range state.pod.Spec.Containers {
 			status.ContainerStatuses = append(status.ContainerStatuses, corev1.ContainerStatus{
 				Name: container.Name, Image: container.Image, Ready: state.ready, State: state.containerState(),
+				Started:   new(isRunning && !state.crashing),
 				Resources: &container.Resources, AllocatedResources: container.Resources.Requests,
 			})
 		}

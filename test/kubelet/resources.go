@@ -45,6 +45,9 @@ func (s *settings) resources(machine Machine) (capacity, allocatable corev1.Reso
 		corev1.ResourceMemory:           *resource.NewQuantity(memory, resource.BinarySI),
 		corev1.ResourceEphemeralStorage: *resource.NewQuantity(storage, resource.BinarySI),
 		corev1.ResourcePods:             *resource.NewQuantity(pods, resource.DecimalSI),
+		// A kubelet lists each size of huge pages that the processor has, though none is set aside.
+		corev1.ResourceHugePagesPrefix + "2Mi": {},
+		corev1.ResourceHugePagesPrefix + "1Gi": {},
 	}
 	allocatable = capacity.DeepCopy()
 	allocatable[corev1.ResourceCPU] = *resource.NewMilliQuantity(cpu, resource.DecimalSI)
@@ -91,7 +94,9 @@ func parseAmount(text string, whole resource.Quantity) (resource.Quantity, error
 		// The kubelet reads 100% as no threshold.
 		percent = 0
 	}
-	return *resource.NewQuantity(int64(float64(whole.Value())*percent/100), resource.BinarySI), err
+	// It keeps the share in single precision.
+	share := float32(percent) / 100
+	return *resource.NewQuantity(int64(float64(whole.Value())*float64(share)), resource.BinarySI), err
 }
 
 func defaultMaxPods(facts instance.Type) int64 {

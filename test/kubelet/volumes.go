@@ -9,15 +9,23 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/component-helpers/storage/ephemeral"
+	csiplugins "k8s.io/csi-translation-lib/plugins"
 
 	"github.com/mortise-autoscaler/mortise/test/ebsdriver"
 )
+
+// initialCSINode has the annotation that makes a scheduler treat in-tree EBS volumes as the driver's.
+func (n *node) initialCSINode() *storagev1.CSINode {
+	object := &storagev1.CSINode{ObjectMeta: n.ownedMeta()}
+	object.Annotations = map[string]string{corev1.MigratedPluginsAnnotationKey: csiplugins.AWSEBSInTreePluginName}
+	return object
+}
 
 // publishCSINode creates the CSINode with no driver, as a kubelet does, and adds the EBS driver when that starts.
 func (n *node) publishCSINode(ctx context.Context) error {
 	csiNodes := n.fleet.client.StorageV1().CSINodes()
 	if !n.hasCSINode {
-		_, err := csiNodes.Create(ctx, &storagev1.CSINode{ObjectMeta: n.ownedMeta()}, metav1.CreateOptions{})
+		_, err := csiNodes.Create(ctx, n.initialCSINode(), metav1.CreateOptions{})
 		if err != nil && !apierrors.IsAlreadyExists(err) {
 			return err
 		}
