@@ -27,6 +27,10 @@ test-upgrade: ## Upgrade a running sandbox from the programs of RELEASE, in the 
 test-surge: ## Run three surges of 4,000 pods under each scheduler
 	$(SCENARIO) -run TestDaemonsHaveRoomAfterSurges -parallel=1 -surge=4000
 
+.PHONY: test-flood
+test-flood: ## Flood the API server for 90 s while both programs hold leases of the default length
+	$(SCENARIO) -run TestAFloodOfOtherRequests -flood=90s
+
 bench: bench-live
 .PHONY: bench-live
 bench-live: build ## Run workloads up and down in a sandbox, with times and costs

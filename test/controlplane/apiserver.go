@@ -50,9 +50,6 @@ func startAPIServer(ctx context.Context, config Config, etcdURL string, backgrou
 		"--allow-privileged=true",
 		// As on EKS.
 		"--enable-admission-plugins=ExtendedResourceToleration",
-		"--enable-priority-and-fairness=false",
-		"--max-requests-inflight=0",
-		"--max-mutating-requests-inflight=0",
 	}
 	audit, err := auditFlags(config)
 	if err != nil {

@@ -9,6 +9,7 @@ import (
 	"encoding/pem"
 	"errors"
 	"net"
+	"net/netip"
 	"os"
 	"path/filepath"
 	"time"
@@ -37,13 +38,18 @@ func writeCredentials(config Config, server string) error {
 	if err != nil {
 		return err
 	}
+	// Pods know the API server by the first address of this range.
+	services, err := netip.ParsePrefix(config.ServiceCIDR)
+	if err != nil {
+		return err
+	}
 	template := &x509.Certificate{
 		Subject:               pkix.Name{CommonName: "mortise-sandbox"},
 		NotBefore:             time.Now().Add(-time.Hour),
 		NotAfter:              time.Now().AddDate(1, 0, 0),
 		KeyUsage:              x509.KeyUsageDigitalSignature | x509.KeyUsageCertSign,
 		ExtKeyUsage:           []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth},
-		IPAddresses:           []net.IP{net.IPv4(127, 0, 0, 1)},
+		IPAddresses:           []net.IP{net.IPv4(127, 0, 0, 1), services.Masked().Addr().Next().AsSlice()},
 		IsCA:                  true,
 		BasicConstraintsValid: true,
 	}

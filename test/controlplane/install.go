@@ -20,7 +20,7 @@ func install(ctx context.Context, admin *rest.Config) error {
 	if err != nil {
 		return err
 	}
-	for _, pattern := range []string{"base/crds/*.yaml", "base/namespace.yaml", "base/*-rbac.yaml"} {
+	for _, pattern := range []string{"base/crds/*.yaml", "base/namespace.yaml", "base/*-rbac.yaml", "base/node-guard.yaml", "base/flow-schemas.yaml"} {
 		files, err := fs.Glob(manifests.Files, pattern)
 		if err != nil {
 			return err

@@ -68,7 +68,12 @@ func patchBetween(before, after *corev1.Node) ([]byte, error) {
 
 // RemoveNode deletes a node whose instance is gone, and never another that has taken its name.
 func (c *Cluster) RemoveNode(ctx context.Context, node *corev1.Node) error {
-	if _, err := c.PatchNode(ctx, node, DropFinalizer); err != nil {
+	release := func(node *corev1.Node) {
+		DropFinalizer(node)
+		// The admission policy refuses to delete a Node that has no mark of ours, and the finalizer may have been its last.
+		metav1.SetMetaDataLabel(&node.ObjectMeta, v1alpha1.LabelManaged, "true")
+	}
+	if _, err := c.PatchNode(ctx, node, release); err != nil {
 		return IgnoreGone(err)
 	}
 	err := c.Kube.CoreV1().Nodes().Delete(ctx, node.Name, *metav1.NewPreconditionDeleteOptions(string(node.UID)))

@@ -11,6 +11,8 @@ resources:
 - launcher-rbac.yaml
 - launcher.yaml
 - handover-rbac.yaml
+- node-guard.yaml
+- flow-schemas.yaml
 - uninstall-guard.yaml
 configurations:
 - uninstall-guard-names.yaml
