@@ -1,10 +1,3 @@
-PROMETHEUS ?= $(or $(shell command -v prometheus),bin/debian/usr/bin/prometheus)
-
-bin/debian/usr/bin/prometheus:
-	@command -v apt-get >/dev/null || { echo "Put prometheus on the PATH."; exit 1; }
-	mkdir -p bin/debian
-	cd bin/debian && rm -f *.deb && apt-get download prometheus && dpkg -x *.deb .
-
 .PHONY: test-prometheus
 test-prometheus: $(PROMETHEUS) $(PROMTOOL) ## Test mortise record against a real Prometheus (from the PATH, or fetched with apt-get)
 	MORTISE_TEST_PROMETHEUS=$(abspath $(PROMETHEUS)) MORTISE_TEST_PROMTOOL=$(abspath $(PROMTOOL)) \
