@@ -5,6 +5,8 @@ SYSTEMS ?= linux
 # make images pushes there, and the install manifest of make dist pulls from there.
 REGISTRY ?=
 DIST ?= dist
+# What ships is built with a Go that has the security fixes, which the go command fetches. With local, it is your own.
+RELEASE_GO ?= go1.27.3
 
 RELEASE_LDFLAGS = $(LDFLAGS) -X github.com/mortise-autoscaler/mortise/internal/version.stamped=$(VERSION)
 RELEASE_FLAGS = -version '$(VERSION)' -registry '$(REGISTRY)' -programs bin/release -out '$(DIST)'
@@ -13,7 +15,7 @@ DIST_PLATFORMS = $(foreach system,$(SYSTEMS),$(addprefix $(system)_,$(ARCHES)))
 
 # $(call compile,PLATFORMS,PACKAGES)
 compile = for platform in $(1); do \
-	GOOS=$${platform%_*} GOARCH=$${platform\#*_} go build -ldflags='$(RELEASE_LDFLAGS)' -o bin/release/$$platform/ $(2) || exit; done
+	GOTOOLCHAIN=$(RELEASE_GO) GOOS=$${platform%_*} GOARCH=$${platform\#*_} go build -ldflags='$(RELEASE_LDFLAGS)' -o bin/release/$$platform/ $(2) || exit; done
 
 .PHONY: bin/release/pack
 bin/release/pack:
