@@ -2,6 +2,7 @@ version: "2"
 
 run:
   timeout: 40m
+  build-tags: [realnode]
 
 linters:
   default: none
