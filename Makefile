@@ -7,7 +7,7 @@ export CGO_ENABLED ?= 0
 COMPILE_FLAGS := -trimpath -gcflags=all=-dwarf=false
 export GOFLAGS := $(filter-out $(COMPILE_FLAGS),$(shell go env GOFLAGS)) $(COMPILE_FLAGS)
 # Scenarios mostly wait, so several share a core.
-PARALLEL ?= 6
+PARALLEL ?= 8
 
 .PHONY: build
 build: ## Build the four programs into bin/
@@ -18,10 +18,11 @@ build: ## Build the four programs into bin/
 demo: build ## Watch pods get nodes, and the nodes go, in a sandbox
 	@bin/mortise-sandbox demo
 
-# make lint runs go vet, which here would analyse all of Kubernetes a second time.
+# make lint runs go vet, which here would analyse all of Kubernetes a second time. The packages that wait
+# longest start first, and the others use the processors meanwhile.
 .PHONY: test
 test: ## Run the unit tests, the scenarios and a short run of faults
-	go test -vet=off -ldflags='-s -w' -timeout=30m -parallel=$(PARALLEL) ./...
+	go test -vet=off -ldflags='-s -w' -timeout=30m -parallel=$(PARALLEL) -p=4 ./test/robustness ./test/scenario ./...
 
 .PHONY: lint
 lint: ## Run the linters, go vet among them

@@ -1,8 +1,6 @@
 package robustness
 
 import (
-	"bytes"
-	"io"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -50,16 +48,11 @@ func poolOfOneNode() *v1alpha1.NodePool {
 	return pool
 }
 
-// loseOneReply loses that of the first request whose path has an ending and whose body has a text.
-func (p *proxy) loseOneReply(ending, text string) *atomic.Bool {
+// loseOneReply loses that of the first request whose path has an ending.
+func (p *proxy) loseOneReply(ending string) *atomic.Bool {
 	var lost atomic.Bool
 	p.tamper(tampering{request: func(_ http.ResponseWriter, request *http.Request) bool {
-		if !strings.HasSuffix(request.URL.Path, ending) {
-			return false
-		}
-		body, _ := io.ReadAll(request.Body)
-		request.Body = io.NopCloser(bytes.NewReader(body))
-		if bytes.Contains(body, []byte(text)) && lost.CompareAndSwap(false, true) {
+		if strings.HasSuffix(request.URL.Path, ending) && lost.CompareAndSwap(false, true) {
 			p.forward.ServeHTTP(httptest.NewRecorder(), request)
 			panic(http.ErrAbortHandler)
 		}
@@ -123,21 +116,11 @@ func TestABindingWhoseReplyIsLostKeepsItsRoom(t *testing.T) {
 	r.awaitTwoPodsForOneRoom()
 	scheduler := r.schedulers[0]
 	scheduler.lag("pods", time.Hour)
-	lost := scheduler.loseOneReply("/binding", "")
+	lost := scheduler.loseOneReply("/binding")
 	r.Apply(scenario.Class("default"), poolOfOneNode())
 	r.AwaitRunning("pair", 1)
 	r.keepsPromisesFor(4 * time.Second)
 	scheduler.lag("pods", 0)
 	r.await(history.Settled)
-	r.Must(scenario.Expect(lost.Load(), "no reply was lost"))
-}
-
-func TestAChargeWhoseReplyIsLostTakesNothingFromTheLimit(t *testing.T) {
-	r := start(t, 0, 1, sandbox.Config{})
-	lost := r.schedulers[0].loseOneReply("/nodepools/single/status", `"charges"`)
-	r.Apply(scenario.Class("default"), poolOfOneNode())
-	r.scale(app{name: "web", pool: "single", cpu: "1"}, 1)
-	// Left to lapse, the charge would outlast this wait.
-	r.AwaitRunning("web", 1)
 	r.Must(scenario.Expect(lost.Load(), "no reply was lost"))
 }

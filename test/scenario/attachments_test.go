@@ -34,3 +34,8 @@ func TestANodesPredictedAttachLimitHoldsWhileItsDriverIsNotThere(t *testing.T) {
 	c.AwaitRunning("db", 15)
 	c.Must(errors.Join(c.checkNoBreaker("default"), c.CheckLaunched("m5.4xlarge", "m5.4xlarge")))
 }
+
+func (c *Cluster) checkNoBreaker(pool string) error {
+	breakers := c.NodePool(pool).Status.Breakers
+	return Expect(len(breakers) == 0, "pool %s has the breakers %v", pool, breakers)
+}

@@ -34,9 +34,14 @@ func TestEveryProgramReportsOneVersion(t *testing.T) {
 	}
 }
 
-// A rollout takes one replica away only while the other is ready, so a standby must be.
-func TestASecondReplicaWithTheDeploymentsArgumentsIsReadyAndTakesOver(t *testing.T) {
+func TestMortiseAsItIsDeployed(t *testing.T) {
 	c := Start(t, Options{})
+	c.Part("Flux and Argo CD see the health of pools and classes", gitOpsSeesHealth)
+	// A rollout takes one replica away only while the other is ready, so a standby must be.
+	c.Part("a second replica with the Deployment's arguments is ready and takes over", secondReplicaTakesOver)
+}
+
+func secondReplicaTakesOver(t *testing.T, c *Cluster) {
 	c.Must(c.AwaitLeaders(t.Context()))
 	rendered := kustomize(t, exampleOverlay)
 	// The programs make their own certificates.
@@ -104,8 +109,7 @@ func startReplica(c *Cluster, rendered string, deployment *appsv1.Deployment) st
 	return listener.Addr().String()
 }
 
-func TestFluxAndArgoCDSeeTheHealthOfPoolsAndClasses(t *testing.T) {
-	c := Start(t, Options{})
+func gitOpsSeesHealth(t *testing.T, c *Cluster) {
 	patch, err := os.ReadFile(filepath.Join(manifestsDir, "argocd", "health.yaml"))
 	c.Must(err)
 	scripts := ofKind[corev1.ConfigMap](t, string(patch), "ConfigMap")["argocd-cm"].Data

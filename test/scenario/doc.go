@@ -14,7 +14,7 @@
 // AwaitRunning does not wait for readiness, and AwaitReady does. To assert that there was no outage, call
 // WatchAvailability first and Check at the end. BreakNewPods keeps successors from becoming Ready. volumes.go
 // builds EBS volumes and local data. c.EC2 is the emulator and c.Kubelets are the stand-in kubelets. Kill, Halt and
-// Resume act on the two programs.
+// Resume act on the two programs. Part and Parts let several cases share a sandbox.
 //
 // Three variables help with a failure:
 //

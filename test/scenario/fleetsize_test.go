@@ -10,9 +10,8 @@ import (
 	"github.com/mortise-autoscaler/mortise/internal/instance"
 )
 
-func TestAClaimThatNeedsMoreTemplatesThanAFleetTakesIsLaunched(t *testing.T) {
+func wideClaimIsLaunched(_ *testing.T, c *Cluster) {
 	const templates = 55
-	c := Start(t, Options{NoScheduler: true})
 	defaults, err := instance.NewProfile(nil)
 	c.Must(err)
 	claim := &v1alpha1.NodeClaim{
@@ -29,6 +28,8 @@ func TestAClaimThatNeedsMoreTemplatesThanAFleetTakesIsLaunched(t *testing.T) {
 	}
 	c.Must(Expect(len(seen) == templates, "the catalog has only %d kinds of kubelet settings", len(seen)))
 
+	before := len(c.Launched())
 	c.Apply(Class("default"), Pool("default", "m5.large"), claim)
-	c.Eventually("the claim's first choice is launched", func() error { return c.CheckLaunched(claim.Spec.Offerings[0].InstanceType) })
+	got := c.AwaitClaim("wide", v1alpha1.ConditionLaunched, metav1.ConditionTrue).Status.InstanceType
+	c.Must(Expect(got == claim.Spec.Offerings[0].InstanceType && len(c.Launched()) == before+1, "it got %s, of %v", got, c.Launched()))
 }

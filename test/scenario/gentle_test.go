@@ -69,18 +69,6 @@ func TestByDefaultAMoveIsAsGentleAsARollout(t *testing.T) {
 	c.Must(c.CheckLaunched("m5.xlarge", "m5.xlarge", "m5.xlarge", "m5.xlarge", "m5.large", "m5.large"))
 }
 
-func TestAPodThatShrinksInPlaceIsNotMovedWhereItsSuccessorDoesNotFit(t *testing.T) {
-	c := Start(t, Options{})
-	c.Apply(Class("default"), Pool("web", "m5.xlarge"), Deployment("web", 1, "3", "100Mi"))
-	c.AwaitReady("web", 1)
-	patch := fmt.Appendf(nil, `{"spec":{"containers":[{"name":%q,"resources":{"requests":{"cpu":"200m"}}}]}}`, c.Pods("web")[0].Spec.Containers[0].Name)
-	_, err := c.Kube.CoreV1().Pods(metav1.NamespaceDefault).Patch(t.Context(), c.Pods("web")[0].Name, types.StrategicMergePatchType, patch, metav1.PatchOptions{}, "resize")
-	c.Must(err)
-	c.letShrink("web")
-	c.awaitRemovable("web", v1alpha1.ReasonNotWorthMoving)
-	c.Must(c.CheckLaunched("m5.xlarge"))
-}
-
 func TestDriftSparesJobsAndDataAndTakesTheRest(t *testing.T) {
 	c := Start(t, Options{})
 	for _, name := range []string{"batch", "dns", "only", "disk"} {

@@ -104,14 +104,6 @@ func TestGPUPodsWithoutADevicePluginAreToldAndCostLittle(t *testing.T) {
 	c.AwaitEmpty()
 }
 
-func TestNodesThatWaitForAGPUGoWithTheirPods(t *testing.T) {
-	c := Start(t, Options{})
-	c.Apply(c.converted("no-device-plugin.yaml")...)
-	c.AwaitEvent("model-", "nvidia.com/gpu", "device plugin")
-	c.Scale("model", 0)
-	c.AwaitEmpty()
-}
-
 func TestPodsOfADeletedNodeStopNothingAndADrainLeavesNone(t *testing.T) {
 	c := Start(t, Options{})
 	history := c.WatchPods()

@@ -35,6 +35,12 @@ func (c *Cluster) nodeConfig(kubeletFlag string) []byte {
 // Every other scenario trusts the stand-in to refuse what a kubelet would.
 func TestTheKubeletStandInBehavesLikeAKubelet(t *testing.T) {
 	c := Start(t, Options{NoScheduler: true, NoLauncher: true, AllowKubeletErrors: true})
+	c.Part("pods start, stop and break", kubeletRunsPods)
+	c.Must(Expect(len(c.Kubelets.BootErrors())+len(c.Kubelets.Rejections()) == 0, "the kubelet has refused something already"))
+	c.Part("room, devices and grace periods count", kubeletAdmits)
+}
+
+func kubeletAdmits(t *testing.T, c *Cluster) {
 	c.bootUnmanaged("gpu", "g4dn.xlarge", "us-east-1a")
 	byDefault := ScheduledBy(corev1.DefaultSchedulerName)
 	slow := Pod("slow", "3", "1Gi", byDefault, Annotated(kubelet.AnnotationStopAfter, "never"), Annotated(kubelet.AnnotationReadyAfter, "never"))
@@ -75,8 +81,7 @@ func TestTheKubeletStandInBehavesLikeAKubelet(t *testing.T) {
 	}
 }
 
-func TestPodsOfTheStandInStartStopAndBreak(t *testing.T) {
-	c := Start(t, Options{NoScheduler: true, NoLauncher: true})
+func kubeletRunsPods(_ *testing.T, c *Cluster) {
 	c.bootUnmanaged("node", "m5.large", "us-east-1a")
 	byDefault := ScheduledBy(corev1.DefaultSchedulerName)
 	history := c.WatchPods()

@@ -7,8 +7,10 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
 	"github.com/mortise-autoscaler/mortise/test/ec2emu"
@@ -129,6 +131,7 @@ func TestLaunchesFallFromReservedToSpotToOnDemand(t *testing.T) {
 				t.Errorf("Launched %v, want 2 reserved, 2 spot and 3 on demand", got)
 			}
 			if name != "quota" {
+				c.AwaitEvent("preferred", v1alpha1.ReasonNoCapacity)
 				return
 			}
 			for _, instanceType := range []string{"m5.large", "m6i.large", "c5.large"} {
@@ -181,8 +184,13 @@ func TestAClassWhoseLookupsFailStopsNoOther(t *testing.T) {
 	c.AwaitRunning("for-a", 1)
 }
 
-func TestStartupTaintsAndTheOpeningCordon(t *testing.T) {
+func TestANodeOpensOrIsGivenUp(t *testing.T) {
 	c := Start(t, Options{NoScheduler: true})
+	c.Part("start-up taints and the opening cordon", startupTaintsAndCordon)
+	c.Part("refusals and silence end at the deadline", refusalsEndAtTheDeadline)
+}
+
+func startupTaintsAndCordon(t *testing.T, c *Cluster) {
 	claim := Claim("new", "m5.large")
 	claim.Spec.DaemonSets = []string{"kube-system/logs", "kube-system/arm-only", "kube-system/deleted"}
 	c.Apply(Class("default"), DaemonSet("logs", "500m", "8Mi"), DaemonSet("arm-only", "10m", "8Mi", Selecting(corev1.LabelArchStable, "arm64")))
@@ -221,8 +229,7 @@ func TestStartupTaintsAndTheOpeningCordon(t *testing.T) {
 	c.AwaitClaim("cramped", v1alpha1.ConditionOpened, metav1.ConditionTrue, "without a pod of DaemonSet kube-system/huge")
 }
 
-func TestRefusalsAndSilenceEndAtTheDeadline(t *testing.T) {
-	c := Start(t, Options{NoScheduler: true})
+func refusalsEndAtTheDeadline(t *testing.T, c *Cluster) {
 	c.ApplyYAML(`
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
@@ -237,8 +244,14 @@ apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
 metadata: {name: no-cordon}
 spec: {policyName: no-cordon, validationActions: [Deny]}`)
-	c.Apply(Class("default"))
+	c.Apply(Class("default"), &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: "probe"}})
+	c.Eventually("the policy is in force", func() error {
+		cordon, dryRun := []byte(`{"spec":{"unschedulable":true}}`), metav1.PatchOptions{DryRun: []string{metav1.DryRunAll}}
+		_, err := c.Kube.CoreV1().Nodes().Patch(t.Context(), "probe", types.MergePatchType, cordon, dryRun)
+		return Expect(apierrors.IsInvalid(err), "a cordon gives %v", err)
+	})
 	c.AwaitClass("default", metav1.ConditionTrue)
+	before := len(c.Launched())
 	hasty := func(name string, timeout v1alpha1.Duration) *v1alpha1.NodeClaim {
 		claim := Claim(name, "m5.large")
 		claim.Spec.StartupTimeout = timeout
@@ -253,5 +266,5 @@ spec: {policyName: no-cordon, validationActions: [Deny]}`)
 	c.Must(c.Fault("clear"))
 	c.Delete(Claim("refused", ""))
 	c.AwaitGone(refused)
-	c.Must(c.CheckLaunched("m5.large"))
+	c.Must(Expect(len(c.Launched()) == before+1, "launched %v", c.Launched()))
 }

@@ -29,8 +29,13 @@ func (c *Cluster) awaitCatalog(name, what string, holds func(v1alpha1.InstanceTy
 	})
 }
 
-func TestANodeSmallerThanPredictedCostsOneWrongLaunch(t *testing.T) {
+func TestTheCatalogLearnsFromRealNodes(t *testing.T) {
 	c := Start(t, Options{})
+	c.Part("a node smaller than predicted costs one wrong launch", learnSmaller)
+	c.Part("a node larger than predicted saves a launch", learnLarger)
+}
+
+func learnSmaller(t *testing.T, c *Cluster) {
 	reported := resource.MustParse("6000Mi")
 	c.Kubelets.Inject("m5.large", kubelet.Allocatable(corev1.ResourceMemory, reported))
 	// The small node may be given back before its storage driver has reported.
@@ -55,10 +60,9 @@ func TestANodeSmallerThanPredictedCostsOneWrongLaunch(t *testing.T) {
 	c.Must(c.CheckLaunched("m5.large", "m5.2xlarge"))
 }
 
-func TestANodeLargerThanPredictedSavesALaunch(t *testing.T) {
-	c := Start(t, Options{})
+func learnLarger(_ *testing.T, c *Cluster) {
 	reported := resource.MustParse("1000Gi")
-	c.Kubelets.Inject("*", kubelet.Allocatable(corev1.ResourceMemory, reported))
+	c.Kubelets.Inject("r6i.32xlarge", kubelet.Allocatable(corev1.ResourceMemory, reported))
 	c.Apply(Class("default"), Pool("default", "r6i.32xlarge"))
 	c.awaitCatalog("r6i.32xlarge", "is predicted to hold only three of the pods", func(listed v1alpha1.InstanceType) bool {
 		return listed.Allocatable.Memory().Cmp(resource.MustParse("996Gi")) < 0
@@ -68,5 +72,5 @@ func TestANodeLargerThanPredictedSavesALaunch(t *testing.T) {
 
 	c.Apply(Deployment("large", 4, "1", "249Gi"))
 	c.AwaitRunning("large", 4)
-	c.Must(c.CheckLaunched("r6i.32xlarge", "r6i.32xlarge"))
+	c.Must(Expect(len(c.instancesOf("r6i.32xlarge")) == 2, "launched %v", c.Launched()))
 }

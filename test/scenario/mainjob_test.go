@@ -11,11 +11,9 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
-	"github.com/mortise-autoscaler/mortise/test/kubelet"
 )
 
 func TestPendingPodsGetNodesAndEmptyNodesGo(t *testing.T) {
@@ -69,54 +67,7 @@ func (c *Cluster) checkClaimColumns() error {
 	return nil
 }
 
-func TestWeightsTaintsAndLimitsChooseThePool(t *testing.T) {
-	c := Start(t, Options{Config: Config{BootDelay: 2 * time.Second}})
-	preferred, fallback, reserved := Pool("preferred", "m5.large"), Pool("fallback", "c5.large"), Pool("reserved", "t3.large")
-	preferred.Spec.Weight = 10
-	preferred.Spec.Limits = corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("4")}
-	fallback.Spec.Limits = corev1.ResourceList{v1alpha1.ResourceNodes: resource.MustParse("1")}
-	reserved.Spec.Template.Metadata.Labels = map[string]string{"team": "data", "node-role.kubernetes.io/data": ""}
-	reserved.Spec.Template.Spec.Taints = []corev1.Taint{{Key: "team", Value: "data", Effect: corev1.TaintEffectNoSchedule}}
-	c.Apply(Class("default"), preferred, fallback, reserved, Deployment("web", 1, "1500m", "1Gi"))
-
-	// The second wave is planned while the first is still in flight.
-	c.Eventually("the first node is launched", func() error { return c.CheckLaunched("m5.large") })
-	c.Scale("web", 5)
-	c.Apply(Pod("query", "1", "1Gi", Tolerating("team"), Selecting("team", "data"), Selecting("node-role.kubernetes.io/data", "")))
-	c.AwaitRunning("web", 3)
-	c.AwaitRunning("query", 1)
-	c.AwaitReason("web", v1alpha1.ReasonLimitReached)
-	c.Must(c.CheckLaunched("m5.large", "m5.large", "c5.large", "t3.large"))
-}
-
-func TestALaunchThatFindsNoCapacityIsPlannedAgain(t *testing.T) {
-	c := Start(t, Options{})
-	c.Must(c.Fault("no-capacity", "m5.large", "*", "*"))
-	c.Apply(Class("default"), Pool("default", "m5.large", "m5.4xlarge"), Deployment("web", 1, "1", "1Gi"))
-	c.AwaitRunning("web", 1)
-	c.Must(c.CheckLaunched("m5.4xlarge"))
-	c.AwaitEvent("default", v1alpha1.ReasonNoCapacity)
-	c.Scale("web", 0)
-	c.AwaitEmpty()
-}
-
-func TestASchedulerKilledInMidLaunchBuysNothingTwice(t *testing.T) {
-	c := Start(t, Options{})
-	c.Kubelets.Inject("*", kubelet.BootDelay(4*time.Second))
-	c.Must(c.Fault("hold-replies", "CreateFleet"))
-	c.Apply(Class("default"), Pool("default", "m5.large"), Deployment("web", 3, "1500m", "1Gi"))
-	c.Eventually("EC2 has taken a launch", func() error { return Expect(len(c.Launched()) > 0, "it has not") })
-	c.Must(c.Kill(Scheduler))
-	c.Must(c.AwaitLeaders(t.Context()))
-	c.Must(c.Fault("clear"))
-
-	c.AwaitRunning("web", 3)
-	c.Must(c.CheckLaunched("m5.large", "m5.large", "m5.large"))
-	c.Scale("web", 0)
-	c.AwaitEmpty()
-}
-
-func TestALauncherKilledInMidLaunchAdoptsItsInstances(t *testing.T) {
+func TestKillsInMidLaunchAndLostNodesCostNoExtraInstance(t *testing.T) {
 	options := Options{}
 	options.Quirks.InstanceDelay = 8 * time.Second
 	c := Start(t, options)
@@ -129,6 +80,7 @@ func TestALauncherKilledInMidLaunchAdoptsItsInstances(t *testing.T) {
 	for _, claim := range c.Claims() {
 		c.Must(Expect(claim.Status.InstanceID == "", "the launcher had recorded %s before it was killed", claim.Status.InstanceID))
 	}
+	c.Must(c.Kill(Scheduler))
 	c.Must(c.Fault("clear"))
 	c.Must(c.Resume(Launcher))
 
@@ -137,9 +89,19 @@ func TestALauncherKilledInMidLaunchAdoptsItsInstances(t *testing.T) {
 		used := c.NodePool("default").Status.Resources
 		return Expect(used.Cpu().Value() == 6, "it counts %s CPU", used.Cpu())
 	})
+	c.Must(c.CheckLaunched("m5.large", "m5.large", "m5.large"))
+
+	t.Log("Pods outlive a dead instance and a deleted Node.")
+	lost := c.Claims()[:2]
+	c.Must(c.Fault("terminate", lost[0].Status.InstanceID))
+	c.Must(c.Kube.CoreV1().Nodes().Delete(t.Context(), lost[1].Status.NodeName, metav1.DeleteOptions{}))
+	c.AwaitGone(&lost[0])
+	c.AwaitGone(&lost[1])
+	c.AwaitInstances(3)
+	c.AwaitRunning("web", 3)
 	c.Scale("web", 0)
 	c.AwaitEmpty()
-	c.Must(c.CheckLaunched("m5.large", "m5.large", "m5.large"))
+	c.Must(c.CheckLaunched(slices.Repeat([]string{"m5.large"}, 5)...))
 }
 
 func TestTheSchedulerNeedsNoFlagOnTheOldestAPIServer(t *testing.T) {

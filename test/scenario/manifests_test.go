@@ -6,8 +6,13 @@ import (
 	"testing"
 )
 
-func TestTheAPIServerNamesTheFixForABadObject(t *testing.T) {
+func TestWhatTheAPIServerAccepts(t *testing.T) {
 	c := Start(t, Options{NoScheduler: true, NoLauncher: true})
+	c.Part("the manual's YAML is accepted", manualsYAMLIsAccepted)
+	c.Part("a bad object is refused with its fix", badObjectsAreRefused)
+}
+
+func badObjectsAreRefused(t *testing.T, c *Cluster) {
 
 	object := func(kind, name, spec string) string {
 		return fmt.Sprintf("{apiVersion: mortise.dev/v1alpha1, kind: %s, metadata: {name: %s}, spec: {%s}}", kind, name, spec)

@@ -25,8 +25,7 @@ func checkSchedulerConfig(t *testing.T, config string) error {
 	return Expect(result.ExitCode == 0, "%s", result.Stderr)
 }
 
-func TestTheManualsYAMLIsAccepted(t *testing.T) {
-	c := Start(t, Options{NoScheduler: true, NoLauncher: true})
+func manualsYAMLIsAccepted(t *testing.T, c *Cluster) {
 	definePrometheusKinds(c)
 	c.InstallComponent("headroom")
 	c.InstallComponent("gangs")

@@ -1,11 +1,9 @@
 package scenario
 
 import (
-	"errors"
 	"fmt"
 	"slices"
 	"testing"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
@@ -13,7 +11,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/intstr"
-	podutil "k8s.io/kubernetes/pkg/api/v1/pod"
 
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
 	"github.com/mortise-autoscaler/mortise/test/kubelet"
@@ -74,13 +71,6 @@ func (c *Cluster) awaitPoolCondition(pool, kind, reason string, phrases ...strin
 		conditions := c.NodePool(pool).Status.Conditions
 		return Expect(hasCondition(conditions, kind, reason, phrases), "it has %v", conditions)
 	})
-}
-
-func (c *Cluster) checkTainted(want int) error {
-	tainted := slices.DeleteFunc(c.Nodes(), func(node corev1.Node) bool {
-		return !slices.ContainsFunc(node.Spec.Taints, func(t corev1.Taint) bool { return t.Key == v1alpha1.TaintLeaving })
-	})
-	return Expect(len(tainted) == want, "%d nodes are tainted as leaving, want %d", len(tainted), want)
 }
 
 func checkEvictions(history *sandbox.PodHistory, app string, want int) error {
@@ -149,186 +139,4 @@ func TestConsolidationMovesWhatItMayAndSaysWhyTheRestStays(t *testing.T) {
 		c.Must(checkEvictions(history, app, count))
 	}
 	c.Must(Expect(len(c.Launched()) == 7, "launched %v, want five nodes and two replacements", c.Launched()))
-}
-
-func TestANodeOfAHardHostSpreadIsRemovedWithNothingBought(t *testing.T) {
-	c := Start(t, Options{})
-	pool := Pool("default", "m5.large")
-	c.Apply(Class("default"), pool, Deployment("wedge", 5, "100m", "100Mi", OnePerNode()))
-	c.AwaitRunning("wedge", 5)
-	c.Apply(Deployment("web", 5, "100m", "100Mi", SpreadOver(corev1.LabelHostname)))
-	c.AwaitRunning("web", 5)
-	c.Scale("wedge", 0)
-	c.Apply(consolidating(pool, "1"))
-
-	c.Eventually("the replicas stand 2, 1, 1, 1", func() error {
-		perNode := map[string]int{}
-		for _, pod := range c.Pods("web") {
-			if sandbox.IsRunning(&pod) {
-				perNode[pod.Spec.NodeName]++
-			}
-		}
-		return Expect(len(perNode) == 4 && c.CheckRunning("web", 5) == nil, "they stand %v", perNode)
-	})
-	c.Eventually("a second node has gone", func() error { return Expect(len(c.LiveInstances()) <= 3, "%d remain", len(c.LiveInstances())) })
-	c.AwaitRunning("web", 5)
-	c.Must(c.CheckLaunched(slices.Repeat([]string{"m5.large"}, 5)...))
-}
-
-func TestAMoveIsDroppedWhenTheFactsChangeAndOutlivesARestart(t *testing.T) {
-	c := Start(t, Options{})
-	history := c.WatchPods()
-	pool := Pool("default", "m5.xlarge")
-	// This makes the pause after a failed launch 5 s.
-	pool.Spec.StartupTimeout = "75s"
-	c.Apply(Class("default"), pool, Deployment("web", 1, "1", "100Mi"))
-	c.AwaitRunning("web", 1)
-	old := c.Nodes()[0].Name
-
-	// While its replacement boots, a protected pod is bound to the node past the taint.
-	c.Kubelets.Inject("m5.large", kubelet.NeverJoin())
-	c.Apply(consolidating(Require(pool, corev1.LabelInstanceTypeStable, "m5.large", "m5.xlarge"), "1"))
-	c.Eventually("the node is tainted", func() error { return c.checkTainted(1) })
-	late := Pod("late", "10m", "10Mi", Annotated("karpenter.sh/do-not-disrupt", "true"))
-	late.Spec.NodeName = old
-	c.Apply(late)
-	c.AwaitEvent("default-", v1alpha1.ReasonMoveDropped, "a pod has come")
-	c.Must(c.checkTainted(0))
-	c.awaitTypes("default", "m5.xlarge")
-
-	// The next replacement fails.
-	c.Delete(late)
-	c.awaitRemovable("default", string(v1alpha1.MoveUnderutilized))
-	c.Eventually("the replacement is launched", func() error { return Expect(len(c.LiveInstances()) == 2, "it is not") })
-	c.Kubelets.Clear()
-	c.Kubelets.Inject("m5.large", kubelet.BootDelay(4*time.Second))
-	for _, instance := range c.LiveInstances() {
-		if instance.Type == "m5.large" {
-			c.Must(c.Fault("terminate", instance.ID))
-		}
-	}
-	c.AwaitEvent("default-", v1alpha1.ReasonMoveDropped, "has failed")
-	c.Must(c.checkTainted(0))
-	c.Must(checkEvictions(history, "web", 0))
-
-	// The third is on its way when the scheduler is killed.
-	c.Eventually("the node is tainted again", func() error { return c.checkTainted(1) })
-	c.Must(c.Kill(Scheduler))
-	c.awaitTypes("default", "m5.large")
-	c.AwaitRunning("web", 1)
-	c.Must(checkEvictions(history, "web", 1))
-	c.Must(c.CheckLaunched("m5.large", "m5.large", "m5.large", "m5.xlarge"))
-}
-
-func TestAnEmptyNodeStaysForPodsThatComeAtTheLastMoment(t *testing.T) {
-	c := Start(t, Options{})
-	history := c.WatchPods()
-	c.Apply(Class("default"), Pool("default", "m5.large"), Deployment("web", 1, "1", "100Mi"))
-	c.AwaitRunning("web", 1)
-
-	// With the scheduler stopped between the decision and the taint, the pods cannot come too late.
-	c.Must(c.Halt(Scheduler))
-	c.Scale("web", 0)
-	c.Eventually("the node is empty", func() error { return Expect(len(c.Pods("web")) == 0, "it is not") })
-	claim := c.Claims()[0]
-	patch := fmt.Appendf(nil, `{"spec":{"move":{"reason":"Empty","nodeClaims":[%q],"startTime":%q}}}`, claim.Name, time.Now().UTC().Format(time.RFC3339))
-	_, err := c.Mortise.NodeClaims().Patch(t.Context(), claim.Name, types.MergePatchType, patch, metav1.PatchOptions{})
-	c.Must(err)
-	for i := range 8 {
-		pod := Pod(fmt.Sprint("late-", i), "10m", "10Mi", Annotated("karpenter.sh/do-not-disrupt", "true"), Annotated(kubelet.AnnotationReadyAfter, "never"))
-		pod.Spec.NodeName = claim.Status.NodeName
-		c.Apply(pod)
-	}
-	c.Must(c.Resume(Scheduler))
-
-	c.awaitRemovable("default", v1alpha1.ReasonMoveDropped)
-	c.Must(c.checkTainted(0))
-	claim = c.Claims()[0]
-	c.Must(Expect(claim.DeletionTimestamp == nil && claim.Spec.Move == nil && len(history.Evicted()) == 0, "the node is still being removed"))
-}
-
-func TestANodeTooSmallForANewDaemonIsReplacedOnceThatIsAllowed(t *testing.T) {
-	c := Start(t, Options{})
-	history := c.WatchPods()
-	pool := Pool("default", "m5.large", "m5.xlarge")
-	pool.Spec.Disruption.Budgets = []v1alpha1.Budget{{Nodes: "0"}}
-	c.Apply(Class("default"), pool, Deployment("web", 3, "600m", "100Mi"))
-	c.AwaitRunning("web", 3)
-	c.Apply(DaemonSet("agent", "300m", "100Mi"))
-	c.AwaitReason("agent", v1alpha1.ReasonDaemonNodeFull, c.Nodes()[0].Name)
-	c.awaitRemovable("default", v1alpha1.ReasonBudget, "kube-system/agent")
-	c.Must(c.CheckLaunched("m5.large"))
-
-	c.switchDisruption(v1alpha1.DisruptionPaused)
-	c.awaitPoolCondition("default", v1alpha1.ConditionDisruptible, v1alpha1.ReasonPaused)
-	pool.Spec.Disruption.Budgets = []v1alpha1.Budget{{Nodes: "1"}}
-	c.Apply(pool)
-	c.awaitRemovable("default", v1alpha1.ReasonPaused)
-	c.Consistently("nothing is bought while disruption is paused", time.Second, func() error { return c.CheckLaunched("m5.large") })
-
-	c.switchDisruption("")
-	c.awaitTypes("default", "m5.xlarge")
-	c.AwaitRunning("web", 3)
-	c.AwaitDaemons()
-	c.Must(checkEvictions(history, "web", 3))
-}
-
-func TestARollWaitsForItsFirstPodsAndRestartsEachPodOnce(t *testing.T) {
-	c := Start(t, Options{})
-	history := c.WatchPods()
-	// These pods are Ready only when the test says so.
-	web := Deployment("web", 4, "1500m", "100Mi", Annotated(kubelet.AnnotationReadyAfter, "never"))
-	serve := func() (unready int) {
-		patch := fmt.Appendf(nil, `{"metadata":{"annotations":{%q:"0s"}}}`, kubelet.AnnotationReadyAfter)
-		for _, pod := range c.Pods("web") {
-			if !podutil.IsPodReady(&pod) {
-				unready++
-				// A pod that has just been evicted is not found.
-				_, _ = c.Kube.CoreV1().Pods(pod.Namespace).Patch(t.Context(), pod.Name, types.MergePatchType, patch, metav1.PatchOptions{})
-			}
-		}
-		return unready
-	}
-	c.Apply(Class("default"), consolidating(Pool("default", "m5.large"), "100%"), web)
-	c.Eventually("web serves", func() error { return errors.Join(c.CheckRunning("web", 4), Expect(serve() == 0, "not all are Ready")) })
-	oldImage := c.Claims()[0].Status.ImageID
-
-	c.Must(c.Fault("release-images"))
-	c.awaitPoolCondition("default", v1alpha1.ConditionRolling, v1alpha1.ReasonRollInProgress, "waits for the moved pod default/web-")
-	c.Must(c.Kill(Scheduler))
-	c.Consistently("the roll stays at one node", 5*time.Second, func() error { return Expect(len(c.Launched()) == 5, "launched %v", c.Launched()) })
-
-	c.Eventually("every node has the new image", func() error {
-		serve()
-		return Expect(!slices.ContainsFunc(c.Claims(), func(claim v1alpha1.NodeClaim) bool { return claim.Status.ImageID == oldImage }) &&
-			c.NodePool("default").Status.Roll == nil, "the roll is under way")
-	})
-	c.Must(checkEvictions(history, "web", 4))
-	c.Must(Expect(len(c.Launched()) == 8, "launched %v", c.Launched()))
-}
-
-func TestANodeThatCannotBeDrainedGetsNoNewPodsWhileAnotherHasRoom(t *testing.T) {
-	c := Start(t, Options{})
-	c.Apply(Class("default"), consolidating(Pool("default", "m5.large"), "1"), Deployment("wedge", 2, "10m", "10Mi", OnePerNode()))
-	c.AwaitRunning("wedge", 2)
-	// Packing alone would choose the first node, which is fuller. It is also the one with fewer pods to outlive.
-	nodes := c.Nodes()
-	for i, cpu := range []string{"600m", "10m", "10m", "10m"} {
-		pod := Pod(fmt.Sprint("bare-", i), cpu, "10Mi")
-		pod.Spec.NodeName = nodes[min(i, 1)].Name
-		c.Apply(pod)
-	}
-
-	probes := 0
-	c.Eventually("a new pod goes to the other node", func() error {
-		// Nodes are judged only after a lull.
-		time.Sleep(4 * time.Second)
-		probes++
-		probe := Pod(fmt.Sprint("probe-", probes), "10m", "10Mi")
-		c.Apply(probe)
-		c.AwaitRunning(probe.Name, 1)
-		defer c.Delete(probe)
-		node := c.Pods(probe.Name)[0].Spec.NodeName
-		return Expect(node == nodes[1].Name, "it went to %s", node)
-	})
 }

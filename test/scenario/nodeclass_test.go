@@ -27,8 +27,20 @@ func claimOfClass(name, class, instanceType string) *v1alpha1.NodeClaim {
 	return claim
 }
 
-func TestEveryImageFamilyBootsAsItsClaimSays(t *testing.T) {
-	c := Start(t, Options{NoScheduler: true, Config: Config{ServiceCIDR: "fd00:10:96::/112", LauncherArgs: []string{"--sweep-interval=100ms"}}})
+func TestNodesBootAsTheirClassesSay(t *testing.T) {
+	c := Start(t, Options{NoScheduler: true, Config: Config{ServiceCIDR: "fd00:10:96::/112", LauncherArgs: []string{"--sweep-interval=500ms"}}})
+	c.Part("every image family boots as its claim says", everyImageFamilyBoots)
+	c.Part("kubelet settings in user data hold on the node", kubeletSettingsHold)
+}
+
+func TestAClassIsCheckedAndFollowed(t *testing.T) {
+	c := Start(t, Options{NoScheduler: true, Config: Config{LauncherArgs: []string{"--refresh-interval=1s"}}})
+	c.Part("it says what is wrong with it", classSaysWhatIsWrong)
+	c.Part("its nodes drift only when it matters", nodesDriftWhenItMatters)
+	c.Part("a claim that needs more templates than a fleet takes is launched", wideClaimIsLaunched)
+}
+
+func everyImageFamilyBoots(t *testing.T, c *Cluster) {
 	const awkward = `a "b" <c> & $(d); e=f,g`
 	tune := func(spec *v1alpha1.EC2NodeClassSpec) {
 		spec.Kubelet = &v1alpha1.Kubelet{MaxPods: new(int32(17)), SystemReserved: map[string]string{"cpu": "500m"}}
@@ -87,8 +99,7 @@ func TestEveryImageFamilyBootsAsItsClaimSays(t *testing.T) {
 	})
 }
 
-func TestAClassSaysWhatIsWrongWithIt(t *testing.T) {
-	c := Start(t, Options{NoScheduler: true, Config: Config{LauncherArgs: []string{"--refresh-interval=1s"}}})
+func classSaysWhatIsWrong(t *testing.T, c *Cluster) {
 	type spec = v1alpha1.EC2NodeClassSpec
 	faults := map[string]struct {
 		change func(*spec)
@@ -130,8 +141,7 @@ func TestAClassSaysWhatIsWrongWithIt(t *testing.T) {
 	}
 }
 
-func TestNodesDriftOnlyWhenItMatters(t *testing.T) {
-	c := Start(t, Options{NoScheduler: true, Config: Config{LauncherArgs: []string{"--refresh-interval=500ms"}}})
+func nodesDriftWhenItMatters(t *testing.T, c *Cluster) {
 	class := Class("default")
 	c.Apply(class, Pool("default", "m5.large"), Claim("old", "m5.large"))
 	c.AwaitOpen("old")
@@ -181,8 +191,7 @@ func TestNodesDriftOnlyWhenItMatters(t *testing.T) {
 	drifted(metav1.ConditionTrue, "ImageChanged")
 }
 
-func TestKubeletSettingsInUserDataHoldOnTheNode(t *testing.T) {
-	c := Start(t, Options{NoScheduler: true})
+func kubeletSettingsHold(t *testing.T, c *Cluster) {
 	const config = "apiVersion: node.eks.aws/v1alpha1\nkind: NodeConfig\nspec:\n  kubelet:\n    "
 	classes := map[string]struct{ alias, userData string }{
 		"config": {"al2023", config + "config: {maxPods: 40, kubeReserved: {cpu: 700m}, systemReserved: {cpu: 700m}}"},

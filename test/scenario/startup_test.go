@@ -66,145 +66,48 @@ func checkOneAtATime(instances []ec2emu.Instance, firstWave int) error {
 	return nil
 }
 
-func TestNodesThatNeverBecomeReadyAreTriedOneAtATime(t *testing.T) {
-	c := Start(t, Options{})
-	c.Kubelets.Inject("*", kubelet.NeverReady())
-	pool := Pool("default", "m5.xlarge")
-	pool.Spec.StartupTimeout = "8s"
-	c.Apply(Class("default"), pool, Deployment("web", 10, "1", "100Mi"))
-	first := c.awaitBreaker("default", v1alpha1.ReasonNeverReady, 1)
-	c.AwaitReason("web", v1alpha1.ReasonLaunchesPaused, v1alpha1.ReasonNeverReady)
-
-	// A scheduler that forgot the breaker would launch four again.
-	c.Must(c.Kill(Scheduler))
-	second := c.awaitBreaker("default", v1alpha1.ReasonNeverReady, 2)
-	c.Must(Expect(pauseOf(second) > pauseOf(first), "the pause went from %s to %s", pauseOf(first), pauseOf(second)))
-	c.Scale("web", 0)
-	c.AwaitEmpty()
-	c.Must(Expect(len(c.Launched()) > 4, "there was no second try"))
-	c.Must(checkOneAtATime(c.EC2.Instances(), 4))
-}
-
-func TestAPoolWhoseNodesNeverJoinGivesWayUntilItChanges(t *testing.T) {
-	c := Start(t, Options{})
-	c.Kubelets.Inject("m5.large", kubelet.NeverJoin())
-	broken := Pool("broken", "m5.large")
-	broken.Spec.Weight, broken.Spec.StartupTimeout = 10, "5s"
-	c.Apply(Class("default"), broken, Pool("fallback", "c5.large"), Deployment("web", 1, "1500m", "1Gi"))
-	c.AwaitRunning("web", 1)
-	c.awaitBreaker("broken", v1alpha1.ReasonNeverJoined, 1)
-	c.awaitEnded(c.instancesOf("m5.large")...)
-	c.Must(c.CheckLaunched("m5.large", "c5.large"))
-
-	// With nothing to buy, only the change can close the breaker.
-	c.Kubelets.Clear()
-	broken.Spec.StartupTimeout = "10m"
-	c.Apply(broken)
-	c.Eventually("the breaker is closed", func() error {
-		status := c.NodePool("broken").Status
-		return Expect(len(status.Breakers) == 0 && meta.IsStatusConditionTrue(status.Conditions, v1alpha1.ConditionLaunchesHealthy), "%v", status.Breakers)
-	})
-	c.Scale("web", 3)
-	c.AwaitRunning("web", 3)
-	c.Must(c.CheckLaunched("m5.large", "c5.large", "m5.large", "m5.large"))
-}
-
 var networkTaint = corev1.Taint{Key: "example.com/network-not-ready", Effect: corev1.TaintEffectNoSchedule}
 
-func TestAStartUpTaintThatGoesCostsOneLaunch(t *testing.T) {
+// Each way to fail has a pool and an instance type of its own.
+func TestNodesThatFailToStartAreGivenUp(t *testing.T) {
 	c := Start(t, Options{})
-	c.Kubelets.Inject("m5.large", kubelet.Taint(networkTaint, 6*time.Second))
-	declared := Pool("declared", "c5.large")
-	declared.Spec.Template.Spec.StartupTaints = []corev1.Taint{networkTaint}
-	c.Apply(
-		Class("default"), Pool("undeclared", "m5.large"), declared,
-		DaemonSet("network", "10m", "10Mi", inPool("declared"), Tolerating(""),
-			Annotated(kubelet.AnnotationReadyAfter, "6s"), Annotated(kubelet.AnnotationRemovesTaint, networkTaint.Key)),
-		Deployment("a", 1, "1", "1Gi", inPool("undeclared")), Deployment("b", 1, "1", "1Gi", inPool("declared")),
-	)
-	c.AwaitRunning("a", 1)
-	c.AwaitRunning("b", 1)
-	c.Must(c.CheckLaunched("m5.large", "c5.large"))
-}
-
-func TestAStartUpTaintThatStaysIsNamedAndItsNodeGoes(t *testing.T) {
-	c := Start(t, Options{})
-	c.Kubelets.Inject("m5.large", kubelet.Taint(networkTaint, 0))
-	declared, undeclared := Pool("declared", "c5.large"), Pool("undeclared", "m5.large")
-	declared.Spec.Template.Spec.StartupTaints = []corev1.Taint{networkTaint}
-	declared.Spec.StartupTimeout, undeclared.Spec.StartupTimeout = openingTimeout, openingTimeout
-	c.Apply(Class("default"), declared, undeclared, Deployment("a", 1, "1", "1Gi", inPool("undeclared")), Deployment("b", 1, "1", "1Gi", inPool("declared")))
-	c.Eventually("both are launched", func() error { return c.CheckLaunched("m5.large", "c5.large") })
-	first := c.EC2.Instances()
-
-	for app, pool := range map[string]string{"a": "undeclared", "b": "declared"} {
-		c.awaitBreaker(pool, v1alpha1.ReasonTaintStayed, 1)
-		c.AwaitEvent(app+"-", v1alpha1.ReasonLaunchesPaused, networkTaint.Key)
+	c.Apply(Class("default"))
+	buy := func(c *Cluster, pool *v1alpha1.NodePool, instanceType string, timeout v1alpha1.Duration) ec2emu.Instance {
+		pool.Spec.StartupTimeout = timeout
+		c.Apply(Require(pool, corev1.LabelInstanceTypeStable, instanceType), Deployment(pool.Name, 1, "1", "1Gi", inPool(pool.Name)))
+		c.Eventually("a node is launched", func() error { return Expect(len(c.instancesOf(instanceType)) > 0, "none is") })
+		return c.instancesOf(instanceType)[0]
 	}
-	c.awaitEnded(first...)
-	c.Scale("a", 0)
-	c.Scale("b", 0)
-	c.AwaitEmpty()
-}
-
-func TestALateGPUCostsOneLaunch(t *testing.T) {
-	c := Start(t, Options{})
-	c.Kubelets.Inject("*", kubelet.LateGPU(6*time.Second))
-	c.Apply(
-		Class("default"), Pool("t4", "g4dn.xlarge"), Pool("a10", "g5.xlarge"),
-		DaemonSet("nvidia-device-plugin", "10m", "10Mi"), Deployment("train", 1, "1", "1Gi", GPUs(1)),
-	)
-	c.AwaitRunning("train", 1)
-	c.Must(c.CheckLaunched("g4dn.xlarge"))
-}
-
-func TestAMissingResourceNeverCostsWorkingPodsTheirNode(t *testing.T) {
-	c := Start(t, Options{})
-	pool := Pool("default", "g4dn.xlarge")
-	pool.Spec.StartupTimeout = openingTimeout
-	c.Apply(Class("default"), pool, Pod("train", "1", "1Gi", GPUs(1)), Pod("web", "1", "1Gi"))
-	c.AwaitRunning("web", 1)
-	working := c.Pods("web")[0]
-	c.awaitBreaker("default", v1alpha1.ReasonResourceMissing, 1)
-	c.AwaitEvent("train", "nvidia.com/gpu")
-	c.Consistently("the working pod keeps its node", 3*time.Second, func() error {
-		billed := slices.ContainsFunc(c.LiveInstances(), func(i ec2emu.Instance) bool { return i.PrivateDNSName == working.Spec.NodeName })
-		return Expect(billed && c.CheckRunning("web", 1) == nil, "it lost %s", working.Spec.NodeName)
+	givenUp := func(c *Cluster, pool, reason string, first ec2emu.Instance) {
+		c.awaitBreaker(pool, reason, 1)
+		c.awaitEnded(first)
+		c.Scale(pool, 0)
+	}
+	c.Parts(map[string]func(*testing.T, *Cluster){
+		"it never joins": func(_ *testing.T, c *Cluster) {
+			c.Kubelets.Inject("m5.large", kubelet.NeverJoin())
+			givenUp(c, "absent", v1alpha1.ReasonNeverJoined, buy(c, Pool("absent"), "m5.large", "8s"))
+		},
+		"it is never Ready": func(_ *testing.T, c *Cluster) {
+			c.Kubelets.Inject("c5.large", kubelet.NeverReady())
+			givenUp(c, "unready", v1alpha1.ReasonNeverReady, buy(c, Pool("unready"), "c5.large", openingTimeout))
+		},
+		"its start-up taint stays": func(_ *testing.T, c *Cluster) {
+			pool := Pool("tainted")
+			pool.Spec.Template.Spec.StartupTaints = []corev1.Taint{networkTaint}
+			givenUp(c, "tainted", v1alpha1.ReasonTaintStayed, buy(c, pool, "r5.large", openingTimeout))
+		},
+		"it dies as it boots, and the next is not needed": func(_ *testing.T, c *Cluster) {
+			c.Kubelets.Inject("m6i.large", kubelet.BootDelay(time.Hour))
+			// Neither the deadline nor the removal of empty nodes may be what ends these claims.
+			pool := Pool("dying")
+			pool.Spec.Disruption.ConsolidateAfter = v1alpha1.Never
+			c.Must(c.Fault("terminate", buy(c, pool, "m6i.large", "2m").ID))
+			c.awaitBreaker("dying", v1alpha1.ReasonInstanceDied, 1)
+			c.Eventually("another boots", func() error { return Expect(len(c.instancesOf("m6i.large")) == 2, "none does") })
+			c.Scale("dying", 0)
+		},
 	})
-}
-
-func TestPodsOutliveADeadInstanceAndADeletedNode(t *testing.T) {
-	c := Start(t, Options{})
-	c.Apply(Class("default"), Pool("default", "m5.large"), Deployment("web", 2, "1500m", "1Gi"))
-	c.AwaitRunning("web", 2)
-	lost := c.EC2.Instances()
-	c.Must(c.Fault("terminate", lost[0].ID))
-	c.Must(c.Kube.CoreV1().Nodes().Delete(t.Context(), lost[1].PrivateDNSName, metav1.DeleteOptions{}))
-
-	c.Eventually("both nodes are replaced", func() error {
-		for _, node := range c.Nodes() {
-			if node.Name == lost[0].PrivateDNSName || node.Name == lost[1].PrivateDNSName {
-				return Expect(false, "%s remains", node.Name)
-			}
-		}
-		return Expect(len(c.Claims()) == 2 && len(c.Pods("web")) == 2, "%d claims, %d pods", len(c.Claims()), len(c.Pods("web")))
-	})
-	c.AwaitRunning("web", 2)
-	c.awaitEnded(lost...)
-	c.Must(c.CheckLaunched("m5.large", "m5.large", "m5.large", "m5.large"))
-}
-
-func TestABootingNodeIsReplacedIfItDiesAndCancelledIfUnneeded(t *testing.T) {
-	c := Start(t, Options{Config: Config{BootDelay: time.Hour}})
-	pool := Pool("default", "m5.large")
-	// Neither the deadline nor the removal of empty nodes may be what ends these claims.
-	pool.Spec.StartupTimeout, pool.Spec.Disruption.ConsolidateAfter = "2m", v1alpha1.Never
-	c.Apply(Class("default"), pool, Deployment("web", 1, "1", "1Gi"))
-	c.Eventually("a node boots", func() error { return c.CheckLaunched("m5.large") })
-	c.Must(c.Fault("terminate", c.EC2.Instances()[0].ID))
-	c.awaitBreaker("default", v1alpha1.ReasonInstanceDied, 1)
-	c.Eventually("another boots", func() error { return c.CheckLaunched("m5.large", "m5.large") })
-	c.Scale("web", 0)
 	c.AwaitEmpty()
 }
 

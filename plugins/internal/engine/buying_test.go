@@ -1,8 +1,11 @@
 package engine_test
 
 import (
+	"cmp"
 	"errors"
+	"io"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -11,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	clienttesting "k8s.io/client-go/testing"
 
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/snapshot"
@@ -178,5 +182,24 @@ func TestBuyingNeverWaitsForAPass(t *testing.T) {
 		w.expectLaunched("m5.2xlarge", "m5.4xlarge")
 		release()
 		w.awaitNodes("default", "m5.4xlarge")
+	})
+}
+
+func TestAChargeWhoseReplyIsLostTakesNothingFromTheLimit(t *testing.T) {
+	start(t, "", func(w *world) {
+		var lost atomic.Bool
+		w.pass(time.Second)
+		w.mortise.PrependReactor("update", "nodepools", func(action clienttesting.Action) (bool, runtime.Object, error) {
+			pool := action.(clienttesting.UpdateAction).GetObject().(*v1alpha1.NodePool)
+			if len(pool.Status.Charges) == 0 || lost.Load() {
+				return false, nil, nil
+			}
+			err := w.own.Update(action.GetResource(), pool.DeepCopy(), "")
+			lost.Store(err == nil)
+			return true, nil, cmp.Or(err, io.ErrUnexpectedEOF)
+		})
+		w.apply(limited(Pool("default", "m5.large"), v1alpha1.ResourceNodes, "1"), Deployment("web", 1, "1", "64Mi"))
+		took := w.awaitReady("web", 1)
+		w.expect(lost.Load() && took < snapshot.ChargeTTL, "the pod took %s, and a reply was lost: %t", took, lost.Load())
 	})
 }
