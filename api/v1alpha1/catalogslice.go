@@ -39,6 +39,22 @@ type CatalogSliceSpec struct {
 	// instanceTypes are those that some NodePool of the class admits.
 	// +listType=atomic
 	InstanceTypes []InstanceType `json:"instanceTypes"`
+	// spotHistory is what the cluster has seen of the family's spot instances. A new launcher goes on from it.
+	// +listType=atomic
+	// +optional
+	SpotHistory []SpotHistory `json:"spotHistory,omitempty"`
+}
+
+// SpotHistory counts the interruptions of one type in one zone, and the hours that such instances ran.
+type SpotHistory struct {
+	InstanceType string `json:"instanceType"`
+	Zone         string `json:"zone"`
+	// +optional
+	Interruptions int64 `json:"interruptions,omitempty"`
+	// +optional
+	InstanceHours int64 `json:"instanceHours,omitempty"`
+	// since is when the counts began, or were last halved so that old events fade.
+	Since metav1.Time `json:"since"`
 }
 
 // InstanceType is an EC2 instance type as a node of one class.
@@ -53,6 +69,9 @@ type InstanceType struct {
 	// learned is true when allocatable is what real nodes reported, not a prediction.
 	// +optional
 	Learned bool `json:"learned,omitempty"`
+	// cpuScore is the speed of one vCPU, in any unit that all types share. When omitted, it is unknown.
+	// +optional
+	CPUScore int64 `json:"cpuScore,omitempty"`
 	// volumeLimits is how many volumes a node can attach, by CSI driver.
 	// +optional
 	VolumeLimits map[string]int32 `json:"volumeLimits,omitempty"`
@@ -77,6 +96,10 @@ type Offering struct {
 	// estimated is true when the price is not one that AWS quoted.
 	// +optional
 	Estimated bool `json:"estimated,omitempty"`
+	// interruptionRate is how many interruptions 100 such spot instances can expect in a month. When omitted,
+	// nothing is known of it.
+	// +optional
+	InterruptionRate int64 `json:"interruptionRate,omitempty"`
 
 	// available is false while a launch would fail.
 	Available bool `json:"available"`

@@ -89,6 +89,12 @@ type NodePoolSpec struct {
 	// +optional
 	NodeCost Price `json:"nodeCost,omitempty"`
 
+	// cpuSpeed says how a CPU's speed counts beside its price. With Prefer, a clearly faster CPU is bought when it
+	// costs at most 1% more, and no node is replaced for its speed. With PerDollar, the pool buys the most work per
+	// dollar, and consolidation replaces nodes that give less. With Ignore, only the price counts. When omitted, Prefer.
+	// +optional
+	CPUSpeed CPUSpeed `json:"cpuSpeed,omitempty"`
+
 	// startupTimeout is how long a new node may take to become usable by the pods that it was bought for, counted from
 	// its NodeClaim's creation. After that it is terminated, and the next try waits for a fifteenth of this time. When
 	// omitted, 15m.
@@ -115,6 +121,17 @@ type NodePoolSpec struct {
 	// +optional
 	MinOnDemand *intstr.IntOrString `json:"minOnDemand,omitempty"`
 }
+
+// CPUSpeed says how a CPU's speed counts beside its price.
+// +kubebuilder:validation:Enum=Prefer;PerDollar;Ignore
+type CPUSpeed string
+
+// The values of a pool's cpuSpeed.
+const (
+	CPUSpeedPrefer    CPUSpeed = "Prefer"
+	CPUSpeedPerDollar CPUSpeed = "PerDollar"
+	CPUSpeedIgnore    CPUSpeed = "Ignore"
+)
 
 // DefaultStartupTimeout applies when a NodePool sets no startupTimeout.
 const DefaultStartupTimeout Duration = "15m"

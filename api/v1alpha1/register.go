@@ -24,6 +24,7 @@ func AddToScheme(scheme *runtime.Scheme) error {
 		&EC2NodeClass{}, &EC2NodeClassList{},
 		&NodeClaim{}, &NodeClaimList{},
 		&CatalogSlice{}, &CatalogSliceList{},
+		&Commitment{}, &CommitmentList{},
 	)
 	metav1.AddToGroupVersion(scheme, SchemeGroupVersion)
 	return nil

@@ -20,7 +20,7 @@ func writeAPI(p *page) error {
 	p.paragraph("The fields of `%s`, as `kubectl explain` has them. `[]` marks a list. Conditions have Kubernetes' usual fields, and\n"+
 		"[troubleshooting](../troubleshooting.md) explains their reasons.", v1alpha1.SchemeGroupVersion)
 	// Those that users write come first.
-	for _, plural := range []string{"nodepools", "ec2nodeclasses", "nodeclaims", "catalogslices"} {
+	for _, plural := range []string{"nodepools", "ec2nodeclasses", "commitments", "nodeclaims", "catalogslices"} {
 		text, err := manifests.Files.ReadFile("base/crds/" + v1alpha1.GroupName + "_" + plural + ".yaml")
 		if err != nil {
 			return err

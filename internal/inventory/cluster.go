@@ -29,6 +29,7 @@ func (c *Client) listers(o *Objects, namespace string) map[string]lister {
 		"EC2NodeClass":          list(&o.Classes, ours.EC2NodeClasses().List),
 		"NodeClaim":             list(&o.Claims, ours.NodeClaims().List),
 		"CatalogSlice":          list(&o.Slices, ours.CatalogSlices().List),
+		"Commitment":            unlessAbsent(list(&o.Commitments, ours.Commitments().List)),
 		"Node":                  list(&o.Nodes, core.Nodes().List),
 		"Pod":                   list(&o.Pods, core.Pods(namespace).List),
 		"Namespace":             list(&o.Namespaces, core.Namespaces().List),
@@ -81,7 +82,13 @@ func listOptional[T metav1.Object](into *[]T, resource optional.Resource, config
 		if err != nil {
 			return err
 		}
-		if err := list(into, client.ListWithContext)(ctx); !optional.IsAbsent(err) {
+		return unlessAbsent(list(into, client.ListWithContext))(ctx)
+	}
+}
+
+func unlessAbsent(read lister) lister {
+	return func(ctx context.Context) error {
+		if err := read(ctx); !optional.IsAbsent(err) {
 			return err
 		}
 		return nil

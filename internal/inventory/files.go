@@ -41,6 +41,7 @@ func (o *Objects) kinds() map[string]kind {
 	return map[string]kind{
 		"NodePool":              own(&o.Pools, schema.NodePool),
 		"EC2NodeClass":          own(&o.Classes, schema.NodeClass),
+		"Commitment":            own(&o.Commitments, schema.Commitment),
 		"Node":                  builtIn(&o.Nodes, "v1", clusterScoped),
 		"Pod":                   builtIn(&o.Pods, "v1", namespaced),
 		"Namespace":             builtIn(&o.Namespaces, "v1", clusterScoped),

@@ -30,6 +30,8 @@ type Objects struct {
 	Claims  []*v1alpha1.NodeClaim
 	Slices  []*v1alpha1.CatalogSlice
 
+	Commitments []*v1alpha1.Commitment
+
 	Nodes      []*corev1.Node
 	Pods       []*corev1.Pod
 	Namespaces []*corev1.Namespace

@@ -35,6 +35,7 @@ import (
 var (
 	nodePools   = sync.OnceValues(func() (*definition, error) { return load("nodepools") })
 	nodeClasses = sync.OnceValues(func() (*definition, error) { return load("ec2nodeclasses") })
+	commitments = sync.OnceValues(func() (*definition, error) { return load("commitments") })
 )
 
 // NodePool returns the NodePool that the API server would store for a document, if the scheduler would accept it too.
@@ -53,6 +54,11 @@ func NodePool(doc *manifest.Document) (*v1alpha1.NodePool, error) {
 // NodeClass returns the EC2NodeClass that the API server would store for a document.
 func NodeClass(doc *manifest.Document) (*v1alpha1.EC2NodeClass, error) {
 	return admit[v1alpha1.EC2NodeClass](doc, nodeClasses)
+}
+
+// Commitment returns the Commitment that the API server would store for a document.
+func Commitment(doc *manifest.Document) (*v1alpha1.Commitment, error) {
+	return admit[v1alpha1.Commitment](doc, commitments)
 }
 
 func admit[T any](doc *manifest.Document, definitionOf func() (*definition, error)) (*T, error) {

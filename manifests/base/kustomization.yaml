@@ -2,6 +2,7 @@ apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources:
 - crds/mortise.dev_catalogslices.yaml
+- crds/mortise.dev_commitments.yaml
 - crds/mortise.dev_ec2nodeclasses.yaml
 - crds/mortise.dev_nodeclaims.yaml
 - crds/mortise.dev_nodepools.yaml

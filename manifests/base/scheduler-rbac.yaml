@@ -85,7 +85,7 @@ rules:
   verbs: [list, watch]
 # Buying nodes and giving them back.
 - apiGroups: [mortise.dev]
-  resources: [catalogslices, ec2nodeclasses, nodeclaims, nodepools]
+  resources: [catalogslices, commitments, ec2nodeclasses, nodeclaims, nodepools]
   verbs: [list, watch]
 - apiGroups: [mortise.dev]
   resources: [nodeclaims]
@@ -94,7 +94,7 @@ rules:
   resources: [nodepools]
   verbs: [patch]
 - apiGroups: [mortise.dev]
-  resources: [nodeclaims/status, nodepools/status]
+  resources: [commitments/status, nodeclaims/status, nodepools/status]
   verbs: [update]
 - apiGroups: [""]
   resources: [nodes]

@@ -44,7 +44,7 @@ func awaitKinds(ctx context.Context, admin *rest.Config) error {
 		return err
 	}
 	return poll(ctx, func(ctx context.Context) error {
-		for _, resource := range []string{"catalogslices", "ec2nodeclasses", "nodeclaims", "nodepools"} {
+		for _, resource := range []string{"catalogslices", "commitments", "ec2nodeclasses", "nodeclaims", "nodepools"} {
 			list := client.RESTClient().Get().AbsPath("/apis", v1alpha1.SchemeGroupVersion.String(), resource)
 			// While its cache fills, the server asks for a whole second's patience.
 			if err := list.MaxRetries(0).Do(ctx).Error(); err != nil {

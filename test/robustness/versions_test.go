@@ -68,4 +68,4 @@ func TestOnANewerServerMortiseWorksAndDropsNoField(t *testing.T) {
 	}
 }
 
-var ownResources = []string{"catalogslices", "ec2nodeclasses", "nodeclaims", "nodepools"}
+var ownResources = []string{"catalogslices", "commitments", "ec2nodeclasses", "nodeclaims", "nodepools"}

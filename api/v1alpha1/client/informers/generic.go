@@ -39,6 +39,8 @@ func (f *sharedInformerFactory) ForResource(resource schema.GroupVersionResource
 	// Group=mortise.dev, Version=v1alpha1
 	case v1alpha1.SchemeGroupVersion.WithResource("catalogslices"):
 		return &genericInformer{resource: resource.GroupResource(), informer: f.Mortise().V1alpha1().CatalogSlices().Informer()}, nil
+	case v1alpha1.SchemeGroupVersion.WithResource("commitments"):
+		return &genericInformer{resource: resource.GroupResource(), informer: f.Mortise().V1alpha1().Commitments().Informer()}, nil
 	case v1alpha1.SchemeGroupVersion.WithResource("ec2nodeclasses"):
 		return &genericInformer{resource: resource.GroupResource(), informer: f.Mortise().V1alpha1().EC2NodeClasses().Informer()}, nil
 	case v1alpha1.SchemeGroupVersion.WithResource("nodeclaims"):

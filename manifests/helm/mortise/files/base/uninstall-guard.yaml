@@ -64,7 +64,7 @@ spec:
       apiGroups: [apiextensions.k8s.io]
       apiVersions: [v1]
       resources: [customresourcedefinitions]
-      resourceNames: [catalogslices.mortise.dev, ec2nodeclasses.mortise.dev, nodeclaims.mortise.dev, nodepools.mortise.dev]
+      resourceNames: [catalogslices.mortise.dev, commitments.mortise.dev, ec2nodeclasses.mortise.dev, nodeclaims.mortise.dev, nodepools.mortise.dev]
     - operations: [DELETE]
       apiGroups: ["", apps, rbac.authorization.k8s.io]
       apiVersions: [v1]

@@ -10,6 +10,8 @@ import (
 type Interface interface {
 	// CatalogSlices returns a CatalogSliceInformer.
 	CatalogSlices() TypedCatalogSliceInformer
+	// Commitments returns a CommitmentInformer.
+	Commitments() TypedCommitmentInformer
 	// EC2NodeClasses returns a EC2NodeClassInformer.
 	EC2NodeClasses() TypedEC2NodeClassInformer
 	// NodeClaims returns a NodeClaimInformer.
@@ -32,6 +34,11 @@ func New(f internalinterfaces.SharedInformerFactory, namespace string, tweakList
 // CatalogSlices returns a TypedCatalogSliceInformer.
 func (v *version) CatalogSlices() TypedCatalogSliceInformer {
 	return &catalogSliceInformer{factory: v.factory, tweakListOptions: v.tweakListOptions}
+}
+
+// Commitments returns a TypedCommitmentInformer.
+func (v *version) Commitments() TypedCommitmentInformer {
+	return &commitmentInformer{factory: v.factory, tweakListOptions: v.tweakListOptions}
 }
 
 // EC2NodeClasses returns a TypedEC2NodeClassInformer.

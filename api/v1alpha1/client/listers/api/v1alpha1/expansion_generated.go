@@ -6,6 +6,10 @@ package v1alpha1
 // CatalogSliceLister.
 type CatalogSliceListerExpansion interface{}
 
+// CommitmentListerExpansion allows custom methods to be added to
+// CommitmentLister.
+type CommitmentListerExpansion interface{}
+
 // EC2NodeClassListerExpansion allows custom methods to be added to
 // EC2NodeClassLister.
 type EC2NodeClassListerExpansion interface{}

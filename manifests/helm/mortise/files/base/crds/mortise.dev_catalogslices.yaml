@@ -84,6 +84,11 @@ spec:
                       description: capacity is what a node counts against a pool's
                         limits.
                       type: object
+                    cpuScore:
+                      description: cpuScore is the speed of one vCPU, in any unit
+                        that all types share. When omitted, it is unknown.
+                      format: int64
+                      type: integer
                     labels:
                       additionalProperties:
                         type: string
@@ -114,6 +119,12 @@ spec:
                             description: estimated is true when the price is not one
                               that AWS quoted.
                             type: boolean
+                          interruptionRate:
+                            description: |-
+                              interruptionRate is how many interruptions 100 such spot instances can expect in a month. When omitted,
+                              nothing is known of it.
+                            format: int64
+                            type: integer
                           listPrice:
                             description: listPrice is what the price would be without
                               that overlay.
@@ -184,6 +195,35 @@ spec:
               nodeClass:
                 description: nodeClass names the EC2NodeClass.
                 type: string
+              spotHistory:
+                description: spotHistory is what the cluster has seen of the family's
+                  spot instances. A new launcher goes on from it.
+                items:
+                  description: SpotHistory counts the interruptions of one type in
+                    one zone, and the hours that such instances ran.
+                  properties:
+                    instanceHours:
+                      format: int64
+                      type: integer
+                    instanceType:
+                      type: string
+                    interruptions:
+                      format: int64
+                      type: integer
+                    since:
+                      description: since is when the counts began, or were last halved
+                        so that old events fade.
+                      format: date-time
+                      type: string
+                    zone:
+                      type: string
+                  required:
+                  - instanceType
+                  - since
+                  - zone
+                  type: object
+                type: array
+                x-kubernetes-list-type: atomic
             required:
             - family
             - instanceTypes

@@ -163,6 +163,11 @@ spec:
                     description: startTime is when the move was decided.
                     format: date-time
                     type: string
+                  usesDueNodes:
+                    description: |-
+                      usesDueNodes is true when its pods may go to nodes that are due to go
+                      themselves, since the pool's limits leave room for no replacement.
+                    type: boolean
                 required:
                 - nodeClaims
                 - reason

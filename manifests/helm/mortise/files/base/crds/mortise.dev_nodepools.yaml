@@ -74,6 +74,16 @@ spec:
           spec:
             description: NodePoolSpec is written by the user.
             properties:
+              cpuSpeed:
+                description: |-
+                  cpuSpeed says how a CPU's speed counts beside its price. With Prefer, a clearly faster CPU is bought when it
+                  costs at most 1% more, and no node is replaced for its speed. With PerDollar, the pool buys the most work per
+                  dollar, and consolidation replaces nodes that give less. With Ignore, only the price counts. When omitted, Prefer.
+                enum:
+                - Prefer
+                - PerDollar
+                - Ignore
+                type: string
               disruption:
                 default: {}
                 description: disruption says when nodes may be taken away.
@@ -609,7 +619,7 @@ spec:
                     setup:
                       description: |-
                         setup is a digest of the pool, its class and the DaemonSets at the time of
-                        the failure. The breaker closes when they change.
+                        the failure. The breaker closes on a change that could mend the failure.
                       type: string
                     shapes:
                       description: shapes extend owners to like pods of other owners,

@@ -13,6 +13,7 @@ import (
 type MortiseV1alpha1Interface interface {
 	RESTClient() rest.Interface
 	CatalogSlicesGetter
+	CommitmentsGetter
 	EC2NodeClassesGetter
 	NodeClaimsGetter
 	NodePoolsGetter
@@ -25,6 +26,10 @@ type MortiseV1alpha1Client struct {
 
 func (c *MortiseV1alpha1Client) CatalogSlices() CatalogSliceInterface {
 	return newCatalogSlices(c)
+}
+
+func (c *MortiseV1alpha1Client) Commitments() CommitmentInterface {
+	return newCommitments(c)
 }
 
 func (c *MortiseV1alpha1Client) EC2NodeClasses() EC2NodeClassInterface {

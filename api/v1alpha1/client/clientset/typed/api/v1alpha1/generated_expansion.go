@@ -4,6 +4,8 @@ package v1alpha1
 
 type CatalogSliceExpansion interface{}
 
+type CommitmentExpansion interface{}
+
 type EC2NodeClassExpansion interface{}
 
 type NodeClaimExpansion interface{}

@@ -16,6 +16,10 @@ func (c *FakeMortiseV1alpha1) CatalogSlices() v1alpha1.CatalogSliceInterface {
 	return newFakeCatalogSlices(c)
 }
 
+func (c *FakeMortiseV1alpha1) Commitments() v1alpha1.CommitmentInterface {
+	return newFakeCommitments(c)
+}
+
 func (c *FakeMortiseV1alpha1) EC2NodeClasses() v1alpha1.EC2NodeClassInterface {
 	return newFakeEC2NodeClasses(c)
 }
