@@ -15,6 +15,7 @@
 //     so that its volumes detach at once, and deletes the Node and its pods. It leaves pods' finalizers to their
 //     own controllers.
 //   - interruption acts on EC2's warnings. Without a queue, tracker still finds a dead instance by listing.
+//   - health shows EC2's failed status checks as conditions of nodes.
 //   - sweep adopts or terminates instances that no claim owns, and deletes unused launch templates and instance
 //     profiles. Deleting the NodeClaim CRD drains nothing: open nodes keep running, and are adopted once the CRD is
 //     back.

@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
+	"maps"
 	"slices"
 	"time"
 
@@ -30,6 +31,8 @@ type dryRunResult struct {
 	// doubt is why none was allowed.
 	doubt *problem
 	until time.Time
+	// pools has the generations that a refused dry run took its samples from. Narrowing a pool is the usual cure.
+	pools map[string]int64
 }
 
 // sample is one launch to try a class with.
@@ -42,7 +45,11 @@ type sample struct {
 // dryRun fails only on a no that holds for every launch. A few samples cannot show that of a policy on
 // types or zones, and a dry run is not judged quite as a launch is, so any other answer only leaves a doubt.
 func (r *Resolver) dryRun(ctx context.Context, resolved *Resolved, snapshot pricing.Snapshot) error {
-	if time.Now().Before(resolved.dryRun.until) {
+	pools := map[string]int64{}
+	for _, pool := range r.config.Cluster.PoolsOfClass(resolved.Class.Name) {
+		pools[pool.Name] = pool.Generation
+	}
+	if last := resolved.dryRun; time.Now().Before(last.until) && (last.doubt == nil || maps.Equal(last.pools, pools)) {
 		return nil
 	}
 	types, err := r.sampleTypes(resolved, snapshot)
@@ -74,7 +81,7 @@ func (r *Resolver) dryRun(ctx context.Context, resolved *Resolved, snapshot pric
 	}
 	resolved.dryRun = dryRunResult{
 		doubt: problemf(reason, "EC2 allowed none of the dry runs, so launches may fail too: %v", refusal),
-		until: time.Now().Add(refusedFor),
+		until: time.Now().Add(refusedFor), pools: pools,
 	}
 	return nil
 }

@@ -89,3 +89,22 @@ func TestADryRunThatSawNoTemplateIsRepeated(t *testing.T) {
 		t.Errorf("The class is not ready because %q", why)
 	}
 }
+
+func TestARefusedDryRunIsRepeatedOnceAPoolChanges(t *testing.T) {
+	r := newRig(t, nil)
+	launchertest.Fault(t, r.account, "forbid-type", "*")
+	refused := r.look(t, nil)
+	launchertest.Fault(t, r.account, "clear")
+	if r.look(t, refused).dryRun.doubt == nil {
+		t.Error("It was repeated at the next look-up")
+	}
+	pool := launchertest.Pool("default")
+	pool.Generation++
+	if _, err := r.config.Cluster.Mortise.MortiseV1alpha1().NodePools().Update(t.Context(), pool, metav1.UpdateOptions{}); err != nil {
+		t.Fatal(err)
+	}
+	launchertest.Await(t, "the cache has the pool", func() bool { return r.config.Cluster.Pool("default").Generation == pool.Generation })
+	if doubt := r.look(t, refused).dryRun.doubt; doubt != nil {
+		t.Errorf("The doubt stays: %v", doubt)
+	}
+}
