@@ -25,7 +25,8 @@ func (p *Preflight) checkQueue(ctx context.Context) Check {
 	case err != nil:
 		return unknown(err)
 	case queue == nil:
-		return failed(p.deployStack(), "the queue %s does not exist. The stack and the module create mortise-%s, with its rules", p.launcher.queue, p.Cluster)
+		return failed(p.deployStack(),
+			"the queue %s does not exist. The stack and the module create mortise-%s, with its rules", p.launcher.queue, p.Cluster)
 	}
 	if p.queueARN = queue.ARN; queue.Policy.Names("sqs:SendMessage", eventBridge, "*") {
 		return passed("%s takes events from EventBridge", queue.ARN)
@@ -37,7 +38,8 @@ func (p *Preflight) checkQueue(ctx context.Context) Check {
 			"aws:SourceArn": strings.Replace(queue.ARN[:strings.LastIndex(queue.ARN, ":")], ":sqs:", ":events:", 1) + ":rule/*",
 		}},
 	}}}
-	return failed(p.aws("sqs", "set-queue-attributes", "--queue-url", queue.URL, "--attributes", asJSON(map[string]string{"Policy": asJSON(policy)})),
+	return failed(p.aws("sqs", "set-queue-attributes", "--queue-url", queue.URL, "--attributes",
+		asJSON(map[string]string{"Policy": asJSON(policy)})),
 		"the policy of %s does not let EventBridge send to it, so no warning would arrive. This command replaces that policy", queue.ARN)
 }
 
@@ -107,7 +109,8 @@ func (p *Preflight) checkQuotas(ctx context.Context, pool *v1alpha1.NodePool) Ch
 }
 
 // checkQuotaOf tries the first type under each quota, until one fits. It returns no status if none has a quota.
-func (p *Preflight) checkQuotaOf(ctx context.Context, capacityType v1alpha1.CapacityType, types []cloud.InstanceType) (first Check) {
+func (p *Preflight) checkQuotaOf(ctx context.Context, capacityType v1alpha1.CapacityType,
+	types []cloud.InstanceType) (first Check) {
 	tried := map[string]bool{"": true}
 	for _, t := range types {
 		group := pricing.QuotaOf(t.Type)

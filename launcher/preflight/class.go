@@ -56,7 +56,8 @@ func (p *Preflight) checkImages(ctx context.Context, class *v1alpha1.EC2NodeClas
 		_, suits := resolved.ImageFor(t.Type)
 		return suits
 	}) {
-		return images, failed(p.edit(class), "the image %s is for %s, and suits no type that the class's pools allow", images[0].ID, images[0].Architecture)
+		return images, failed(p.edit(class), "the image %s is for %s, and suits no type that the class's pools allow",
+			images[0].ID, images[0].Architecture)
 	}
 	ids := make([]string, len(images))
 	for i, image := range images {
@@ -121,7 +122,8 @@ func (p *Preflight) checkAccessEntry(ctx context.Context, class *v1alpha1.EC2Nod
 			return passed("the node role has an access entry for nodes")
 		case kind != "":
 			// Replacing the entry would lock out whoever uses it.
-			return failed(p.edit(class), "the access entry of %s has the type %s, and nodes need EC2_LINUX. Give the class a role of its own", role, kind)
+			return failed(p.edit(class),
+				"the access entry of %s has the type %s, and nodes need EC2_LINUX. Give the class a role of its own", role, kind)
 		}
 	}
 	if p.eks.AuthenticationMode != "API" {
@@ -165,11 +167,13 @@ func (p *Preflight) checkVerdict(class *v1alpha1.EC2NodeClass) Check {
 	case ready == nil || validated == nil || ready.ObservedGeneration != class.Generation:
 		return unknown(errors.New("the launcher has not looked at the class yet"))
 	case ready.Status != metav1.ConditionTrue:
-		return failed(p.edit(class), "the launcher finds the class not ready: %s. Mend any other failure first", strings.TrimSuffix(ready.Message, "."))
+		return failed(p.edit(class), "the launcher finds the class not ready: %s. Mend any other failure first",
+			strings.TrimSuffix(ready.Message, "."))
 	case validated.Status == metav1.ConditionTrue:
 		return passed("EC2 has allowed the launcher's dry run")
 	case validated.Reason == v1alpha1.ReasonNotPermitted:
-		return failed(p.kubectl("edit", "nodepools.mortise.dev"), "%s Name the types and zones that the policy allows in the pools, or add the tags that it requires to the class",
+		return failed(p.kubectl("edit", "nodepools.mortise.dev"),
+			"%s Name the types and zones that the policy allows in the pools, or add the tags that it requires to the class",
 			strings.TrimSuffix(validated.Message, ".")+".")
 	}
 	return unknown(errors.New(validated.Message))

@@ -49,7 +49,8 @@ func (p *Preflight) checkKey(ctx context.Context, class *v1alpha1.EC2NodeClass, 
 func (p *Preflight) checkKeyUse(ctx context.Context, key string) Check {
 	needed := rights(key, map[string]string{cloud.KeyGrantIsForAWS: "true"}, "kms:CreateGrant")
 	for _, operation := range keyOperations {
-		needed = append(needed, rights(key, map[string]string{"kms:ViaService": "ec2." + p.Region + ".amazonaws.com"}, "kms:"+operation)...)
+		needed = append(needed, rights(key, map[string]string{"kms:ViaService": "ec2." + p.Region + ".amazonaws.com"},
+			"kms:"+operation)...)
 	}
 	partition, account := p.account()
 	if !strings.Contains(key, ":"+account+":") {
@@ -73,6 +74,8 @@ func (p *Preflight) checkKeyUse(ctx context.Context, key string) Check {
 	if policy.Names("kms:CreateGrant", account, "arn:"+partition+":iam::"+account+":root") {
 		return p.simulate(ctx, needed)
 	}
-	grant := append([]string{"kms", "create-grant", "--key-id", key, "--grantee-principal", p.roleARN, "--operations", "CreateGrant"}, keyOperations...)
-	return failed(p.aws(grant...), "its policy neither names the launcher nor leaves that to IAM, so instances would end as they start")
+	grant := append([]string{"kms", "create-grant", "--key-id", key, "--grantee-principal", p.roleARN, "--operations",
+		"CreateGrant"}, keyOperations...)
+	return failed(p.aws(grant...),
+		"its policy neither names the launcher nor leaves that to IAM, so instances would end as they start")
 }

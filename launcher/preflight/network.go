@@ -29,7 +29,8 @@ func (p *Preflight) tagLikePeers(class *v1alpha1.EC2NodeClass, tags map[string]s
 	if len(list) == 0 || len(ids) == 0 || tags["Name"] != "" || strings.ContainsAny(asJSON(list), "*?") {
 		return p.edit(class)
 	}
-	return p.aws(append([]string{"ec2", "create-tags", "--tags", asJSON(list), "--resources"}, slices.Compact(slices.Sorted(slices.Values(ids)))...)...)
+	return p.aws(append([]string{"ec2", "create-tags", "--tags", asJSON(list), "--resources"},
+		slices.Compact(slices.Sorted(slices.Values(ids)))...)...)
 }
 
 func (p *Preflight) checkSubnets(ctx context.Context, class *v1alpha1.EC2NodeClass) ([]cloud.Subnet, Check) {
@@ -59,7 +60,8 @@ func (p *Preflight) checkSubnets(ctx context.Context, class *v1alpha1.EC2NodeCla
 	free, hasRoom := 0, map[string]bool{}
 	for _, subnet := range subnets {
 		if p.launcher.isEKS && subnet.VPC != p.eks.VPC {
-			return subnets, warning(p.edit(class), "%s is in %s and the cluster is in %s, so nodes join only if the two are connected", subnet.ID, subnet.VPC, p.eks.VPC)
+			return subnets, warning(p.edit(class),
+				"%s is in %s and the cluster is in %s, so nodes join only if the two are connected", subnet.ID, subnet.VPC, p.eks.VPC)
 		}
 		free, hasRoom[subnet.Zone] = free+int(subnet.FreeAddresses), hasRoom[subnet.Zone] || subnet.FreeAddresses >= needed
 	}
@@ -71,7 +73,8 @@ func (p *Preflight) checkSubnets(ctx context.Context, class *v1alpha1.EC2NodeCla
 	case len(full) > 0:
 		return subnets, warning(p.edit(class), lacking, printing.Zones(full), needed)
 	}
-	return subnets, passed("%s in %s, with %s free addresses", printing.Count(len(subnets), "subnet"), printing.Count(len(hasRoom), "zone"), printing.Number(free))
+	return subnets, passed("%s in %s, with %s free addresses", printing.Count(len(subnets), "subnet"),
+		printing.Count(len(hasRoom), "zone"), printing.Number(free))
 }
 
 // flow is traffic to one port.
@@ -150,7 +153,8 @@ func (p *Preflight) checkGroups(ctx context.Context, class *v1alpha1.EC2NodeClas
 		if len(p.peers) > 0 {
 			used = p.peers[0].SecurityGroups
 		}
-		return failed(p.tagLikePeers(class, terms[0].Tags, used), "no security group matches spec.securityGroupSelectorTerms %s", asJSON(terms))
+		return failed(p.tagLikePeers(class, terms[0].Tags, used),
+			"no security group matches spec.securityGroupSelectorTerms %s", asJSON(terms))
 	}
 	nodes := source{subnets: subnets, isIPv6: p.eks.ServiceCIDR.Addr().Is6()}
 	for _, group := range groups {
@@ -165,7 +169,8 @@ func (p *Preflight) checkGroups(ctx context.Context, class *v1alpha1.EC2NodeClas
 	case err != nil:
 		return unknown(err)
 	case !maySend(toAPIServer, groups, p.eks.SecurityGroups):
-		return failed(p.authorize("egress", nodes.groups[0], toAPIServer, server), "no rule of %s lets nodes send to the API server's port 443", ours)
+		return failed(p.authorize("egress", nodes.groups[0], toAPIServer, server),
+			"no rule of %s lets nodes send to the API server's port 443", ours)
 	case !nodes.isAdmitted(toAPIServer, servers):
 		return failed(p.authorize("ingress", server, toAPIServer, nodes.groups[0]),
 			"the API server's groups do not admit %s on port 443. Select the group of your other nodes, or add a rule", ours)
@@ -194,7 +199,8 @@ func (p *Preflight) checkDNS(ctx context.Context, class *v1alpha1.EC2NodeClass, 
 			return unknown(err)
 		}
 		if len(hosts) > 0 && !nodes.isAdmitted(toDNS, hosts) {
-			selector := `{"spec":{"securityGroupSelectorTerms":[{"id":"` + strings.Join(p.running[i].SecurityGroups, `"},{"id":"`) + `"}]}}`
+			selector := `{"spec":{"securityGroupSelectorTerms":[{"id":"` +
+				strings.Join(p.running[i].SecurityGroups, `"},{"id":"`) + `"}]}}`
 			return failed(p.kubectl("patch", "ec2nodeclasses.mortise.dev", class.Name, "--type", "merge", "-p", selector),
 				"node %s runs CoreDNS and does not admit %s on port 53, so new pods could resolve no name. Select that node's groups",
 				pod.Spec.NodeName, ours)

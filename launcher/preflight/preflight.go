@@ -142,7 +142,8 @@ func (p *Preflight) kubectl(args ...string) string {
 }
 
 func (p *Preflight) deployStack() string {
-	return p.aws("cloudformation", "deploy", "--stack-name", "mortise-"+p.Cluster, "--template-file", "manifests/iam/cloudformation.yaml",
+	return p.aws("cloudformation", "deploy", "--stack-name", "mortise-"+p.Cluster, "--template-file",
+		"manifests/iam/cloudformation.yaml",
 		"--capabilities", "CAPABILITY_IAM", "--parameter-overrides", "ClusterName="+p.Cluster)
 }
 
@@ -161,7 +162,8 @@ func (p *Preflight) checkInstallation(ctx context.Context) Check {
 }
 
 func (p *Preflight) checkObjects() Check {
-	example := command("env", "CLUSTER="+p.Cluster, "envsubst") + " < manifests/examples/general.yaml | " + p.kubectl("apply", "-f", "-")
+	example := command("env", "CLUSTER="+p.Cluster, "envsubst") + " < manifests/examples/general.yaml | " +
+		p.kubectl("apply", "-f", "-")
 	switch {
 	case len(p.classes) == 0:
 		return failed(example, "there is no EC2NodeClass to check. Export NODE_ROLE, and apply a class and a pool")
@@ -169,7 +171,8 @@ func (p *Preflight) checkObjects() Check {
 		return warning("", "there is no NodePool, so no quota is checked and no pod gets a node")
 	}
 	for _, pool := range p.pools {
-		if ready := meta.FindStatusCondition(pool.Status.Conditions, v1alpha1.ConditionReady); ready != nil && ready.Status == metav1.ConditionFalse {
+		if ready := meta.FindStatusCondition(pool.Status.Conditions, v1alpha1.ConditionReady); ready != nil &&
+			ready.Status == metav1.ConditionFalse {
 			return failed(p.kubectl("edit", "nodepools.mortise.dev", pool.Name), "NodePool %s is not ready: %s", pool.Name, ready.Message)
 		}
 	}
@@ -188,7 +191,8 @@ func (p *Preflight) checkCluster(ctx context.Context) Check {
 		p.eks.Version, err = kube.Version(p.options.Kube.Discovery())
 	}
 	if failure, ok := errors.AsType[*cloud.Error](err); ok && failure.Code == "ResourceNotFoundException" {
-		return failed(p.aws("eks", "list-clusters"), "this account has no EKS cluster %s in %s. Check your AWS profile, the region and the name", p.Cluster, p.Region)
+		return failed(p.aws("eks", "list-clusters"),
+			"this account has no EKS cluster %s in %s. Check your AWS profile, the region and the name", p.Cluster, p.Region)
 	}
 	if err == nil {
 		p.types, err = pricing.ListTypes(ctx, p.cloud, instance.Builtin())
@@ -199,7 +203,9 @@ func (p *Preflight) checkCluster(ctx context.Context) Check {
 	if err != nil {
 		return unknown(fmt.Errorf("%w. No other check of AWS was made", err))
 	}
-	p.peers = slices.DeleteFunc(slices.Clone(p.running), func(running cloud.Instance) bool { return !slices.Contains(p.peerIDs, running.ID) })
+	p.peers = slices.DeleteFunc(slices.Clone(p.running), func(running cloud.Instance) bool {
+		return !slices.Contains(p.peerIDs, running.ID)
+	})
 	if p.launcher.isEKS && !strings.EqualFold(strings.TrimSuffix(p.options.Server, "/"), p.eks.Endpoint) {
 		return warning("", "your kubeconfig reaches %s, and EKS cluster %s is at %s. Unless that is a proxy, they are different clusters",
 			p.options.Server, p.Cluster, p.eks.Endpoint)

@@ -48,7 +48,8 @@ func newWorld(t *testing.T, parameters map[string]string) *world {
 	w := &world{T: t, account: account, class: launchertest.Class("default"), pool: launchertest.Pool("default")}
 	w.class.Spec.InstanceProfile, w.class.Spec.Role = "", ec2emu.NodeRole
 	w.class.Status.Conditions = []metav1.Condition{
-		kube.NewCondition(v1alpha1.ConditionReady, true, "", ""), kube.NewCondition(v1alpha1.ConditionValidationSucceeded, true, "", ""),
+		kube.NewCondition(v1alpha1.ConditionReady, true, "", ""),
+		kube.NewCondition(v1alpha1.ConditionValidationSucceeded, true, "", ""),
 	}
 	text, err := manifests.Files.ReadFile("base/launcher.yaml")
 	w.must(err)
@@ -105,7 +106,9 @@ func TestASoundAccountPassesAndIsOnlyRead(t *testing.T) {
 		t.Errorf("Got %+v", notPassed(p))
 	}
 	for _, call := range w.account.Calls() {
-		if !slices.ContainsFunc([]string{"Describe", "Get", "List", "Simulate"}, func(verb string) bool { return strings.HasPrefix(call.Action, verb) }) {
+		if !slices.ContainsFunc([]string{"Describe", "Get", "List", "Simulate"}, func(verb string) bool {
+			return strings.HasPrefix(call.Action, verb)
+		}) {
 			t.Errorf("It called %s", call.Action)
 		}
 	}
@@ -144,42 +147,56 @@ func TestEachFaultIsFoundByItsCheckAlone(t *testing.T) {
 		"another cluster": {
 			"", func(w *world) { w.objects[1].(*corev1.ConfigMap).Data["CLUSTER_NAME"] = "other" }, "cluster failed", "list-clusters",
 		},
-		"no answer":               {"fail DescribeCluster AccessDeniedException", nil, "cluster unknown", ""},
-		"no role":                 {"lacks pod-identity", nil, "launcher-role failed, rights unknown", "cloudformation deploy"},
-		"a missing right":         {"deny ec2:TerminateInstances", nil, "rights failed", `"aws:ResourceTag/mortise.dev/cluster":"sandbox"`},
-		"a policy on types":       {"allow-only-type m5.*", nil, "rights warning", ""},
-		"no right to simulate":    {"fail SimulatePrincipalPolicy AccessDenied", nil, "rights unknown", ""},
-		"no queue":                {"lacks queue", nil, "queue failed", "cloudformation deploy"},
-		"a closed queue":          {"lacks queue-policy", nil, "queue failed", "arn:aws:events:us-east-1:111122223333:rule/*"},
-		"no access entry":         {"lacks access-entry", nil, "access-entry failed", "role/nodes --type EC2_LINUX"},
-		"but a line in aws-auth":  {"lacks access-entry", awsAuth, "", ""},
-		"a person's role":         {"", func(w *world) { w.class.Spec.Role = ec2emu.ForbiddenRole }, "access-entry failed, rights failed", "edit"},
-		"no such role":            {"", func(w *world) { w.class.Spec.Role = "none" }, "node-role failed", "edit"},
-		"no such profile":         {"", func(w *world) { w.class.Spec.Role, w.class.Spec.InstanceProfile = "", "none" }, "node-role failed", "edit"},
-		"no subnet":               {"", func(w *world) { w.class.Spec.SubnetSelectorTerms[0].Tags = nothing }, "subnets failed", "--resources subnet-"},
-		"few addresses":           {"full-subnet * 9", nil, "subnets failed", "edit"},
-		"in one zone":             {"full-subnet us-east-1a", nil, "subnets warning", "edit"},
-		"no group":                {"", func(w *world) { w.class.Spec.SecurityGroupSelectorTerms[0].Tags = nothing }, "security-groups failed", "--resources sg-"},
-		"a closed API server":     {"close ingress", nil, "security-groups failed", "authorize-security-group-ingress"},
-		"closed nodes":            {"close egress", nil, "security-groups failed", "authorize-security-group-egress"},
-		"CoreDNS in another":      {"", func(w *world) { w.peerGroup = 1 }, "security-groups failed", "securityGroupSelectorTerms"},
-		"no image":                {"", func(w *world) { w.class.Spec.AMISelectorTerms[0].Alias = "al2023@v20010101" }, "image failed", "edit"},
-		"no spot role":            {"no-spot-role", nil, "spot-role failed", "create-service-linked-role"},
-		"which no pool needs":     {"no-spot-role", requiring(v1alpha1.LabelCapacityType, "on-demand"), "", ""},
-		"the account's own key":   {"disk-key default", nil, "disk-key failed", "kms:CreateGrant"},
-		"a disabled key":          {"disk-key disabled", withKey(ec2emu.DiskKeyAlias), "disk-key failed", "enable-key --key-id " + ec2emu.DiskKey},
-		"a private key":           {"disk-key private", withKey(ec2emu.DiskKey), "disk-key failed", "create-grant"},
-		"no such key":             {"", withKey("alias/none"), "disk-key failed", "edit"},
-		"no quota":                {"quota *", nil, "quotas failed", "L-1216C47A --desired-value 8"},
-		"no quota for spot":       {"quota spot", nil, "quotas warning", "L-34B43A08"},
-		"too little for a GPU":    {"quota * 3", requiring(v1alpha1.LabelInstanceFamily, "g5"), "quotas failed", "L-DB2E81BA"},
-		"a quota that others use": {"quota on-demand 3", requiring(v1alpha1.LabelCapacityType, "on-demand"), "quotas failed", "L-1216C47A"},
+		"no answer": {"fail DescribeCluster AccessDeniedException", nil, "cluster unknown", ""},
+		"no role":   {"lacks pod-identity", nil, "launcher-role failed, rights unknown", "cloudformation deploy"},
+		"a missing right": {"deny ec2:TerminateInstances", nil, "rights failed",
+			`"aws:ResourceTag/mortise.dev/cluster":"sandbox"`},
+		"a policy on types":      {"allow-only-type m5.*", nil, "rights warning", ""},
+		"no right to simulate":   {"fail SimulatePrincipalPolicy AccessDenied", nil, "rights unknown", ""},
+		"no queue":               {"lacks queue", nil, "queue failed", "cloudformation deploy"},
+		"a closed queue":         {"lacks queue-policy", nil, "queue failed", "arn:aws:events:us-east-1:111122223333:rule/*"},
+		"no access entry":        {"lacks access-entry", nil, "access-entry failed", "role/nodes --type EC2_LINUX"},
+		"but a line in aws-auth": {"lacks access-entry", awsAuth, "", ""},
+		"a person's role": {"", func(w *world) {
+			w.class.Spec.Role = ec2emu.ForbiddenRole
+		}, "access-entry failed, rights failed", "edit"},
+		"no such role": {"", func(w *world) { w.class.Spec.Role = "none" }, "node-role failed", "edit"},
+		"no such profile": {"", func(w *world) {
+			w.class.Spec.Role, w.class.Spec.InstanceProfile = "", "none"
+		}, "node-role failed", "edit"},
+		"no subnet": {"", func(w *world) {
+			w.class.Spec.SubnetSelectorTerms[0].Tags = nothing
+		}, "subnets failed", "--resources subnet-"},
+		"few addresses": {"full-subnet * 9", nil, "subnets failed", "edit"},
+		"in one zone":   {"full-subnet us-east-1a", nil, "subnets warning", "edit"},
+		"no group": {"", func(w *world) {
+			w.class.Spec.SecurityGroupSelectorTerms[0].Tags = nothing
+		}, "security-groups failed", "--resources sg-"},
+		"a closed API server": {"close ingress", nil, "security-groups failed", "authorize-security-group-ingress"},
+		"closed nodes":        {"close egress", nil, "security-groups failed", "authorize-security-group-egress"},
+		"CoreDNS in another":  {"", func(w *world) { w.peerGroup = 1 }, "security-groups failed", "securityGroupSelectorTerms"},
+		"no image": {"", func(w *world) {
+			w.class.Spec.AMISelectorTerms[0].Alias = "al2023@v20010101"
+		}, "image failed", "edit"},
+		"no spot role":          {"no-spot-role", nil, "spot-role failed", "create-service-linked-role"},
+		"which no pool needs":   {"no-spot-role", requiring(v1alpha1.LabelCapacityType, "on-demand"), "", ""},
+		"the account's own key": {"disk-key default", nil, "disk-key failed", "kms:CreateGrant"},
+		"a disabled key": {"disk-key disabled", withKey(ec2emu.DiskKeyAlias), "disk-key failed",
+			"enable-key --key-id " + ec2emu.DiskKey},
+		"a private key":        {"disk-key private", withKey(ec2emu.DiskKey), "disk-key failed", "create-grant"},
+		"no such key":          {"", withKey("alias/none"), "disk-key failed", "edit"},
+		"no quota":             {"quota *", nil, "quotas failed", "L-1216C47A --desired-value 8"},
+		"no quota for spot":    {"quota spot", nil, "quotas warning", "L-34B43A08"},
+		"too little for a GPU": {"quota * 3", requiring(v1alpha1.LabelInstanceFamily, "g5"), "quotas failed", "L-DB2E81BA"},
+		"a quota that others use": {"quota on-demand 3", requiring(v1alpha1.LabelCapacityType, "on-demand"), "quotas failed",
+			"L-1216C47A"},
 		"an image of another architecture": {"", func(w *world) {
 			requiring(corev1.LabelArchStable, "arm64")(w)
 			w.class.Spec.AMISelectorTerms = []v1alpha1.AMISelectorTerm{{Name: "custom"}}
 		}, "image failed", "edit"},
 		"a denied dry run": {"", func(w *world) {
-			w.class.Status.Conditions[1].Status, w.class.Status.Conditions[1].Reason = metav1.ConditionUnknown, v1alpha1.ReasonNotPermitted
+			w.class.Status.Conditions[1].Status, w.class.Status.Conditions[1].Reason = metav1.ConditionUnknown,
+				v1alpha1.ReasonNotPermitted
 		}, "dry-run failed", "edit nodepools"},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -234,7 +251,8 @@ func words(t *testing.T, line string) []string {
 }
 
 func TestUsersTextStaysOneWordOfACommand(t *testing.T) {
-	awkward := []string{"it's", "two words", "$(echo no)", "`echo no`", "a;echo no", "~", "", "#", `back\`, `"`, "{a,b}", "=a", "*", "!!"}
+	awkward := []string{"it's", "two words", "$(echo no)", "`echo no`", "a;echo no", "~", "", "#", `back\`, `"`, "{a,b}",
+		"=a", "*", "!!"}
 	if diff := cmp.Diff(append([]string{"aws"}, awkward...), words(t, command("aws", awkward...))); diff != "" {
 		t.Error(diff)
 	}

@@ -23,7 +23,8 @@ var errNoRole = errors.New("the launcher's role is not known")
 func (p *Preflight) checkLauncherRole(ctx context.Context) Check {
 	role, how := p.options.LauncherRole, "--launcher-role"
 	if role == "" {
-		account, err := p.options.Kube.CoreV1().ServiceAccounts(systemNamespace).Get(ctx, p.launcher.serviceAccount, metav1.GetOptions{})
+		account, err := p.options.Kube.CoreV1().ServiceAccounts(systemNamespace).Get(ctx, p.launcher.serviceAccount,
+			metav1.GetOptions{})
 		if kube.IgnoreGone(err) != nil {
 			return unknown(err)
 		} else if err == nil {
@@ -105,7 +106,8 @@ func (p *Preflight) neededRights() []right {
 		needed = append(needed, rights(named("eks", p.Region, account, "cluster/"+p.Cluster), nil, "eks:DescribeCluster")...)
 	}
 	if shifted := p.eks.ZonalShiftARN; shifted != "" {
-		needed = append(needed, rights("*", map[string]string{"arc-zonal-shift:ResourceIdentifier": shifted}, "arc-zonal-shift:GetManagedResource")...)
+		needed = append(needed, rights("*", map[string]string{"arc-zonal-shift:ResourceIdentifier": shifted},
+			"arc-zonal-shift:GetManagedResource")...)
 	}
 	if p.queueARN != "" {
 		needed = append(needed, rights(p.queueARN, nil, "sqs:DeleteMessage", "sqs:GetQueueUrl", "sqs:ReceiveMessage")...)
@@ -151,10 +153,12 @@ func (p *Preflight) simulate(ctx context.Context, needed []right) Check {
 			"No grant outweighs that, so remove the statement that this command shows", describe(denied))
 	}
 	if missing := byDecision[cloud.NotGranted]; len(missing) > 0 {
-		return failed(p.grant(missing), "the launcher's role lacks %s. Update the stack or the module, or grant just that", describe(missing))
+		return failed(p.grant(missing), "the launcher's role lacks %s. Update the stack or the module, or grant just that",
+			describe(missing))
 	}
 	if doubtful := byDecision[cloud.DeniedByOrganization]; len(doubtful) > 0 {
-		return warning("", "a service control policy may deny %s. IAM's simulator cannot tell for certain, and --launch can", describe(doubtful))
+		return warning("", "a service control policy may deny %s. IAM's simulator cannot tell for certain, and --launch can",
+			describe(doubtful))
 	}
 	return passed("the launcher's role has the %s that it needs", printing.Count(len(needed), "right"))
 }

@@ -32,9 +32,11 @@ func readSettings(ctx context.Context, options Options) (settings, error) {
 	if err != nil && !apierrors.IsNotFound(err) {
 		return s, fmt.Errorf("reading the launcher's Deployment: %w", err)
 	}
-	s.clusterName, s.region, s.queue = cmp.Or(options.ClusterName, s.clusterName), cmp.Or(options.Region, s.region), cmp.Or(options.Queue, s.queue)
+	s.clusterName, s.region, s.queue = cmp.Or(options.ClusterName, s.clusterName), cmp.Or(options.Region, s.region),
+		cmp.Or(options.Queue, s.queue)
 	if s.clusterName == "" || strings.Contains(s.clusterName, "$(") {
-		return s, errors.New("no Deployment " + launcherName + " in " + systemNamespace + " tells the cluster's name: pass --cluster-name")
+		return s, errors.New("no Deployment " + launcherName + " in " + systemNamespace +
+			" tells the cluster's name: pass --cluster-name")
 	}
 	if !s.isDeployed {
 		s.queue = cmp.Or(s.queue, "mortise-"+s.clusterName)
@@ -44,7 +46,8 @@ func readSettings(ctx context.Context, options Options) (settings, error) {
 
 func (s *settings) readPod(ctx context.Context, options Options, pod *corev1.PodSpec) error {
 	// A mesh may have put its own container first.
-	container := pod.Containers[max(0, slices.IndexFunc(pod.Containers, func(c corev1.Container) bool { return c.Name == "launcher" }))]
+	container := pod.Containers[max(0,
+		slices.IndexFunc(pod.Containers, func(c corev1.Container) bool { return c.Name == "launcher" }))]
 	env := map[string]string{}
 	for _, source := range container.EnvFrom {
 		if source.ConfigMapRef == nil {
@@ -74,6 +77,7 @@ func (s *settings) readPod(ctx context.Context, options Options, pod *corev1.Pod
 	flags.StringVar(&s.queue, "interruption-queue", "", "")
 	endpoint := flags.String("cluster-endpoint", "", "")
 	err := flags.Parse(args)
-	s.isDeployed, s.isEKS, s.region, s.serviceAccount = true, *endpoint == "", env["AWS_REGION"], cmp.Or(pod.ServiceAccountName, "default")
+	s.isDeployed, s.isEKS, s.region, s.serviceAccount = true, *endpoint == "", env["AWS_REGION"],
+		cmp.Or(pod.ServiceAccountName, "default")
 	return err
 }

@@ -139,11 +139,13 @@ func (t *Trial) lookAtPool(ctx context.Context) (verdict, error) {
 	case ready.Status == metav1.ConditionTrue:
 		return verdict{message: "the launcher has published what the pool can buy", isDone: true}, nil
 	}
-	return verdict{message: ready.Message, isHopeless: meta.IsStatusConditionTrue(pool.Status.Conditions, v1alpha1.ConditionStalled)}, nil
+	return verdict{message: ready.Message,
+		isHopeless: meta.IsStatusConditionTrue(pool.Status.Conditions, v1alpha1.ConditionStalled)}, nil
 }
 
 func (t *Trial) claims(ctx context.Context) ([]v1alpha1.NodeClaim, error) {
-	list, err := t.options.Mortise.MortiseV1alpha1().NodeClaims().List(ctx, metav1.ListOptions{LabelSelector: v1alpha1.LabelNodePool + "=" + t.name})
+	list, err := t.options.Mortise.MortiseV1alpha1().NodeClaims().List(ctx,
+		metav1.ListOptions{LabelSelector: v1alpha1.LabelNodePool + "=" + t.name})
 	if err != nil {
 		return nil, err
 	}
@@ -216,7 +218,8 @@ func (t *Trial) lookAtPod(ctx context.Context) (verdict, error) {
 	if pod.Status.Phase == corev1.PodRunning {
 		return verdict{message: fmt.Sprintf("%s runs on %s", t.Image, pod.Spec.NodeName), isDone: true}, nil
 	}
-	found := verdict{message: strings.TrimSpace(fmt.Sprintf("the pod is %s. %s", pod.Status.Phase, pod.Status.Message)), isHopeless: pod.Status.Phase == corev1.PodFailed}
+	found := verdict{message: strings.TrimSpace(fmt.Sprintf("the pod is %s. %s", pod.Status.Phase, pod.Status.Message)),
+		isHopeless: pod.Status.Phase == corev1.PodFailed}
 	for _, container := range pod.Status.ContainerStatuses {
 		if waiting := container.State.Waiting; waiting != nil {
 			found.message += " " + waiting.Reason + " " + waiting.Message

@@ -62,7 +62,8 @@ func (p *Preflight) PlanTrial(options TrialOptions) (*Trial, error) {
 		poll: time.Second, patience: endingTime / 2, cleanupLimit: 3 * endingTime, original: class.Name,
 	}
 	// The launcher buys an offering whose price has risen somewhat since the plan.
-	t.hourlyLimit = v1alpha1.Price(float64(options.MaxCost) / (options.Timeout + endingTime).Hours() * 100 / (100 + launch.MaxRisePercent))
+	hourly := float64(options.MaxCost) / (options.Timeout + endingTime).Hours()
+	t.hourlyLimit = v1alpha1.Price(hourly * 100 / (100 + launch.MaxRisePercent))
 	t.class = t.classLike(class)
 	t.pool = t.poolLike(model)
 	if extras := t.pool.Spec.NodeCost; extras >= t.hourlyLimit {
@@ -114,7 +115,8 @@ func (t *Trial) poolLike(model *v1alpha1.NodePool) *v1alpha1.NodePool {
 	if !allows(model, capacityType) && allows(model, v1alpha1.CapacityTypeSpot) {
 		capacityType = v1alpha1.CapacityTypeSpot
 	}
-	requirements := []v1alpha1.Requirement{{Key: v1alpha1.LabelCapacityType, Operator: v1alpha1.OperatorIn, Values: []string{string(capacityType)}}}
+	requirements := []v1alpha1.Requirement{{Key: v1alpha1.LabelCapacityType, Operator: v1alpha1.OperatorIn,
+		Values: []string{string(capacityType)}}}
 	// The pool's types and zones are those that the company's policies allow.
 	for _, r := range nodepool.Requirements(model) {
 		isPlace := r.Key == corev1.LabelTopologyZone || r.Key == v1alpha1.LabelZoneID
@@ -150,7 +152,8 @@ func extrasOf(class *v1alpha1.EC2NodeClassSpec) v1alpha1.Price {
 		if disk.EBS.VolumeType == "gp3" {
 			iops = max(0, iops-freeIOPS)
 		}
-		monthly += float64(size)*dollarsPerGiBMonth + float64(iops)*dollarsPerIOPSMonth + float64(ptr.Deref(disk.EBS.Throughput, 0))*dollarsPerMiBpsMonth
+		monthly += float64(size)*dollarsPerGiBMonth + float64(iops)*dollarsPerIOPSMonth +
+			float64(ptr.Deref(disk.EBS.Throughput, 0))*dollarsPerMiBpsMonth
 	}
 	price, _ := v1alpha1.ParsePrice(fmt.Sprintf("%.4f", monthly/printing.HoursPerMonth+otherDollarsPerHour)) // It is a plain number.
 	return price

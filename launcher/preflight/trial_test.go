@@ -30,12 +30,14 @@ func (w *world) plan() *Trial {
 func TestATrialCannotSpendMoreThanItsCapOrKeepADisk(t *testing.T) {
 	w := newWorld(t, nil)
 	w.class.Spec.Overlays = []v1alpha1.Overlay{{Name: "free"}}
-	w.class.Spec.BlockDeviceMappings = []v1alpha1.BlockDeviceMapping{{DeviceName: "/dev/xvda", EBS: v1alpha1.EBS{DeleteOnTermination: new(false)}}}
+	w.class.Spec.BlockDeviceMappings = []v1alpha1.BlockDeviceMapping{{DeviceName: "/dev/xvda",
+		EBS: v1alpha1.EBS{DeleteOnTermination: new(false)}}}
 	trial := w.plan()
 	limits := trial.pool.Spec.Limits
 	hourly, nodes := limits[v1alpha1.ResourceHourlyCost], limits[v1alpha1.ResourceNodes]
 	// Twenty minutes, at a price that has risen by a quarter.
-	if most := hourly.AsApproximateFloat64() * 1.25 / 3; most > 0.2500001 || most < 0.24 || nodes.Value() != 1 || trial.pool.Spec.NodeCost == 0 {
+	if most := hourly.AsApproximateFloat64() * 1.25 / 3; most > 0.2500001 || most < 0.24 || nodes.Value() != 1 ||
+		trial.pool.Spec.NodeCost == 0 {
 		t.Errorf("The pool is %+v", trial.pool.Spec)
 	}
 	if spec := trial.class.Spec; len(spec.Overlays) > 0 || !*spec.BlockDeviceMappings[0].EBS.DeleteOnTermination {
@@ -86,7 +88,8 @@ func TestAnInterruptedTrialEndsItsInstanceThoughTheLauncherIsDown(t *testing.T) 
 			t.Errorf("%s is %s, and the trial's is %s", instance.ID, instance.State, ours)
 		}
 	}
-	if got := notPassed(trial.Preflight); len(got) != 2 || got[0].Message != "interrupted" || !strings.Contains(got[1].Message, "did not terminate "+ours) {
+	if got := notPassed(trial.Preflight); len(got) != 2 || got[0].Message != "interrupted" ||
+		!strings.Contains(got[1].Message, "did not terminate "+ours) {
 		t.Errorf("Got %+v", got)
 	}
 }

@@ -52,13 +52,14 @@ var commands = []command{
 		}
 		return nil
 	}},
-	{"full-subnet SUBNET [COUNT=0]", "a subnet, named by id, or those of a zone have only so many free addresses", changing(func(s *Server, args []string) {
-		for _, n := range s.subnets {
-			if matches(args[0], n.ID) || matches(args[0], n.Zone) {
-				s.faults.freeAddresses[n.ID] = checkedNumber(args[1])
+	{"full-subnet SUBNET [COUNT=0]", "a subnet, named by id, or those of a zone have only so many free addresses",
+		changing(func(s *Server, args []string) {
+			for _, n := range s.subnets {
+				if matches(args[0], n.ID) || matches(args[0], n.Zone) {
+					s.faults.freeAddresses[n.ID] = checkedNumber(args[1])
+				}
 			}
-		}
-	})},
+		})},
 	{"no-spot-role", "the account lacks the service-linked role for spot", changing(func(s *Server, _ []string) { s.faults.noSpotRole = true })},
 	{"throttle [ACTION=*] [PER_SECOND=0]", "calls beyond this rate are throttled", changing(func(s *Server, args []string) {
 		perSecond := checkedNumber(args[1])
@@ -82,19 +83,21 @@ var commands = []command{
 	{"require-imdsv2", "a service control policy denies launches that allow IMDSv1", changing(func(s *Server, _ []string) {
 		s.faults.requireIMDSv2 = true
 	})},
-	{"disk-key KEY_FAULT", "the key alias/disks is EBS's default, is disabled, or is private", changing(func(s *Server, args []string) {
-		s.faults.keyFaults = append(s.faults.keyFaults, args[0])
-	})},
+	{"disk-key KEY_FAULT", "the key alias/disks is EBS's default, is disabled, or is private",
+		changing(func(s *Server, args []string) {
+			s.faults.keyFaults = append(s.faults.keyFaults, args[0])
+		})},
 	{"lacks PART", "the account has no access-entry, pod-identity, queue or queue-policy", changing(func(s *Server, args []string) {
 		s.faults.lacking = append(s.faults.lacking, args[0])
 	})},
 	{"close DIRECTION", "security groups list no ingress or no egress rule", changing(func(s *Server, args []string) {
 		s.faults.closed = append(s.faults.closed, args[0])
 	})},
-	{"impair INSTANCE_ID [CHECK=system]", "the system, instance or attached-ebs status check fails", changing(func(s *Server, args []string) {
-		m := s.machineByID[args[0]]
-		m.failedChecks = append(m.failedChecks, args[1])
-	})},
+	{"impair INSTANCE_ID [CHECK=system]", "the system, instance or attached-ebs status check fails",
+		changing(func(s *Server, args []string) {
+			m := s.machineByID[args[0]]
+			m.failedChecks = append(m.failedChecks, args[1])
+		})},
 	{"lose-replies [ACTION=CreateFleet] [COUNT=1]", "calls take effect, and their connections drop", changing(func(s *Server, args []string) {
 		s.faults.repliesToLose[args[0]] += checkedNumber(args[1])
 	})},

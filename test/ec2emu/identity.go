@@ -11,7 +11,8 @@ const (
 )
 
 func (s *Server) hasRole(name string) bool {
-	return slices.Contains([]string{NodeRole, OtherNodeRole, ForbiddenRole, LauncherRole}, name) || name == spotRole && !s.faults.noSpotRole
+	return slices.Contains([]string{NodeRole, OtherNodeRole, ForbiddenRole, LauncherRole}, name) || name == spotRole &&
+		!s.faults.noSpotRole
 }
 
 func (s *Server) getRole(r *request) (reply, error) {
@@ -34,7 +35,8 @@ type evaluationXML struct {
 func (s *Server) simulatePrincipalPolicy(r *request) (reply, error) {
 	f := r.form
 	principal := f.required("PolicySourceArn")
-	need := access{f.required("ActionNames.member.1"), cmp.Or(f.text("ResourceArns.member.1"), "*"), map[string]string{"aws:RequestedRegion": ""}}
+	need := access{f.required("ActionNames.member.1"), cmp.Or(f.text("ResourceArns.member.1"), "*"),
+		map[string]string{"aws:RequestedRegion": ""}}
 	for _, entry := range f.members("ContextEntries.member") {
 		f.oneOf(entry+".ContextKeyType", "string", "boolean")
 		need.context[f.required(entry+".ContextKeyName")] = f.required(entry + ".ContextKeyValues.member.1")
@@ -59,7 +61,8 @@ func (s *Server) describeAccessEntry(r *request) (reply, error) {
 	if err := s.useCluster(r); err != nil {
 		return nil, err
 	}
-	kind := map[string]string{roleARN(NodeRole): "EC2_LINUX", roleARN(OtherNodeRole): "EC2_LINUX", roleARN(ForbiddenRole): "STANDARD"}[r.member]
+	kind := map[string]string{roleARN(NodeRole): "EC2_LINUX", roleARN(OtherNodeRole): "EC2_LINUX",
+		roleARN(ForbiddenRole): "STANDARD"}[r.member]
 	if kind == "" || slices.Contains(s.faults.lacking, "access-entry") {
 		return nil, notFound("The specified access entry resource is not found.")
 	}

@@ -142,7 +142,8 @@ type restJSON map[string]string
 func (paths restJSON) read(incoming *http.Request, r *request) url.Values {
 	r.action, r.query = incoming.Method+" "+incoming.URL.Path, incoming.URL.Query()
 	for action, path := range paths {
-		if parts := regexp.MustCompile("^" + path + "$").FindStringSubmatch(incoming.URL.Path); parts != nil && incoming.Method == http.MethodGet {
+		if parts := regexp.MustCompile("^" + path + "$").FindStringSubmatch(incoming.URL.Path); parts != nil &&
+			incoming.Method == http.MethodGet {
 			r.action, r.path, r.member = action, parts[1], parts[len(parts)-1]
 		}
 	}

@@ -97,7 +97,8 @@ func (s *Server) getQueueAttributes(r *request) (reply, error) {
 			`"Principal":{"Service":"events.amazonaws.com"},"Action":"sqs:SendMessage","Resource":"` + queueARN + `"}]}`
 	}
 	maps.DeleteFunc(attributes, func(name, _ string) bool { return !slices.Contains(input.AttributeNames, name) })
-	return map[string]map[string]string{"Attributes": attributes}, cmp.Or(err, s.useQueue(r, "sqs:GetQueueAttributes", input.QueueURL))
+	return map[string]map[string]string{"Attributes": attributes}, cmp.Or(err,
+		s.useQueue(r, "sqs:GetQueueAttributes", input.QueueURL))
 }
 
 type messageJSON struct {

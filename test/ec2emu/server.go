@@ -141,7 +141,8 @@ func (s *Server) Env() []string {
 		"AWS_USE_DUALSTACK_ENDPOINT=false",
 	}
 	// A service's own variable would win over the general one.
-	for _, service := range []string{"ARC_ZONAL_SHIFT", "EC2", "EKS", "IAM", "KMS", "PRICING", "SERVICE_QUOTAS", "SQS", "SSM", "STS"} {
+	for _, service := range []string{"ARC_ZONAL_SHIFT", "EC2", "EKS", "IAM", "KMS", "PRICING", "SERVICE_QUOTAS", "SQS", "SSM",
+		"STS"} {
 		env = append(env, "AWS_ENDPOINT_URL_"+service+"="+s.url)
 	}
 	return env
@@ -239,7 +240,8 @@ var services = map[string]struct {
 		"ListPodIdentityAssociations":    (*Server).listPodIdentityAssociations,
 	}},
 	"arc-zonal-shift": {
-		restJSON{"GetManagedResource": "/managedresources/(.+)"}, map[string]handler{"GetManagedResource": (*Server).getManagedResource},
+		restJSON{"GetManagedResource": "/managedresources/(.+)"},
+		map[string]handler{"GetManagedResource": (*Server).getManagedResource},
 	},
 }
 

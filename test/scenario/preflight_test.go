@@ -26,7 +26,8 @@ func TestAPreflightLaunchLeavesNothingHoweverItEnds(t *testing.T) {
 	c.switchDisruption(v1alpha1.DisruptionPaused)
 	templates := c.EC2.LaunchTemplates()
 	preflight := func(args ...string) *exec.Cmd {
-		args = append([]string{"preflight", "--cluster-name", sandbox.ClusterName, "--interruption-queue", ec2emu.QueueName, "--launch"}, args...)
+		args = append([]string{"preflight", "--cluster-name", sandbox.ClusterName, "--interruption-queue", ec2emu.QueueName,
+			"--launch"}, args...)
 		command := exec.CommandContext(t.Context(), Program(t, "mortise"), args...)
 		command.Env = append(c.EC2.OperatorEnv(), "KUBECONFIG="+c.Kubeconfig(), "HOME="+t.TempDir())
 		return command
@@ -39,8 +40,10 @@ func TestAPreflightLaunchLeavesNothingHoweverItEnds(t *testing.T) {
 		for _, err := range []error{poolsErr, classesErr, jobsErr} {
 			c.Must(err)
 		}
-		left := len(pools.Items) - 1 + len(classes.Items) - 1 + len(jobs.Items) + len(c.Claims()) + len(c.Nodes()) + len(c.LiveInstances())
-		c.Must(Expect(left == 0 && slices.Equal(templates, c.EC2.LaunchTemplates()), "%d objects and the templates %v are left", left, c.EC2.LaunchTemplates()))
+		left := len(pools.Items) - 1 + len(classes.Items) - 1 + len(jobs.Items) + len(c.Claims()) + len(c.Nodes()) +
+			len(c.LiveInstances())
+		c.Must(Expect(left == 0 && slices.Equal(templates, c.EC2.LaunchTemplates()), "%d objects and the templates %v are left",
+			left, c.EC2.LaunchTemplates()))
 		c.Must(Expect(len(c.Launched()) == launched, "launched %v, want %d", c.Launched(), launched))
 	}
 
@@ -48,7 +51,8 @@ func TestAPreflightLaunchLeavesNothingHoweverItEnds(t *testing.T) {
 	if result := run(t, preflight()); result.ExitCode != 1 || !strings.Contains(result.Stderr, "--yes") {
 		t.Errorf("Without a terminal: %+v", result)
 	}
-	if result := run(t, preflight("--yes", "--max-cost", "0.02")); result.ExitCode != 2 || !strings.Contains(result.Stdout, "--max-cost allows") {
+	if result := run(t, preflight("--yes", "--max-cost", "0.02")); result.ExitCode != 2 ||
+		!strings.Contains(result.Stdout, "--max-cost allows") {
 		t.Errorf("Under a low cap: %+v", result)
 	}
 	checkNothingIsLeft(0)
@@ -85,7 +89,9 @@ func TestAPreflightLaunchLeavesNothingHoweverItEnds(t *testing.T) {
 		c.Must(c.EC2.Fault(fault[0], fault[1:]...))
 		c.Eventually("the node shows the fault "+fault[0], func() error {
 			conditions := c.Nodes()[0].Status.Conditions
-			isShown := slices.ContainsFunc(conditions, func(c corev1.NodeCondition) bool { return c.Type == v1alpha1.NodeConditionInstanceReachable })
+			isShown := slices.ContainsFunc(conditions, func(c corev1.NodeCondition) bool {
+				return c.Type == v1alpha1.NodeConditionInstanceReachable
+			})
 			return Expect(isShown == (fault[0] == "impair"), "it has %v", conditions)
 		})
 	}

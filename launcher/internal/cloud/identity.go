@@ -80,7 +80,8 @@ func (c *Client) Simulate(ctx context.Context, roleARN, action, resource string,
 	all := map[string]string{"aws:RequestedRegion": c.region}
 	maps.Copy(all, keys)
 	for _, key := range slices.Sorted(maps.Keys(all)) {
-		entry := iamtypes.ContextEntry{ContextKeyName: &key, ContextKeyType: iamtypes.ContextKeyTypeEnumString, ContextKeyValues: []string{all[key]}}
+		entry := iamtypes.ContextEntry{ContextKeyName: &key, ContextKeyType: iamtypes.ContextKeyTypeEnumString,
+			ContextKeyValues: []string{all[key]}}
 		if key == KeyGrantIsForAWS {
 			entry.ContextKeyType = iamtypes.ContextKeyTypeEnumBoolean
 		}

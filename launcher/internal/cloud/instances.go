@@ -89,7 +89,8 @@ func (c *Client) instances(ctx context.Context, filters ...ec2types.Filter) ([]I
 	return c.listInstances(ctx, c.owns, append(filters, tagFilters(c.OwnerTags())...)...)
 }
 
-func (c *Client) listInstances(ctx context.Context, wanted func([]ec2types.Tag) bool, filters ...ec2types.Filter) ([]Instance, error) {
+func (c *Client) listInstances(ctx context.Context, wanted func([]ec2types.Tag) bool,
+	filters ...ec2types.Filter) ([]Instance, error) {
 	var all []Instance
 	pages := ec2.NewDescribeInstancesPaginator(c.ec2, &ec2.DescribeInstancesInput{
 		Filters:    filters,

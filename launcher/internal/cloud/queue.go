@@ -85,7 +85,8 @@ func (c *Client) Queue(ctx context.Context, queue string) (*QueueFacts, error) {
 		err = wrap(err)
 	}
 	// SQS has a code for each of its two protocols.
-	if failure, ok := errors.AsType[*Error](err); ok && (failure.Code == "QueueDoesNotExist" || strings.HasSuffix(failure.Code, ".NonExistentQueue")) {
+	if failure, ok := errors.AsType[*Error](err); ok &&
+		(failure.Code == "QueueDoesNotExist" || strings.HasSuffix(failure.Code, ".NonExistentQueue")) {
 		return nil, nil
 	}
 	if err != nil {

@@ -93,13 +93,15 @@ func TestARefusedTypeIsLearnedUntilItsClassIsEdited(t *testing.T) {
 				!strings.Contains(problem.message, want.Message) {
 				t.Errorf("The second try gave %+v", problem)
 			}
-			if asked, _ := r.launch(t, "m5.large", "c6i.large"); !slices.Equal(asked, []string{"c6i.large"}) || len(r.account.Instances()) != 1 {
+			if asked, _ := r.launch(t, "m5.large", "c6i.large"); !slices.Equal(asked, []string{"c6i.large"}) ||
+				len(r.account.Instances()) != 1 {
 				t.Errorf("Asked for %v, and got %v", asked, r.account.Instances())
 			}
 
 			edited := r.Cluster.Class("default").DeepCopy()
 			edited.Generation++
-			if _, err := r.Cluster.Mortise.MortiseV1alpha1().EC2NodeClasses().Update(t.Context(), edited, metav1.UpdateOptions{}); err != nil {
+			if _, err := r.Cluster.Mortise.MortiseV1alpha1().EC2NodeClasses().Update(t.Context(), edited,
+				metav1.UpdateOptions{}); err != nil {
 				t.Fatal(err)
 			}
 			launchertest.Await(t, "the type is offered again", func() bool { return shortage() == nil })

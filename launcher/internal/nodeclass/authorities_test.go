@@ -36,7 +36,8 @@ func TestANodeDriftsWhenTheClusterGainsAnAuthority(t *testing.T) {
 		"no record, and newer":                  {during.AuthoritiesAt(time.Now()), during, false},
 	} {
 		status := &v1alpha1.NodeClaimStatus{ImageID: image.ID, SubnetID: before.Subnets[0].ID, CertificateAuthorities: test.trusted}
-		if reason, _ := test.now.Drift(status, facts); (reason == "CertificateAuthorityChanged") != test.drifts || reason != "" && !test.drifts {
+		if reason, _ := test.now.Drift(status, facts); (reason == "CertificateAuthorityChanged") != test.drifts ||
+			reason != "" && !test.drifts {
 			t.Errorf("%s: the reason is %q", name, reason)
 		}
 	}

@@ -192,7 +192,8 @@ func (r *Resolver) sampleTypes(resolved *Resolved, snapshot pricing.Snapshot) ([
 
 // oddness counts the ways in which a type is unlike those that most policies allow.
 func oddness(t instance.Type) (count int) {
-	for _, isOdd := range []bool{!slices.Contains([]string{"c", "m", "r"}, t.Category()), t.Size() != "large", t.Generation() < oldestCurrent} {
+	for _, isOdd := range []bool{!slices.Contains([]string{"c", "m", "r"}, t.Category()), t.Size() != "large",
+		t.Generation() < oldestCurrent} {
 		if isOdd {
 			count++
 		}

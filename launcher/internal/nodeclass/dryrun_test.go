@@ -22,7 +22,8 @@ type rig struct {
 
 func newRig(t *testing.T, change func(*v1alpha1.EC2NodeClassSpec)) rig {
 	t.Helper()
-	account, client := launchertest.Start(t, ec2emu.Config{Catalog: launchertest.Catalog(t, "m1.large", "m5.large", "c6i.large", "r7i.4xlarge")})
+	account, client := launchertest.Start(t,
+		ec2emu.Config{Catalog: launchertest.Catalog(t, "m1.large", "m5.large", "c6i.large", "r7i.4xlarge")})
 	class := launchertest.Class("default")
 	if change != nil {
 		change(&class.Spec)
@@ -100,10 +101,13 @@ func TestARefusedDryRunIsRepeatedOnceAPoolChanges(t *testing.T) {
 	}
 	pool := launchertest.Pool("default")
 	pool.Generation++
-	if _, err := r.config.Cluster.Mortise.MortiseV1alpha1().NodePools().Update(t.Context(), pool, metav1.UpdateOptions{}); err != nil {
+	if _, err := r.config.Cluster.Mortise.MortiseV1alpha1().NodePools().Update(t.Context(), pool,
+		metav1.UpdateOptions{}); err != nil {
 		t.Fatal(err)
 	}
-	launchertest.Await(t, "the cache has the pool", func() bool { return r.config.Cluster.Pool("default").Generation == pool.Generation })
+	launchertest.Await(t, "the cache has the pool", func() bool {
+		return r.config.Cluster.Pool("default").Generation == pool.Generation
+	})
 	if doubt := r.look(t, refused).dryRun.doubt; doubt != nil {
 		t.Errorf("The doubt stays: %v", doubt)
 	}

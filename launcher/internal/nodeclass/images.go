@@ -69,7 +69,8 @@ func aliasParameters(alias, kubernetes string) map[string]string {
 }
 
 // FindImages returns the best images that the terms select. Last are those that they selected before, if any.
-func FindImages(ctx context.Context, client *cloud.Client, terms []v1alpha1.AMISelectorTerm, kubernetes string, last []cloud.Image) ([]cloud.Image, error) {
+func FindImages(ctx context.Context, client *cloud.Client, terms []v1alpha1.AMISelectorTerm, kubernetes string,
+	last []cloud.Image) ([]cloud.Image, error) {
 	var images []cloud.Image
 	variants, parameters := map[string]string{}, map[string]string{}
 	for _, term := range terms {
@@ -116,7 +117,8 @@ func FindImages(ctx context.Context, client *cloud.Client, terms []v1alpha1.AMIS
 		return nil, problemf(reasonUnsupported, "spec.amiSelectorTerms select the Windows image %s, and Windows is not supported", images[i].ID)
 	}
 	if len(terms) == 1 && terms[0].Alias != "" {
-		return nil, problemf(reasonNotFound, "the alias %s has no image for Kubernetes %s in %s: choose a release that has one", terms[0].Alias, kubernetes, client.Region())
+		return nil, problemf(reasonNotFound, "the alias %s has no image for Kubernetes %s in %s: choose a release that has one",
+			terms[0].Alias, kubernetes, client.Region())
 	}
 	return nil, problemf(reasonNotFound, "no available image in %s matches spec.amiSelectorTerms %s", client.Region(), asJSON(terms))
 }

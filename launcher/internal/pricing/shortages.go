@@ -107,7 +107,8 @@ func (s *Shortages) Record(failure *cloud.Error, from Origin, t instance.Type, c
 	case kind == cloud.NotOffered:
 		// The cause may as well be the class's image or disks.
 		pool.class = from.Class
-		add(pool, capacityPause, 0, reasonUnsupported, "EC2 does not launch %s %s in %s: %s", capacityType, option.InstanceType, option.Zone, failure.Message)
+		add(pool, capacityPause, 0, reasonUnsupported, "EC2 does not launch %s %s in %s: %s", capacityType, option.InstanceType,
+			option.Zone, failure.Message)
 	case kind != cloud.QuotaExceeded && from.GroupID != "":
 		add(pool, capacityPause, 0, v1alpha1.ReasonNoCapacity, "EC2 has no %s capacity for %s in %s within placement group %s", capacityType, option.InstanceType, option.Zone, from.GroupID)
 	case kind != cloud.QuotaExceeded:
@@ -129,7 +130,8 @@ func (s *Shortages) Record(failure *cloud.Error, from Origin, t instance.Type, c
 }
 
 // RecordDenial notes that a policy forbids one option of a launch. It may as well judge the class's tags or image.
-func (s *Shortages) RecordDenial(failure *cloud.Error, from Origin, capacityType v1alpha1.CapacityType, option v1alpha1.LaunchOption) {
+func (s *Shortages) RecordDenial(failure *cloud.Error, from Origin, capacityType v1alpha1.CapacityType,
+	option v1alpha1.LaunchOption) {
 	where := scope{capacityType: capacityType, instanceType: option.InstanceType, zone: option.Zone, class: from.Class}
 	if option.ReservationID != "" {
 		where = scope{reservation: option.ReservationID}

@@ -193,7 +193,8 @@ func (s *Sweeper) Release(ctx context.Context, class *v1alpha1.EC2NodeClass) {
 		})
 	}
 	if err := deleting.Wait(); err != nil {
-		klog.FromContext(ctx).Error(err, "Left a deleted class's launch templates or instance profile to the sweep", "ec2NodeClass", klog.KObj(class))
+		klog.FromContext(ctx).Error(err, "Left a deleted class's launch templates or instance profile to the sweep",
+			"ec2NodeClass", klog.KObj(class))
 	}
 }
 
