@@ -38,11 +38,12 @@ const (
 	AnnotationLeftAloneReason = "mortise.dev/left-alone-reason"
 )
 
-// Mortise puts these on a node that is due to go, and waits for its Jobs and bare pods to end.
+// Mortise puts these on a node that is due to go, and waits for its Jobs and bare pods to end or for its turn in a leave.
 const (
-	// AnnotationAwaitsJobsSince is when an outdated node began to wait for its Jobs and bare pods, in RFC 3339.
+	// AnnotationAwaitsJobsSince is when an outdated node began to wait for its Jobs and bare pods, or for its turn in a
+	// leave, in RFC 3339.
 	AnnotationAwaitsJobsSince = "mortise.dev/awaits-jobs-since"
-	// AnnotationCordonedForJobs marks the cordon of a node that waits for its Jobs as Mortise's own.
+	// AnnotationCordonedForJobs marks the cordon of a node that waits for its Jobs or its turn as Mortise's own.
 	AnnotationCordonedForJobs = "mortise.dev/cordoned-for-jobs"
 )
 

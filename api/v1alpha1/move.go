@@ -87,12 +87,16 @@ const (
 	MoveSpotShare MoveReason = "SpotShare"
 	// MoveLimitNeeded is for a node without pods that stands in the way of another, under a limit or in a static pool.
 	MoveLimitNeeded MoveReason = "LimitNeeded"
+	// MoveRequested is for a node that has AnnotationReplace.
+	MoveRequested MoveReason = "Requested"
+	// MoveLeave is for every node while AnnotationLeave is set. Nothing is bought for its pods.
+	MoveLeave MoveReason = "Leave"
 )
 
 // InBudgets returns the reason by which a budget knows a move.
 func (r MoveReason) InBudgets() DisruptionReason {
 	switch r {
-	case MoveTooSmall, MoveRetired, MoveSpotShare:
+	case MoveTooSmall, MoveRetired, MoveSpotShare, MoveLeave:
 		return DisruptionDrifted
 	case MoveLimitNeeded:
 		return DisruptionEmpty
