@@ -34,13 +34,13 @@ type prometheus struct {
 	address string
 }
 
-// hastened makes an alert fire at once, and its minutes last a third of a second.
+// hastened makes an alert fire at once, and the minutes or hours of its threshold last a third of a second.
 func hastened(alerts monitoring.RuleFile) monitoring.RuleFile {
-	minutes, window := regexp.MustCompile(`\* 60\b`), regexp.MustCompile(`\[\d+[mh]\]`)
+	unit, window := regexp.MustCompile(`\* (60|3600)\b`), regexp.MustCompile(`\[\d+[mh]\]`)
 	for _, group := range alerts.Groups {
 		for i := range group.Rules {
 			rule := &group.Rules[i]
-			rule.For, rule.Expr = "", window.ReplaceAllString(minutes.ReplaceAllString(rule.Expr, "/ 3"), "[20s]")
+			rule.For, rule.Expr = "", window.ReplaceAllString(unit.ReplaceAllString(rule.Expr, "/ 3"), "[20s]")
 		}
 	}
 	return alerts
@@ -190,6 +190,8 @@ func TestARealPrometheusRaisesTheAlertsAndFillsTheDashboard(t *testing.T) {
 	c.Kubelets.Inject("c5.xlarge", kubelet.NeverJoin())
 	budget := evictionBudget("web", "web", 0)
 	c.Apply(broken, Pool("empty", "m5.imaginary"), Pod("stuck", "3", "1Gi"), budget)
+	c.Must(c.Fault("release-images"))
+	p.awaitAlerts("MortiseNodesOverdue")
 	c.Must(c.Kube.CoreV1().Nodes().Delete(t.Context(), c.Pods("web")[0].Spec.NodeName, metav1.DeleteOptions{}))
 	p.awaitAlerts("MortisePodsStuck", "MortiseBreakerOpen", "MortiseNodePoolNotReady", "MortiseDrainBlocked")
 	c.Must(c.Fault("outage", "TerminateInstances"))
@@ -199,6 +201,9 @@ func TestARealPrometheusRaisesTheAlertsAndFillsTheDashboard(t *testing.T) {
 	}})
 	c.Must(err)
 	p.awaitAlerts("MortiseTerminationStuck", "MortiseAWSCallsFailing", "MortiseInstancesLeaked")
+	c.AwaitReady("web", 1)
+	c.Must(c.Fault("not-ready", c.Pods("web")[0].Spec.NodeName))
+	p.awaitAlerts("MortiseNodeUnhealthy")
 	c.Must(errors.Join(c.Halt(Scheduler), c.Halt(Launcher)))
 	p.awaitAlerts("MortiseSchedulerDown", "MortiseLauncherDown")
 	for _, group := range alerts.Groups {
