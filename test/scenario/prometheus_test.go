@@ -13,6 +13,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	authenticationv1 "k8s.io/api/authentication/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -185,6 +186,9 @@ func TestARealPrometheusRaisesTheAlertsAndFillsTheDashboard(t *testing.T) {
 	c.AwaitReady("web", 1)
 
 	t.Log("Each fault raises its alert.")
+	c.Apply(Pool("fragile", "m5.large"), Deployment("fragile", 1, "1", "1Gi", Selecting(v1alpha1.LabelNodePool, "fragile")))
+	c.AwaitReady("fragile", 1)
+	c.Must(c.Fault("break-new-pods", metav1.NamespaceDefault, "app=fragile"))
 	broken := Pool("broken", "c5.xlarge")
 	broken.Spec.StartupTimeout = "2s"
 	c.Kubelets.Inject("c5.xlarge", kubelet.NeverJoin())
@@ -204,6 +208,9 @@ func TestARealPrometheusRaisesTheAlertsAndFillsTheDashboard(t *testing.T) {
 	c.AwaitReady("web", 1)
 	c.Must(c.Fault("not-ready", c.Pods("web")[0].Spec.NodeName))
 	p.awaitAlerts("MortiseNodeUnhealthy")
+	// A roll gives a moved pod two minutes.
+	c.Timeout += 2 * time.Minute
+	p.awaitAlerts("MortiseRollHalted")
 	c.Must(errors.Join(c.Halt(Scheduler), c.Halt(Launcher)))
 	p.awaitAlerts("MortiseSchedulerDown", "MortiseLauncherDown")
 	for _, group := range alerts.Groups {
