@@ -37,6 +37,10 @@ func limit(name corev1.ResourceName, amount int) trait {
 	}}
 }
 
+func static(replicas int64) trait {
+	return trait{text: fmt.Sprint("static with ", replicas), pool: func(p *v1alpha1.NodePoolSpec) { p.Replicas = &replicas }}
+}
+
 func requirement(key string, minValues int32, values ...string) trait {
 	wanted := v1alpha1.Requirement{Key: key, Operator: v1alpha1.OperatorIn, Values: values, MinValues: minValues}
 	return trait{text: fmt.Sprintf("%s in %v (minValues %d)", key, values, minValues), mayMend: true, pool: func(p *v1alpha1.NodePoolSpec) {
@@ -53,10 +57,7 @@ var poolTraits = []func(*author) trait{
 	func(a *author) trait { return limit(v1alpha1.ResourceNodes, 1+a.IntN(4)) },
 	func(a *author) trait { return limit(v1alpha1.ResourceNodes, 2) },
 	func(a *author) trait { return limit(corev1.ResourceCPU, pick(a, 4, 8, 12, 16)) },
-	func(a *author) trait {
-		replicas := int64(1 + a.IntN(3))
-		return trait{text: fmt.Sprint("static with ", replicas), pool: func(p *v1alpha1.NodePoolSpec) { p.Replicas = &replicas }}
-	},
+	func(a *author) trait { return static(1 + a.Int64N(3)) },
 	func(*author) trait { return requirement(v1alpha1.LabelCapacityType, 0, "spot", "on-demand") },
 	func(a *author) trait {
 		return requirement(corev1.LabelInstanceTypeStable, 0, pick(a, instanceTypes[:4]...))

@@ -1,0 +1,238 @@
+package simulation
+
+import (
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/go-logr/logr"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/klog/v2"
+
+	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
+)
+
+// stage is a world in which a test writes the story. The promises are checked all along, and progress at the end.
+type stage struct {
+	*world
+	t *testing.T
+}
+
+var onlyLarge = requirement(corev1.LabelInstanceTypeStable, 0, "m5.large")
+
+func staged(t *testing.T, pool ...trait) stage {
+	t.Parallel()
+	s := stage{newWorld(klog.NewContext(t.Context(), logr.Discard()), &strings.Builder{}), t}
+	s.createPool(poolNames[0], pool)
+	t.Cleanup(func() {
+		if t.Failed() {
+			t.Log(s.trace)
+		}
+	})
+	return s
+}
+
+func (s stage) pass(length time.Duration) {
+	s.t.Helper()
+	if err := s.RunUntil(s.Elapsed() + length); err != nil {
+		s.t.Fatal(err)
+	}
+}
+
+func (s stage) end() {
+	s.t.Helper()
+	if err := s.play(nil); err != nil {
+		s.t.Fatal(err)
+	}
+}
+
+func (s stage) deploy(name string, replicas int32, milliCPU int64, traits ...trait) *app {
+	s.createApp(appSpec{name: name, replicas: replicas, milliCPU: milliCPU}, traits)
+	return s.apps[name]
+}
+
+// awaitReady returns how long it takes for all of an app's pods to be Ready.
+func (s stage) awaitReady(a *app, within time.Duration) time.Duration {
+	s.t.Helper()
+	start := s.Elapsed()
+	for s.pass(time.Second); a.ready < int(a.replicas); s.pass(time.Second) {
+		if s.Elapsed()-start > within {
+			s.t.Fatalf("%s has %d of %d pods Ready after %s", a.name, a.ready, a.replicas, within)
+		}
+	}
+	return s.Elapsed() - start
+}
+
+func (s stage) expectTold(a *app, words string) {
+	s.t.Helper()
+	if !slices.ContainsFunc(s.podsOf(a), func(pod *corev1.Pod) bool { return strings.Contains(refusalOf(pod), words) }) {
+		s.t.Errorf("no pod of %s is told %q", a.name, words)
+	}
+}
+
+func TestAGangRecoversFromAFailedLaunchAsSoonAsOtherPods(t *testing.T) {
+	for _, failure := range []string{v1alpha1.ReasonNotPermitted, v1alpha1.ReasonInstanceDied} {
+		t.Run(failure, func(t *testing.T) {
+			s := staged(t, onlyLarge)
+			s.spoilNext = failure
+			// Each boot takes up to 70 s, and the pause after a dead one a minute.
+			s.awaitReady(s.deploy("train", 2, 1500, gangOf(2)), 4*time.Minute)
+			if s.bill.Launches > 3 {
+				t.Errorf("%d instances were launched", s.bill.Launches)
+			}
+			s.end()
+		})
+	}
+}
+
+func TestNoDrainStartsThatCannotFinish(t *testing.T) {
+	s := staged(t, onlyLarge, limit(v1alpha1.ResourceNodes, 2))
+	web := s.deploy("web", 4, 800, guarded(1))
+	s.awaitReady(web, 2*time.Minute)
+	s.expire(s.Claims.All()[0])
+	s.pass(10 * time.Minute)
+	rolling := meta.FindStatusCondition(s.NodePools.All()[0].Status.Conditions, v1alpha1.ConditionRolling)
+	if s.bill.Evictions > 0 || rolling == nil || !strings.Contains(rolling.Message, "raise spec.limits.nodes") {
+		t.Errorf("%d pods were evicted, and the pool says %v", s.bill.Evictions, rolling)
+	}
+	s.editPool(poolNames[0], []trait{limit(v1alpha1.ResourceNodes, 3)})
+	s.end()
+}
+
+func TestADrainByHandBorrowsItsOwnShareOfTheLimit(t *testing.T) {
+	for name, pool := range map[string][]trait{"dynamic": nil, "static": {static(2)}} {
+		t.Run(name, func(t *testing.T) {
+			s := staged(t, append(pool, onlyLarge, limit(v1alpha1.ResourceNodes, 2))...)
+			web := s.deploy("web", 4, 800, guarded(1))
+			s.awaitReady(web, 2*time.Minute)
+			deleted := s.Claims.All()[0]
+			s.doom(deleted)
+			if s.pass(5 * time.Minute); s.Claims.Get(deleted.Name) != nil || web.ready != 4 || len(s.Claims.All()) != 2 {
+				t.Errorf("%d pods are Ready on %d nodes", web.ready, len(s.Claims.All()))
+			}
+			s.end()
+		})
+	}
+}
+
+func TestPodsAndReplacementsTakeALimitFromHeadroom(t *testing.T) {
+	s := staged(t, onlyLarge, limit(v1alpha1.ResourceNodes, 2))
+	web := s.deploy("web", 2, 800, selects(corev1.LabelTopologyZone, zones[0]))
+	s.keepHeadroom(web, 12)
+	s.pass(3 * time.Minute)
+	s.changeImage()
+	s.pass(20 * time.Minute)
+	for _, claim := range s.Claims.All() {
+		if s.outdated[claim.Name] {
+			t.Errorf("node %s has not been replaced", claim.Name)
+		}
+	}
+	s.scale(web, 0)
+	s.pass(time.Minute)
+	s.awaitReady(s.deploy("db", 1, 800, selects(corev1.LabelTopologyZone, zones[2])), 3*time.Minute)
+	s.end()
+}
+
+func TestTheLastPodsOfAGangsJobRun(t *testing.T) {
+	s := staged(t)
+	s.createApp(appSpec{name: "train", replicas: 3, milliCPU: 400, completions: 5, runs: time.Minute}, []trait{gangOf(3)})
+	if s.pass(6 * time.Minute); s.apps["train"].unfinished > 0 {
+		t.Errorf("%d pods have not run", s.apps["train"].unfinished)
+	}
+	s.end()
+}
+
+func TestAGangOfAHighPriorityDoesNotStarve(t *testing.T) {
+	for name, milliCPU := range map[string]int64{"it preempts": 1500, "room is kept for larger nodes": 3000} {
+		t.Run(name, func(t *testing.T) {
+			s := staged(t, limit(corev1.ResourceCPU, 8))
+			// Each of the stream's pods takes a small node to itself.
+			s.createApp(appSpec{name: "stream", replicas: 9, milliCPU: 400, completions: endless, runs: 100 * time.Second},
+				[]trait{apart(corev1.LabelHostname, "")})
+			s.pass(3 * time.Minute)
+			s.awaitReady(s.deploy("train", 2, milliCPU, gangOf(2), priority(100000)), 5*time.Minute)
+			s.end()
+		})
+	}
+}
+
+func TestAGangPreemptsNoProtectedPod(t *testing.T) {
+	s := staged(t, onlyLarge, limit(v1alpha1.ResourceNodes, 2))
+	s.deploy("pinned", 1, 1500, annotated(v1alpha1.AnnotationDoNotDisrupt, "true"))
+	s.awaitReady(s.deploy("web", 1, 1500), 2*time.Minute)
+	s.deploy("train", 2, 1500, gangOf(2), priority(1000))
+	if s.pass(10 * time.Minute); s.bill.Evictions > 0 {
+		t.Error("a pod was preempted in vain")
+	}
+	s.end()
+}
+
+func TestAStaticPoolsNodesAreChosenForItsPods(t *testing.T) {
+	s := staged(t, onlyLarge, static(2))
+	s.pass(2 * time.Minute)
+	s.createApp(appSpec{name: "db", replicas: 1, milliCPU: 800, firstZone: new(2)}, nil)
+	s.awaitReady(s.apps["db"], 3*time.Minute)
+	before := s.bill.Launches
+	s.setHealth(s.podsOf(s.apps["db"])[0].Spec.NodeName, corev1.ConditionUnknown)
+	if s.awaitReady(s.apps["db"], 35*time.Minute); s.bill.Launches != before+1 {
+		t.Errorf("%d nodes were bought in place of one", s.bill.Launches-before)
+	}
+	s.end()
+}
+
+func TestMinValuesRefusesOnlyThePodsThatConflictWithIt(t *testing.T) {
+	s := staged(t, requirement(corev1.LabelTopologyZone, 2, zones...))
+	strict := s.deploy("strict", 3, 400, spread(corev1.LabelTopologyZone, corev1.DoNotSchedule), selects(corev1.LabelInstanceTypeStable, "c5.xlarge"))
+	s.pass(5 * time.Second)
+	s.expectTold(strict, "minValues")
+	loose, plain := s.deploy("loose", 3, 400, spread(corev1.LabelTopologyZone, corev1.ScheduleAnyway)), s.deploy("plain", 2, 400)
+	s.awaitReady(loose, 2*time.Minute)
+	s.awaitReady(plain, time.Second)
+	s.end()
+}
+
+func TestTheBootingNodesOfADeletedPoolAreCancelled(t *testing.T) {
+	s := staged(t)
+	s.deploy("web", 2, 800)
+	s.pass(10 * time.Second)
+	s.fail(s.NodePools.delete(poolNames[0]))
+	if s.pass(5 * time.Second); s.bill.Launches == 0 || len(s.Claims.All())+len(s.NodePools.All()) > 0 {
+		t.Errorf("after %d launches, %d claims and %d pools are left", s.bill.Launches, len(s.Claims.All()), len(s.NodePools.All()))
+	}
+}
+
+func TestOnlyAnEditThatCouldMendAFailureEndsThePause(t *testing.T) {
+	s := staged(t, onlyLarge)
+	s.spoilAll = v1alpha1.ReasonNotPermitted
+	web := s.deploy("web", 1, 800)
+	for i := range 20 {
+		s.pass(20 * time.Second)
+		s.editPool(poolNames[0], []trait{limit(corev1.ResourceCPU, 10+i)})
+	}
+	if failures := s.NodePools.All()[0].Status.Breakers[0].Failures; failures != 8 {
+		t.Errorf("the breaker counts %d failures", failures)
+	}
+	s.spoilAll = ""
+	s.changeImage()
+	s.awaitReady(web, 90*time.Second)
+}
+
+func TestAGangAboveTheQuotaIsTriedLessAndLessOften(t *testing.T) {
+	s := staged(t, onlyLarge)
+	s.quota = 4
+	train := s.deploy("train", 4, 1500, gangOf(4))
+	s.pass(time.Hour)
+	first := s.bill.Launches
+	if s.pass(time.Hour); first > 12 || s.bill.Launches-first > 4 {
+		t.Errorf("%d instances were launched in the first hour, and %d in the second", first, s.bill.Launches-first)
+	}
+	s.quota = 8
+	s.awaitReady(train, 32*time.Minute)
+	s.quota = 6
+	s.crash(s.Claims.All()[0])
+	s.pass(2 * time.Minute)
+	s.expectTold(train, "runs in part, with 3 of 4 members")
+	s.end()
+}
