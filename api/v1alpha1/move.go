@@ -137,6 +137,7 @@ const (
 	ReasonWorkloadNotReady    = "WorkloadNotReady"
 	ReasonLocalData           = "LocalData"
 	ReasonWaitingForJobs      = "WaitingForJobs"
+	ReasonHoldsSeats          = "HoldsSeats"
 	ReasonNotReady            = "NotReady"
 	ReasonNoRoom              = "NoRoom"
 	ReasonNotWorthMoving      = "NotWorthMoving"

@@ -220,6 +220,10 @@ func (d *decision) sort(node *Candidate) {
 	case !kept.IsNone():
 		d.stay(node, kept)
 	case node.Awaited:
+		// Most seats are taken in a moment, and are not worth a write.
+		if d.hasCome(node.LastUsed.Add(stuckAfter)) {
+			d.stay(node, Verdict{v1alpha1.ReasonHoldsSeats, "it holds room for pods that are to come; its NodeClaim's seats name their owners"})
+		}
 	case node.isFaulty && !node.pool.brake.IsNone():
 		d.stay(node, node.pool.brake)
 	case len(node.pods)+len(node.Yielding) == 0 && !node.needsReplacing():

@@ -175,12 +175,25 @@ func sameTaints(a, b []corev1.Taint) bool {
 // shutOutDaemon returns a daemon pod that is pending for lack of room. Another node would cure nothing else.
 func (d *decision) shutOutDaemon(node *Candidate) *corev1.Pod {
 	for _, pod := range d.StuckDaemons {
-		if daemons.NodeOf(pod) == node.Name() && !node.isChanging &&
-			room.Free(node.Info).Holds(room.OfPod(room.Requests(pod))) == 0 && d.hasCome(pod.CreationTimestamp.Add(daemonStuckFor)) {
+		if daemons.NodeOf(pod) != node.Name() || node.isChanging {
+			continue
+		}
+		needs := room.OfPod(room.Requests(pod))
+		if room.Free(node.Info).Holds(needs) == 0 && node.pool.couldHold(needs) && d.hasCome(pod.CreationTimestamp.Add(daemonStuckFor)) {
 			return pod
 		}
 	}
 	return nil
+}
+
+// couldHold reports whether any of the pool's types has some room.
+func (p *pool) couldHold(needs room.Amounts) bool {
+	for instanceType := range nodepool.Admitted(p.NodePool, p.InstanceTypes) {
+		if room.Of(instanceType.Allocatable).Holds(needs) > 0 {
+			return true
+		}
+	}
+	return false
 }
 
 // lacksDaemon reports whether a DaemonSet that would run on a node, were it not leaving, has no pod there.

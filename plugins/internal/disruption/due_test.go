@@ -186,7 +186,7 @@ func TestOtherReasons(t *testing.T) {
 		}, moved()},
 		"a node too small for a daemon is replaced":                {crowded, moved("TooSmall: new-1 -> m5.xlarge")},
 		"only if it may be":                                        {func(w *world) { crowded(w); w.spec().Disruption.Budgets = frozen(v1alpha1.DisruptionDrifted) }, stays(v1alpha1.ReasonBudget, "kube-system/agent")},
-		"and only if that helps":                                   {func(w *world) { w.shutOut(w.busy(), "64") }, stays(v1alpha1.ReasonNoRoom, "kube-system/agent")},
+		"and only if that helps":                                   {func(w *world) { w.shutOut(w.busy(), "64") }, stays(v1alpha1.ReasonNotWorthMoving, "")},
 		"EC2's advice is ignored":                                  {advised, moved()},
 		"unless the pool opts in":                                  {func(w *world) { advised(w); w.spec().Disruption.OnRebalanceRecommendation = true }, moved("Rebalance: new-1 -> m5.xlarge")},
 		"a deleted pool's nodes stay while there is no other room": {deleted, stays(v1alpha1.ReasonNoRoom, "has been deleted")},

@@ -184,3 +184,29 @@ func TestADaemonThatNeverFitsKeepsNoPodOffANodeInPlansOrLive(t *testing.T) {
 		w.expectLaunched("m5.large")
 	})
 }
+
+func TestADaemonThatNeverFitsTakesNoRoomInPlansOrLive(t *testing.T) {
+	start(t, "", func(w *world) {
+		pool := Pool("default", "m5.large")
+		w.switchDisruption(v1alpha1.DisruptionPaused)
+		w.apply(pool, Deployment("wedge", 2, "1200m", "10Mi"))
+		w.awaitReady("wedge", 2)
+		w.apply(Deployment("web", 2, "500m", "10Mi"))
+		w.awaitReady("web", 2)
+		w.scale("wedge", 0)
+		w.apply(DaemonSet("huge", "900", "10Mi"), consolidating(pool, "1"))
+		w.pass(time.Minute)
+
+		late := Deployment("late", 2, "100m", "10Mi")
+		planned := plan[struct{ Nodes, ExistingNodes []purchase }](w, []runtime.Object{late})
+		w.expect(len(planned.Nodes) == 0 && len(planned.ExistingNodes) > 0, "the plan is %+v", planned)
+		promised := w.repacking()
+		w.switchDisruption("")
+		w.pass(2 * time.Minute)
+		live := w.outcomeSince(2)
+		w.expect(reflect.DeepEqual(promised, live) && len(live.Removed) == 1, "it promised %+v, and did %+v", promised, live)
+		w.apply(late)
+		w.awaitReady("late", 2)
+		w.expectLaunched(large(2)...)
+	})
+}

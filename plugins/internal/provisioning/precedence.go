@@ -7,6 +7,7 @@ import (
 	"slices"
 	"sort"
 	"sync"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -44,6 +45,9 @@ func (r *Round) contenders(planned demand.List) (all []contender) {
 			for _, pod := range node.Pods {
 				lowest = min(lowest, corehelpers.PodPriority(pod))
 			}
+		}
+		for _, twins := range r.Waiting {
+			lowest = min(lowest, corehelpers.PodPriority(twins.Pods[0]))
 		}
 		return lowest
 	})
@@ -138,13 +142,19 @@ func (r *Round) awaitEnds(ctx context.Context, c contender) bool {
 }
 
 func (r *Round) willBeGivenBack(node *snapshot.Node, c contender) bool {
-	if node.Claim == nil || !node.IsOpen() || r.IsAwaited(node) || r.Pool(node.Claim.Spec.NodePool) == nil ||
-		r.Pool(node.Claim.Spec.NodePool).NodePool.Spec.Replicas != nil {
+	if node.Claim == nil || r.Pool(node.Claim.Spec.NodePool) == nil {
 		return false
 	}
-	// Disruption says on the claim if something keeps an empty node.
+	if node.Leaving && len(node.Pods) == 0 {
+		return true
+	}
+	if !node.IsOpen() || r.IsAwaited(node) || r.Pool(node.Claim.Spec.NodePool).NodePool.Spec.Replicas != nil {
+		return false
+	}
+	// Disruption says on the claim if something keeps an empty node. A budget may do so for a moment.
+	const lasting = 2 * time.Minute
 	kept := meta.FindStatusCondition(node.Claim.Status.Conditions, v1alpha1.ConditionRemovable)
-	if len(node.Pods) == 0 && kept != nil && slices.Contains(
+	if len(node.Pods) == 0 && kept != nil && r.Now.Sub(kept.LastTransitionTime.Time) > lasting && slices.Contains(
 		[]string{v1alpha1.ReasonBudget, v1alpha1.ReasonDoNotDisrupt, v1alpha1.ReasonPaused, v1alpha1.ReasonDryRun}, kept.Reason) {
 		return false
 	}

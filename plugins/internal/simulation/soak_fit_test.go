@@ -245,7 +245,8 @@ func (s *sketch) keepsSpread(at *site, pod *corev1.Pod) bool {
 // mayGo reports whether nothing keeps an empty node whose share of a limit is needed.
 func (w *world) mayGo(at *site) bool {
 	pool, node := w.NodePools.Get(at.claim.Spec.NodePool), w.Nodes.Get(at.claim.Name)
-	return len(at.pods) == 0 && !at.isClosed && pool != nil && node.Annotations[v1alpha1.AnnotationDoNotDisrupt] == "" &&
+	return len(at.pods) == 0 && !at.isClosed && pool != nil && (pool.Spec.Limits != nil || pool.Spec.Replicas != nil) &&
+		node.Annotations[v1alpha1.AnnotationDoNotDisrupt] == "" &&
 		w.away(pool.Name) < allowance(pool.Spec, len(w.claimsOf(pool.Name)))
 }
 

@@ -196,6 +196,8 @@ func (w *world) wronglyStays(claim *v1alpha1.NodeClaim) string {
 		isTrue = hasPod(isProtected) || node.Annotations[v1alpha1.AnnotationDoNotDisrupt] != ""
 	case v1alpha1.ReasonPodDisruptionBudget:
 		isTrue = hasPod(isGuarded)
+	case v1alpha1.ReasonHoldsSeats:
+		isTrue = len(claim.Spec.Seats) > 0
 	case v1alpha1.ReasonTooManyUnhealthy:
 		isTrue = w.away(claim.Spec.NodePool) > 1
 	case v1alpha1.ReasonWorkloadNotReady:
