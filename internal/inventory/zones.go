@@ -22,6 +22,9 @@ const maxZones = 100
 
 var regionOfZone = regexp.MustCompile(`^[a-z]{2,4}(-[a-z]+)+-[0-9]+`)
 
+// RegionOf returns the region that a zone is named after, or "".
+func RegionOf(zone string) string { return regionOfZone.FindString(zone) }
+
 // geography collects the regions and zones that objects name.
 type geography struct {
 	zones sets.Set[string]
@@ -45,7 +48,7 @@ func (g geography) add(votes int, key string, wanted bool, values ...string) {
 			if wanted && value != "" {
 				g.zones.Insert(value)
 			}
-			if region := regionOfZone.FindString(value); region != "" {
+			if region := RegionOf(value); region != "" {
 				g.votes[region] += votes
 			}
 		}

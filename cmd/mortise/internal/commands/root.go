@@ -52,7 +52,7 @@ func newRoot(program string) *cobra.Command {
 		return fmt.Errorf("%w\nSee '%s --help'", err, command.CommandPath())
 	})
 	root.AddCommand(plugins.NewPlanCommand(), plugins.NewSimulateCommand(),
-		newExplain(), newStatus(), newHistory(), newRecord(), newConvert(), newCatalog(), newBreakGlass(), newPreflight(), newVersion())
+		newExplain(), newStatus(), newCost(), newHistory(), newRecord(), newConvert(), newCatalog(), newBreakGlass(), newPreflight(), newVersion())
 	addCompletions(root)
 	return root
 }
