@@ -85,8 +85,11 @@ func (s *Set) counterNamed(name, help string, labels ...label) *Counter {
 }
 
 // Inc counts one event.
-func (c *Counter) Inc(labels ...string) {
-	c.record(labels, func() { c.series.WithLabelValues(labels...).Inc() })
+func (c *Counter) Inc(labels ...string) { c.Add(1, labels...) }
+
+// Add counts an amount that is not negative.
+func (c *Counter) Add(amount float64, labels ...string) {
+	c.record(labels, func() { c.series.WithLabelValues(labels...).Add(amount) })
 }
 
 // Timer is a histogram of durations.

@@ -138,6 +138,20 @@ func TestMetricsFollowANodesLife(t *testing.T) {
 		`launcher_aws_call_duration_seconds_count{action="CreateFleet",result="OK"}`:  aboveZero,
 	})
 
+	c.ApplyYAML(`
+apiVersion: mortise.dev/v1alpha1
+kind: Commitment
+metadata: {name: m5}
+spec: {hourlyListCost: "0.024", requirements: [{key: karpenter.k8s.aws/instance-family, operator: In, values: [m5]}]}`)
+	s.await("the bill, with a quarter of the node covered", map[string]span{
+		`scheduler_allocated_cost_dollars_per_hour{namespace="default",part="workloads"}`:    exactly(0.036),
+		`scheduler_allocated_covered_dollars_per_hour{namespace="default",part="workloads"}`: exactly(0.012),
+		`scheduler_spent_dollars_total{capacity_type="on-demand",nodepool="web"}`:            aboveZero,
+	})
+	if bill := c.CLI("cost", "-o", "csv"); !strings.Contains(bill.Stdout, "\nworkloads,default,1,0.036000,26.28,0.000000,0.012000,8.76,false,0\n") {
+		t.Errorf("mortise cost does not agree with the metrics: %+v", bill)
+	}
+
 	c.Delete(stuck, broken)
 	first := c.Pods("web")[0].Spec.NodeName
 	c.Must(c.Kube.CoreV1().Nodes().Delete(t.Context(), first, metav1.DeleteOptions{}))
@@ -154,7 +168,8 @@ func TestMetricsFollowANodesLife(t *testing.T) {
 	s.await("an empty node's removal", map[string]span{
 		`scheduler_node_moves_total{nodepool="web",reason="Empty",result="completed"}`: exactly(1),
 		`scheduler_cost_dollars_per_hour{capacity_type="on-demand",nodepool="web"}`:    exactly(0),
-		`launcher_orphaned_instances`: exactly(0),
+		`scheduler_saved_dollars_total{nodepool="web",reason="Empty"}`:                 aboveZero,
+		`launcher_orphaned_instances`:                                                  exactly(0),
 	})
 
 	// Without the outage, a sweep might end the first before the last is there.

@@ -8,6 +8,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/util/sets"
+	utilwait "k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
 	"github.com/mortise-autoscaler/mortise/internal/metrics"
@@ -18,22 +19,29 @@ import (
 type Monitor struct {
 	cluster *cache.Cache
 	pending *pendingPods
+	dollars *dollars
 }
 
 // New registers the metrics. Call it once, before the informers start.
 func New(c *cache.Cache) (*Monitor, error) {
 	metrics.Scheduler.Register()
-	m := &Monitor{cluster: c, pending: newPendingPods(c.Serves)}
+	m := &Monitor{cluster: c, pending: newPendingPods(c.Serves), dollars: newDollars()}
+	// Asking for an informer registers it.
+	c.Own.Mortise().V1alpha1().Commitments().Informer()
 	return m, errors.Join(
 		cache.OnChange(c.Informers.Core().V1().Pods().Informer(), m.podChanged),
 		cache.OnChange(c.Informers.Core().V1().Pods().Informer(), m.warnOfUnreadable),
 		cache.OnChange(c.Informers.Core().V1().Nodes().Informer(), m.warnOfUnreadableOnNode),
 		cache.OnChange(c.Own.Mortise().V1alpha1().NodeClaims().Informer(), claimChanged),
+		cache.OnChange(c.Own.Mortise().V1alpha1().NodeClaims().Informer(), m.dollars.claimChanged),
 	)
 }
 
 // Run serves the gauges and counts events until the context ends. Only the leader runs it.
-func (m *Monitor) Run(ctx context.Context) { metrics.Scheduler.Lead(ctx, m) }
+func (m *Monitor) Run(ctx context.Context) {
+	go utilwait.Until(func() { m.meter() }, meterInterval, ctx.Done())
+	metrics.Scheduler.Lead(ctx, m)
+}
 
 // Pools implements metrics.Source.
 func (m *Monitor) Pools() sets.Set[string] {
@@ -61,6 +69,7 @@ func (m *Monitor) Read(r metrics.Reading) {
 		}
 	}
 	m.pending.read(r)
+	m.readBill(r)
 }
 
 func claimChanged(before, after *v1alpha1.NodeClaim) {
