@@ -52,6 +52,9 @@ type account struct {
 	machines        []*machine
 	machineByID     map[string]*machine
 	fleets          map[string]fleetRecord
+
+	reservedInstances []ReservedInstances
+	savingsPlans      []SavingsPlan
 }
 
 func (s *Server) openAccount() {

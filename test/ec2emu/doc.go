@@ -1,6 +1,6 @@
 // Package ec2emu emulates, over HTTP, the AWS account that the launcher works in: EC2, SSM, EKS,
-// Pricing, IAM, SQS, KMS, Service Quotas and ARC zonal shifts. It is meant to be as awkward as AWS, and shares no
-// code with the launcher's requests, so that it can prove them wrong.
+// Pricing, Savings Plans, IAM, SQS, KMS, Service Quotas and ARC zonal shifts. It is meant to be as awkward as AWS, and
+// shares no code with the launcher's requests, so that it can prove them wrong.
 //
 // It refuses any parameter that it does not model, so that no test passes on an ignored setting. It follows AWS in
 // these ways:

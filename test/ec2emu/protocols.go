@@ -160,3 +160,11 @@ func (restJSON) writeError(w http.ResponseWriter, e *apiError) {
 	body, err := json.Marshal(map[string]string{"message": e.message})
 	send(w, e.status, "application/json", body, err)
 }
+
+// restPosts is a REST service whose paths are the names of its actions.
+type restPosts struct{ restJSON }
+
+func (restPosts) read(incoming *http.Request, r *request) url.Values {
+	r.action = strings.TrimPrefix(incoming.Method+" "+incoming.URL.Path, "POST /")
+	return url.Values{"Body": {string(r.body)}}
+}

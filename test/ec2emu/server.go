@@ -141,8 +141,8 @@ func (s *Server) Env() []string {
 		"AWS_USE_DUALSTACK_ENDPOINT=false",
 	}
 	// A service's own variable would win over the general one.
-	for _, service := range []string{"ARC_ZONAL_SHIFT", "EC2", "EKS", "IAM", "KMS", "PRICING", "SERVICE_QUOTAS", "SQS", "SSM",
-		"STS"} {
+	for _, service := range []string{"ARC_ZONAL_SHIFT", "EC2", "EKS", "IAM", "KMS", "PRICING", "SAVINGSPLANS",
+		"SERVICE_QUOTAS", "SQS", "SSM", "STS"} {
 		env = append(env, "AWS_ENDPOINT_URL_"+service+"="+s.url)
 	}
 	return env
@@ -197,6 +197,7 @@ var services = map[string]struct {
 		"DescribeInstances":             (*Server).describeInstances,
 		"DescribeLaunchTemplates":       (*Server).describeLaunchTemplates,
 		"DescribePlacementGroups":       (*Server).describePlacementGroups,
+		"DescribeReservedInstances":     (*Server).describeReservedInstances,
 		"DescribeSecurityGroups":        (*Server).describeSecurityGroups,
 		"DescribeSpotPriceHistory":      (*Server).describeSpotPriceHistory,
 		"DescribeSubnets":               (*Server).describeSubnets,
@@ -238,6 +239,10 @@ var services = map[string]struct {
 		"DescribeCluster":                (*Server).describeCluster,
 		"DescribePodIdentityAssociation": (*Server).describePodIdentityAssociation,
 		"ListPodIdentityAssociations":    (*Server).listPodIdentityAssociations,
+	}},
+	"savingsplans": {restPosts{}, map[string]handler{
+		"DescribeSavingsPlanRates": (*Server).describeSavingsPlanRates,
+		"DescribeSavingsPlans":     (*Server).describeSavingsPlans,
 	}},
 	"arc-zonal-shift": {
 		restJSON{"GetManagedResource": "/managedresources/(.+)"},

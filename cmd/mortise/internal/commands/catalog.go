@@ -68,7 +68,7 @@ With -f it reads Mortise's or Karpenter's pools from files, and needs no cluster
 	for _, flag := range []string{"kubeconfig", "context", "request-timeout"} {
 		command.MarkFlagsMutuallyExclusive("filename", flag)
 	}
-	command.AddCommand(newCatalogExport())
+	command.AddCommand(newCatalogExport(), newCatalogCommitments())
 	return command
 }
 
