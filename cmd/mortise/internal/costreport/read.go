@@ -10,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	coredefaults "k8s.io/kubernetes/pkg/apis/core/v1"
 
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
 	"github.com/mortise-autoscaler/mortise/internal/inventory"
@@ -65,6 +66,13 @@ func ReadDump(input *manifest.Input, by By) (*inventory.Objects, error) {
 	}
 	if len(objects.Pods) == 0 {
 		objects.Notef("The files have no Pod, so all room counts as idle.")
+	}
+	// A dump that was written by hand may have limits without requests, or a capacity alone.
+	for _, pod := range objects.Pods {
+		coredefaults.SetDefaults_Pod(pod)
+	}
+	for _, node := range objects.Nodes {
+		coredefaults.SetDefaults_NodeStatus(&node.Status)
 	}
 	isOurs := func(node *corev1.Node) bool { return node.Labels[v1alpha1.LabelManaged] != "" }
 	if len(claims) == 0 && slices.ContainsFunc(objects.Nodes, isOurs) {
