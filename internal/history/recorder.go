@@ -100,6 +100,20 @@ func (r *Recorder) Step(outcome handover.Outcome, claimOf func(*corev1.Pod) *v1a
 
 // Pod records that a pod leaves the node of a claim. It passes over pods that belong to the node, or have ended.
 func (r *Recorder) Pod(action string, pod *corev1.Pod, claim *v1alpha1.NodeClaim, now time.Time) {
+	r.pod(action, pod, claim.Name, CauseOf(claim), now)
+}
+
+// Preempted records that a pod has had to make room for a workload or a gang of some namespace. Its owner is not
+// told names from other namespaces, which it may have no right to read.
+func (r *Recorder) Preempted(pod *corev1.Pod, who, namespace string, priority int32, now time.Time) {
+	if namespace != pod.Namespace {
+		who = "a workload of another namespace"
+	}
+	why := fmt.Sprintf("%s needed its room, and has the higher priority %d", who, priority)
+	r.pod(ReasonPreempted, pod, "", Cause{ReasonPreempted, why}, now)
+}
+
+func (r *Recorder) pod(action string, pod *corev1.Pod, claim string, cause Cause, now time.Time) {
 	controller := workloads.ControllerOf(pod)
 	_, isStatic := pod.Annotations[corev1.MirrorPodAnnotationKey]
 	if r == nil || isStatic || workloads.IsFinished(pod) || controller != nil && controller.Kind == "DaemonSet" {
@@ -109,7 +123,7 @@ func (r *Recorder) Pod(action string, pod *corev1.Pod, claim *v1alpha1.NodeClaim
 		Time: metav1.NewTime(now), Action: action, Namespace: pod.Namespace, Pod: pod.Name, UID: pod.UID,
 		Workload: workloads.NameOf(pod).String(), Controller: controller, HandoverTime: metav1.NewTime(handover.ReleaseTime(pod)),
 		GraceSeconds: ptr.Deref(pod.Spec.TerminationGracePeriodSeconds, corev1.DefaultTerminationGracePeriodSeconds),
-		Node:         pod.Spec.NodeName, NodeClaim: claim.Name, Cause: CauseOf(claim),
+		Node:         pod.Spec.NodeName, NodeClaim: claim, Cause: cause,
 	}
 	// A pod stops once, but its handover can be undone and begun again.
 	key, eventType := "stop "+string(pod.UID), corev1.EventTypeNormal

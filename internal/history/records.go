@@ -31,6 +31,8 @@ const (
 	ReasonEvicted          = "Evicted"
 	ReasonDrainDeadline    = "DrainDeadline"
 	ReasonLostWithNode     = "LostWithNode"
+	// ReasonPreempted is also the cause, since the node stays.
+	ReasonPreempted = "Preempted"
 )
 
 // What happens to a node. Each is the reason of its event.
@@ -96,7 +98,8 @@ type PodRecord struct {
 	HandoverTime metav1.Time `json:"handoverTime,omitzero"`
 	GraceSeconds int64       `json:"graceSeconds"`
 	Node         string      `json:"node"`
-	NodeClaim    string      `json:"nodeClaim"`
+	// NodeClaim is "" if the node stays.
+	NodeClaim string `json:"nodeClaim"`
 	Cause
 }
 
@@ -108,6 +111,8 @@ func (r PodRecord) Sentence(pods string) string {
 		format = "Started a successor for %s on node %s"
 	case ReasonDrainDeadline:
 		format = "Deleted %s to meet the deadline of the drain of node %s"
+	case ReasonPreempted:
+		return fmt.Sprintf("Preempted %s on node %s: %s", pods, r.Node, r.Message)
 	case ReasonLostWithNode:
 		format = "Lost %s with node %s"
 	}

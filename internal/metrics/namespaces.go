@@ -21,7 +21,7 @@ type NamespaceCounter struct {
 func (s *Set) evictions() *NamespaceCounter {
 	const namespace = "namespace"
 	counter := s.counterNamed("mortise_pod_evictions_total",
-		"Pods that Mortise evicted or deleted, or that were lost with a node, by why the node went. DaemonSet pods do not count. "+
+		"Pods that Mortise evicted, deleted or preempted, or that were lost with a node. The reason is Preempted, or why the node went. DaemonSet pods do not count. "+
 			"Sum it over both programs. Each keeps the 200 namespaces that it has last counted in.", label{name: namespace}, reason)
 	return &NamespaceCounter{counter: counter, recent: lru.NewWithEvictionFunc(mostNamespaces, func(key lru.Key, _ any) {
 		counter.forget(map[string]string{namespace: key.(string)})

@@ -30,6 +30,7 @@ import (
 	"github.com/mortise-autoscaler/mortise/internal/handover"
 	"github.com/mortise-autoscaler/mortise/internal/metrics"
 	"github.com/mortise-autoscaler/mortise/internal/optional"
+	"github.com/mortise-autoscaler/mortise/internal/workloads"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/cache"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/demand"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/disruption"
@@ -116,6 +117,9 @@ func (e *Engine) wireScheduler(ctx context.Context) (err error) {
 	sched.Cache, sched.SchedulingQueue, sched.NextEntity, e.Queue = e.Cache.Follow(sched.Cache), queue, queue.Pop, queue
 	sched.FailureHandler = e.Cycle.CaptureFailures(sched.FailureHandler)
 	upstream.SpareHopelessPreemption(live, e.Cache.MayHaveVictims)
+	upstream.OnPreemption(live, func(victim, by *corev1.Pod, priority int32) {
+		e.client.History.Preempted(victim, workloads.NameOf(by).String(), by.Namespace, priority, cfg.Clock.Now())
+	})
 	nodes, ok := live.SnapshotSharedLister().(*schedulercache.Snapshot)
 	if !ok {
 		return errors.New("the scheduler's framework has no snapshot")

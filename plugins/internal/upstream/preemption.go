@@ -2,6 +2,8 @@ package upstream
 
 import (
 	"context"
+	"maps"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	corehelpers "k8s.io/component-helpers/scheduling/corev1"
@@ -32,4 +34,24 @@ func (p preemptor) PodEligibleToPreemptOthers(ctx context.Context, pod *corev1.P
 		return false, "no pod has a lower priority."
 	}
 	return p.Interface.PodEligibleToPreemptOthers(ctx, pod, nominated)
+}
+
+// OnPreemption calls tell for each running pod that upstream's preemption deletes. It must not wait.
+func OnPreemption(f framework.Framework, tell func(victim, by *corev1.Pod, priority int32)) {
+	for _, plugin := range f.EnqueueExtensions() {
+		found, ok := plugin.(*defaultpreemption.DefaultPreemption)
+		if !ok {
+			continue
+		}
+		preempt := found.Executor.PreemptPod
+		found.Executor.PreemptPod = func(
+			ctx context.Context, c preemption.Candidate, by preemption.ExecutorPreemptor, victim *corev1.Pod, name string,
+		) (bool, error) {
+			isOnlyInMemory, err := preempt(ctx, c, by, victim, name)
+			if pods := by.Pods(); len(pods) > 0 && err == nil && !isOnlyInMemory && victim.DeletionTimestamp == nil {
+				tell(victim, pods[slices.Min(slices.Collect(maps.Keys(pods)))], by.Priority())
+			}
+			return isOnlyInMemory, err
+		}
+	}
 }
