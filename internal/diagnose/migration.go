@@ -102,7 +102,7 @@ func whyItStays(pod *corev1.Pod) string {
 		return "they name the scheduler " + scheduler
 	case pod.Namespace == "kube-system" || pod.Namespace == "mortise-system" || inventory.IsMortise(pod):
 		return "Mortise's own pods and those of kube-system stay with the default scheduler"
-	case pod.Labels["mortise.dev/scheduling"] == "disabled":
+	case pod.Labels[v1alpha1.LabelScheduling] == "disabled":
 		return "they have the label mortise.dev/scheduling=disabled"
 	case pod.Labels["eks.amazonaws.com/fargate-profile"] != "" || pod.Spec.NodeSelector[computeType] == "fargate" || pod.Annotations[computeType] == "fargate":
 		return "they run on Fargate"

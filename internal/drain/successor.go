@@ -23,7 +23,8 @@ func (d *Drainer) departure(claim *v1alpha1.NodeClaim, pod *corev1.Pod, budgets 
 	workload := d.cluster.Controllers.Of(pod)
 	leaving := handover.Departure{
 		Pod: pod, Urgency: handover.Draining, Obstacle: handover.Obstacle(pod, workload, d.cluster.VolumeClaims), Budgets: budgets.Selecting(pod),
-		IsTied: handover.IsTied(pod, workload, d.cluster.VolumeClaims),
+		IsTied:        handover.IsTied(pod, workload, d.cluster.VolumeClaims),
+		GoesElsewhere: claim.Spec.Move != nil && claim.Spec.Move.Reason == v1alpha1.MoveLeave,
 	}
 	if deadline := Deadline(claim); !deadline.IsZero() && deadline.Add(-gracePeriod(pod)).Sub(now) <= workloads.DefaultPatience {
 		leaving.Urgency = handover.Imminent

@@ -3,6 +3,7 @@ package handover
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -13,6 +14,9 @@ import (
 
 // refusedFor outlasts a round of planning and a few of a ReplicaSet's tries, since a successor may be refused only for a moment.
 const refusedFor = 20 * time.Second
+
+// OtherAutoscalerWait is how long a successor may lack a node that another autoscaler is to buy.
+const OtherAutoscalerWait = 5 * time.Minute
 
 // refusal says why no successor is on its way. It is zero while one is.
 type refusal struct {
@@ -36,13 +40,17 @@ func (s Situation) refusal() (found refusal) {
 			found.cause = fullQuota
 		}
 	}
+	unplacedFor := refusedFor
+	if slices.ContainsFunc(s.Leaving, func(d Departure) bool { return d.GoesElsewhere }) {
+		unplacedFor = OtherAutoscalerWait
+	}
 	for _, pod := range s.Pods {
 		if pod.DeletionTimestamp != nil || IsReleased(pod) || s.isAvailable(pod) {
 			continue
 		}
 		planned := cmp.Or(condition(pod, v1alpha1.PodConditionNodePlanned), condition(pod, corev1.PodScheduled))
 		switch age := s.Now.Sub(pod.CreationTimestamp.Time); {
-		case pod.Spec.NodeName == "" && planned.Status == corev1.ConditionFalse && age >= refusedFor:
+		case pod.Spec.NodeName == "" && planned.Status == corev1.ConditionFalse && age >= unplacedFor:
 			unplaced := refusal{fmt.Sprintf("its successor %s gets no node: %s", pod.Name, planned.Message), noPlace}
 			if planned.Reason == v1alpha1.ReasonNoOfferingInStock || planned.Reason == v1alpha1.ReasonLaunchesPaused {
 				unplaced.cause = passing

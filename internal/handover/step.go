@@ -39,6 +39,8 @@ type Departure struct {
 	IsTied bool
 	// IsHeld is true while it may not be evicted. With no Obstacle, its successor starts all the same.
 	IsHeld bool
+	// GoesElsewhere is true when another autoscaler is to buy for its successor, which is unschedulable meanwhile.
+	GoesElsewhere bool
 	// Budgets, if there are any, say how many pods may be down.
 	Budgets protection.Selection
 }

@@ -63,6 +63,13 @@ var repairHolds = []string{
 	v1alpha1.ReasonPaused, v1alpha1.ReasonDryRun, v1alpha1.ReasonZoneAvoided, v1alpha1.ReasonTooManyUnhealthy,
 }
 
+// liveHolds keep a faulty node whose pods still run.
+var liveHolds = []string{v1alpha1.ReasonFrozen, v1alpha1.ReasonKept, v1alpha1.ReasonNeedsMortise}
+
+func saysDown(c corev1.NodeCondition) bool {
+	return c.Type == corev1.NodeReady && c.Status != corev1.ConditionTrue
+}
+
 // Repair returns when a node is due for repair, and a clause that says so. The time is zero if the node has no fault,
 // or if time alone will bring no repair.
 func Repair(node *corev1.Node, claim *v1alpha1.NodeClaim, pool *v1alpha1.NodePool, now time.Time) (time.Time, string) {
@@ -70,6 +77,7 @@ func Repair(node *corev1.Node, claim *v1alpha1.NodeClaim, pool *v1alpha1.NodePoo
 	fault, isFaulty := FaultOf(node, tolerance)
 	annotation, protectedUntil := protection.OfNode(node, now)
 	verdict := meta.FindStatusCondition(claim.Status.Conditions, v1alpha1.ConditionRemovable)
+	isDown := slices.ContainsFunc(node.Status.Conditions, saysDown)
 	switch {
 	case !isFaulty:
 		return time.Time{}, ""
@@ -77,7 +85,9 @@ func Repair(node *corev1.Node, claim *v1alpha1.NodeClaim, pool *v1alpha1.NodePoo
 		return time.Time{}, "it will not be repaired, since its NodePool's unhealthyAfter is Never"
 	case annotation != "" && protectedUntil.IsZero():
 		return time.Time{}, "it will not be repaired while it has the annotation " + annotation
-	case verdict != nil && slices.Contains(repairHolds, verdict.Reason):
+	case verdict != nil && verdict.Reason == v1alpha1.ReasonKept && isDown:
+		return time.Time{}, "it is repaired only if it still has pods after unhealthyAfter, since " + verdict.Message
+	case verdict != nil && (slices.Contains(repairHolds, verdict.Reason) || slices.Contains(liveHolds, verdict.Reason) && !isDown):
 		return time.Time{}, "its repair is held back: " + verdict.Message
 	}
 	due := slices.MaxFunc([]time.Time{fault.Tolerated, protectedUntil}, time.Time.Compare)
@@ -89,9 +99,7 @@ func Condition(node *corev1.Node, claim *v1alpha1.NodeClaim, pool *v1alpha1.Node
 	state := metav1.Condition{Type: v1alpha1.ConditionNodeHealthy, Status: metav1.ConditionFalse}
 	fault, isFaulty := FaultOf(node, 0)
 	_, repair := Repair(node, claim, pool, now)
-	down := slices.IndexFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool {
-		return c.Type == corev1.NodeReady && c.Status != corev1.ConditionTrue
-	})
+	down := slices.IndexFunc(node.Status.Conditions, saysDown)
 	has := func(annotation string) bool { return metav1.HasAnnotation(node.ObjectMeta, annotation) }
 	switch {
 	case down >= 0:
@@ -104,7 +112,7 @@ func Condition(node *corev1.Node, claim *v1alpha1.NodeClaim, pool *v1alpha1.Node
 	case !node.Spec.Unschedulable || has(v1alpha1.AnnotationOpening) || has(v1alpha1.AnnotationAwaitedDaemons):
 		state.Status, state.Reason = metav1.ConditionTrue, v1alpha1.ReasonNodeHealthy
 	case has(v1alpha1.AnnotationCordonedForJobs):
-		state.Reason, state.Message = v1alpha1.ReasonCordoned, "the node is due to go, and takes no new pods while its Jobs finish"
+		state.Reason, state.Message = v1alpha1.ReasonCordoned, "the node is due to go, and takes no new pods while it waits for its Jobs or its turn"
 	default:
 		state.Reason = v1alpha1.ReasonCordoned
 		state.Message = "the node takes no new pods, and no repair lifts a cordon: run kubectl uncordon " + node.Name

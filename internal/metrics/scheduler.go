@@ -23,7 +23,7 @@ var (
 	resource     = label{name: "resource"}
 	moveReason   = oneOf("reason", v1alpha1.MoveEmpty, v1alpha1.MoveUnderutilized, v1alpha1.MoveDrifted, v1alpha1.MoveExpired,
 		v1alpha1.MoveUnhealthy, v1alpha1.MoveTooSmall, v1alpha1.MoveRetired, v1alpha1.MoveRebalance, v1alpha1.MoveSpotShare,
-		v1alpha1.MoveLimitNeeded)
+		v1alpha1.MoveLimitNeeded, v1alpha1.MoveRequested, v1alpha1.MoveLeave)
 )
 
 // The scheduler's metrics. Their help texts describe them.
@@ -70,6 +70,12 @@ var (
 		"The longest that a node has been due to be replaced so far.", nodePool)
 	RollHalted = Scheduler.gauge("roll_halted",
 		"1 while a NodePool's roll has halted, and otherwise 0.", nodePool)
+
+	FreezeRemaining = Scheduler.gauge("freeze_remaining_seconds",
+		"How long a freeze of evictions has left, or +Inf if it has no end. The scope is cluster, nodepool or namespace, and the name is that of the annotated object. "+
+			"The cluster's is 0 without a freeze, and +Inf while all disruption is paused.", label{name: "scope"}, label{name: "name"})
+	KeptCost = Scheduler.gauge("kept_dollars_per_hour",
+		"The part of the cost that is for nodes which people have cordoned or asked to keep.", nodePool)
 
 	MovingNodes = Scheduler.gauge("moving_nodes",
 		"Nodes that a move is taking away.", nodePool, moveReason)

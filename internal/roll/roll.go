@@ -12,7 +12,8 @@ import (
 // Covers reports whether nodes that are due to go for a reason take turns, in case their replacements are bad.
 func Covers(reason v1alpha1.MoveReason) bool {
 	switch reason {
-	case v1alpha1.MoveDrifted, v1alpha1.MoveExpired, v1alpha1.MoveTooSmall, v1alpha1.MoveRetired, v1alpha1.MoveSpotShare:
+	case v1alpha1.MoveDrifted, v1alpha1.MoveExpired, v1alpha1.MoveTooSmall, v1alpha1.MoveRetired, v1alpha1.MoveSpotShare,
+		v1alpha1.MoveLeave:
 		return true
 	}
 	return false

@@ -178,3 +178,21 @@ tests:
         summary: The replacing of a NodePool's outdated nodes has halted.
         description: New nodes or their pods are failing. See mortise explain nodepool batch.
         runbook_url: https://github.com/mortise-autoscaler/mortise/blob/main/docs/runbook.md#a-roll-has-halted
+
+- name: a freeze with no end is told after a day in spite of a change of leader, and one with an end or lifted is not
+  interval: 1m
+  input_series:
+  - {series: 'mortise_scheduler_freeze_remaining_seconds{scope="namespace",name="shop",pod="a"}', values: 1e300x600 stale}
+  - {series: 'mortise_scheduler_freeze_remaining_seconds{scope="namespace",name="shop",pod="b"}', values: _x604 1e300x900}
+  - {series: 'mortise_scheduler_freeze_remaining_seconds{scope="nodepool",name="holiday"}', values: 1209600-60x1500}
+  - {series: 'mortise_scheduler_freeze_remaining_seconds{scope="cluster",name="mortise-system"}', values: 1e300x1200 0x300}
+  alert_rule_test:
+  - {eval_time: 23h, alertname: MortiseFreezeForgotten}
+  - eval_time: 24h10m
+    alertname: MortiseFreezeForgotten
+    exp_alerts:
+    - exp_labels: {severity: warning, scope: namespace, name: shop}
+      exp_annotations:
+        summary: Evictions have been frozen for a day, with no end in sight.
+        description: The freeze has the scope namespace and is set on shop. mortise status says how to lift it.
+        runbook_url: https://github.com/mortise-autoscaler/mortise/blob/main/docs/runbook.md#a-freeze-is-forgotten

@@ -10,7 +10,6 @@ import (
 	"testing"
 	"time"
 
-	authenticationv1 "k8s.io/api/authentication/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -19,7 +18,6 @@ import (
 
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
 	"github.com/mortise-autoscaler/mortise/test/kubelet"
-	"github.com/mortise-autoscaler/mortise/test/monitoring"
 )
 
 // crowdSize is more than the 25 events about one object that client-go lets through.
@@ -30,13 +28,7 @@ func TestWhoeverIsOnCallGetsTheAnswer(t *testing.T) {
 	port, writes := 19000+2*(os.Getpid()%3000), filepath.Join(t.TempDir(), "writes.log")
 	c := Start(t, Options{Config: Config{MetricsPort: port, WritesLog: writes, LauncherArgs: []string{"--load-balancer-delay=0s"}}})
 	Program(t, "mortise") // Built now, so that no wait has to cover the build.
-	reader, err := os.ReadFile("../../" + monitoring.Folder + "/reader.yaml")
-	c.Must(err)
-	c.ApplyYAML(string(reader))
-	token, err := c.Kube.CoreV1().ServiceAccounts("mortise-system").
-		CreateToken(t.Context(), "mortise-metrics-reader", &authenticationv1.TokenRequest{}, metav1.CreateOptions{})
-	c.Must(err)
-	s := &scraper{Cluster: c, port: port, token: token.Status.Token, seen: map[string]string{}}
+	s := newScraper(c, port)
 
 	askWhyPodsWait(c)
 	askWhyPodsRestartedAfterAMove(s)

@@ -89,16 +89,20 @@ func (s *scraper) await(what string, want map[string]span) {
 	})
 }
 
+func newScraper(c *Cluster, port int) *scraper {
+	reader, err := os.ReadFile("../../" + monitoring.Folder + "/reader.yaml")
+	c.Must(err)
+	c.ApplyYAML(string(reader))
+	token, err := c.Kube.CoreV1().ServiceAccounts("mortise-system").CreateToken(c.T.Context(), "mortise-metrics-reader", &authenticationv1.TokenRequest{}, metav1.CreateOptions{})
+	c.Must(err)
+	return &scraper{Cluster: c, port: port, token: token.Status.Token, seen: map[string]string{}}
+}
+
 func TestMetricsFollowANodesLife(t *testing.T) {
 	// Below the ephemeral range, no other test's socket can take the ports before the programs do.
 	port := 12000 + 2*(os.Getpid()%3000)
 	c := Start(t, Options{AllowKubeletErrors: true, Config: Config{MetricsPort: port, LauncherArgs: []string{"--load-balancer-delay=0s", "--sweep-interval=2s"}}})
-	reader, err := os.ReadFile("../../" + monitoring.Folder + "/reader.yaml")
-	c.Must(err)
-	c.ApplyYAML(string(reader))
-	token, err := c.Kube.CoreV1().ServiceAccounts("mortise-system").CreateToken(t.Context(), "mortise-metrics-reader", &authenticationv1.TokenRequest{}, metav1.CreateOptions{})
-	c.Must(err)
-	s := &scraper{Cluster: c, port: port, token: token.Status.Token, seen: map[string]string{}}
+	s := newScraper(c, port)
 
 	web, broken := Pool("web", "m5.large"), Pool("broken", "c5.xlarge")
 	web.Spec.Limits = corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("10")}

@@ -11,7 +11,6 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
 	"github.com/mortise-autoscaler/mortise/internal/karpenter"
@@ -140,17 +139,11 @@ func TestMovingFromKarpenterAndBack(t *testing.T) {
 	}
 
 	t.Log("It rolls back, and Mortise's nodes go.")
-	for _, claim := range c.Claims() {
-		_, err := c.Kube.CoreV1().Nodes().Patch(t.Context(), claim.Status.NodeName, types.MergePatchType, []byte(`{"spec":{"unschedulable":true}}`), metav1.PatchOptions{})
-		c.Must(err)
-	}
 	shop.Labels = nil
 	c.Apply(shop)
 	c.awaitAdmission(probe, corev1.DefaultSchedulerName, false)
-	c.restart(web, "back")
+	awaitCLI(c, "leave")
 	c.awaitOn("web", 2, false)
-	c.Must(c.Mortise.NodePools().DeleteCollection(t.Context(), metav1.DeleteOptions{}, metav1.ListOptions{}))
-	c.Must(c.Mortise.NodeClaims().DeleteCollection(t.Context(), metav1.DeleteOptions{}, metav1.ListOptions{}))
 	c.Eventually("only Karpenter's instances are left", func() error {
 		left := c.LiveInstances()
 		return Expect(len(c.Claims()) == 0 && slices.EqualFunc(left, theirs, func(a, b ec2emu.Instance) bool { return a.ID == b.ID }), "%d are left", len(left))

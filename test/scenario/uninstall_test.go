@@ -21,7 +21,7 @@ const (
 	classGuard      = "mortise-uninstall-classes"
 )
 
-// The steps are those of docs/install.md.
+// The steps are those of docs/install.md for pods that do not matter.
 func TestUninstallingLeavesNoInstanceAndNoFinalizer(t *testing.T) {
 	c := Start(t, Options{})
 	ctx, everything, rest := t.Context(), metav1.ListOptions{}, c.Kube.CoreV1().RESTClient()

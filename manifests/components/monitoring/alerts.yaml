@@ -83,6 +83,16 @@ spec:
         description: New nodes or their pods are failing. See mortise explain nodepool {{ $labels.nodepool }}.
         runbook_url: https://github.com/mortise-autoscaler/mortise/blob/main/docs/runbook.md#a-roll-has-halted
 
+    # The window bridges a change of leader, which would otherwise start the day again.
+    - alert: MortiseFreezeForgotten
+      expr: max by (scope, name) (max_over_time(mortise_scheduler_freeze_remaining_seconds[10m])) > 30 * 24 * 3600
+      for: 24h
+      labels: {severity: warning}
+      annotations:
+        summary: Evictions have been frozen for a day, with no end in sight.
+        description: The freeze has the scope {{ $labels.scope }} and is set on {{ $labels.name }}. mortise status says how to lift it.
+        runbook_url: https://github.com/mortise-autoscaler/mortise/blob/main/docs/runbook.md#a-freeze-is-forgotten
+
     # A drain that is Evicting only waits out its pods' grace periods.
     - alert: MortiseDrainBlocked
       expr: max by (nodepool) (mortise_launcher_oldest_drain_age_seconds{reason!="Evicting"}) > 30 * 60

@@ -181,6 +181,23 @@ func (c *Cache) claim(name string) *v1alpha1.NodeClaim {
 	return claim
 }
 
+func (c *Cache) askingNamespaces() map[string]*corev1.Namespace {
+	asking := map[string]*corev1.Namespace{}
+	// A lister only fails on a bad selector.
+	all, _ := c.Informers.Core().V1().Namespaces().Lister().List(labels.Everything())
+	for _, namespace := range all {
+		if isAsking(namespace) {
+			asking[namespace.Name] = namespace
+		}
+	}
+	return asking
+}
+
+func isAsking(namespace *corev1.Namespace) bool {
+	return namespace != nil && (metav1.HasAnnotation(namespace.ObjectMeta, v1alpha1.AnnotationFreeze) ||
+		metav1.HasLabel(namespace.ObjectMeta, v1alpha1.LabelScheduling))
+}
+
 func (c *Cache) readSetup(logger klog.Logger, news *news) {
 	setup, definitions := &c.setup, c.setup.Version.Definitions
 	for class := range news.classes {
@@ -201,6 +218,7 @@ func (c *Cache) readSetup(logger klog.Logger, news *news) {
 		setup.PDBs, _ = c.Informers.Policy().V1().PodDisruptionBudgets().Lister().List(labels.Everything())
 		setup.Volumes, _ = c.Informers.Core().V1().PersistentVolumes().Lister().List(labels.Everything())
 		setup.Namespace, _ = c.Informers.Core().V1().Namespaces().Lister().Get(c.Namespace)
+		setup.Namespaces = c.askingNamespaces()
 	}
 	v := &setup.Version
 	v.Nodes, v.Setup, v.Edits, v.Definitions = v.Nodes+news.Nodes, v.Setup+news.Setup, v.Edits+news.Edits+news.Setup, definitions

@@ -51,7 +51,8 @@ func (c *Cache) watch() error {
 		OnChange(own.NodePools().Informer(), func(before, after *v1alpha1.NodePool) {
 			if c.Client.Pools.Observed(cmp.Or(after, before), after == nil); isRedefined(before, after) {
 				poolsChanged()
-			} else if !equality.Semantic.DeepEqual(before.Status.Breakers, after.Status.Breakers) {
+			} else if !equality.Semantic.DeepEqual(before.Status.Breakers, after.Status.Breakers) ||
+				!maps.Equal(before.Annotations, after.Annotations) {
 				c.note(Urgent, func(n *news) { n.Edits++ })
 			}
 		}),
@@ -66,7 +67,7 @@ func (c *Cache) watch() error {
 		OnRedefinition[appsv1.DaemonSet](apps.DaemonSets().Informer(), daemonsChanged),
 		OnAny[corev1.PersistentVolume](core.PersistentVolumes().Informer(), objectsChanged),
 		OnChange(core.Namespaces().Informer(), func(before, after *corev1.Namespace) {
-			if cmp.Or(after, before).Name == c.Namespace {
+			if cmp.Or(after, before).Name == c.Namespace || isAsking(before) || isAsking(after) {
 				objectsChanged()
 			}
 		}),

@@ -4,12 +4,12 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"iter"
 	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 	corelisters "k8s.io/client-go/listers/core/v1"
 
@@ -53,6 +53,10 @@ type Config struct {
 
 // Hooks are where features have their say.
 type Hooks struct {
+	// The first of the Orders that gives a reason counts.
+	Orders      []Order
+	Protections []Protection
+	Stops       []Stop
 	// Rules find further nodes that are due to go.
 	Rules []func(Survey)
 	// Pins say why a pod is not moved to save money, or return "".
@@ -60,6 +64,15 @@ type Hooks struct {
 	// Providers add to the demand of a move.
 	Providers []demand.Provider
 }
+
+// Order says why a person wants a node gone, or returns no reason. Only a fault is a more urgent one.
+type Order func(Survey, *Candidate) (reason v1alpha1.MoveReason, why string)
+
+// Protection says what keeps a node, as its own do-not-disrupt would.
+type Protection func(Survey, *Candidate) Verdict
+
+// Stop says what lets no move evict some pods of a pool, whatever deadline passes. Without pods, it speaks of them all.
+type Stop func(Survey, *v1alpha1.NodePool, []*corev1.Pod) Verdict
 
 // Decider makes decisions, one at a time, and remembers what the next needs.
 type Decider struct {
@@ -91,6 +104,9 @@ type nodeMemory struct {
 	outdatedSince time.Time
 	// serving names a pod that stays on it until another is Ready.
 	serving string
+	// lastStopped is when a Stop last held it, or was seen to have ended.
+	lastStopped time.Time
+	isStopped   bool
 }
 
 // refusal is the outcome of trying to move one claim's pods.
@@ -140,6 +156,8 @@ type decision struct {
 	guardedOn map[*policyv1.PodDisruptionBudget][]*Candidate
 	// waiting are the pods that have no seat and may be bought for. Only a Pass knows them.
 	waiting demand.List
+	// unbound are all pods that have no node, even those that Mortise does not plan for.
+	unbound iter.Seq[*corev1.Pod]
 	// toReplace, toConsolidate, stuck and idle are what sorting leaves for the searches.
 	toReplace, toConsolidate, stuck, idle []*Candidate
 	rules                                 *placement
@@ -161,7 +179,7 @@ func (decider *Decider) Decide(ctx context.Context, s snapshot.Snapshot) (Decisi
 
 func (decider *Decider) begin(s *snapshot.Snapshot) *decision {
 	d := &decision{
-		Decider: decider, Snapshot: s, pdbs: protection.IndexBudgets(s.PDBs), pause: pauseOf(s.Namespace),
+		Decider: decider, Snapshot: s, unbound: s.Pending, pdbs: protection.IndexBudgets(s.PDBs), pause: pauseOf(s.Namespace),
 		workloads: map[revision]*workload{}, leftAlone: map[workloads.Name]string{}, held: map[string]time.Time{},
 		result: Decision{
 			Stays: map[string]Verdict{}, Doubts: map[string]Verdict{},
@@ -192,7 +210,7 @@ func (d *decision) decide(ctx context.Context) error {
 		err = d.consolidate(ctx)
 	}
 	for _, pool := range d.surveyed {
-		d.result.Pools[pool.name] = pool.status(d.limitNeeds(pool))
+		d.result.Pools[pool.name] = pool.status(d.stopOf(pool, nil), d.limitNeeds(pool))
 		for _, node := range pool.nodes {
 			if !node.Draining && d.shouldAwaitJobs(node) {
 				d.result.AwaitingJobs.Insert(node.Name())
@@ -204,12 +222,12 @@ func (d *decision) decide(ctx context.Context) error {
 
 // sort settles what can be settled about one of our nodes without a plan, and leaves the rest to the searches.
 func (d *decision) sort(node *Candidate) {
-	kept := first(node.pool.hold, node.held, node.protection)
+	kept := first(node.hold, node.held, node.protection)
 	if kept.IsNone() && !node.Leaving && !node.Awaited && d.isCrowding(node) {
 		d.idle = append(d.idle, node)
 	}
 	switch {
-	case node.pool.hold.IsNone() && d.isOverdue(node) && node.pool.mayForce():
+	case node.hold.IsNone() && d.isOverdue(node) && node.pool.mayForce():
 		node.pool.forced++
 		d.start(Move{Reason: v1alpha1.MoveExpired, Forced: true}, []*Candidate{node}, "its terminationGracePeriod is running out")
 	case node.Claim.Spec.Move != nil:
@@ -262,7 +280,9 @@ func (d *decision) sortDue(node *Candidate) {
 		// A pool that is frozen against one reason may still save money.
 		node.frozen = pool.dueBudget(node)
 		d.stay(node, node.frozen)
-		d.sortUnderutilized(node)
+		if !node.goesElsewhere {
+			d.sortUnderutilized(node)
+		}
 		return
 	}
 	if blocker := d.protectedPods(node, node.due); !blocker.IsNone() {
@@ -396,23 +416,5 @@ func first(verdicts ...Verdict) Verdict {
 
 // needsReplacing reports whether a node is one of a number that its pool keeps, whatever runs on them.
 func (n *Candidate) needsReplacing() bool {
-	return nodepool.IsStatic(n.pool.NodePool) && n.due != v1alpha1.MoveRetired
-}
-
-// pauseOf reads the cluster-wide switch. A misspelt value pauses, since whoever wrote it meant to stop something.
-func pauseOf(namespace *corev1.Namespace) Verdict {
-	if namespace == nil || !metav1.HasAnnotation(namespace.ObjectMeta, v1alpha1.AnnotationDisruption) {
-		return Verdict{}
-	}
-	value := namespace.Annotations[v1alpha1.AnnotationDisruption]
-	setting := fmt.Sprintf("the namespace %s has the annotation %s=%.32q", namespace.Name, v1alpha1.AnnotationDisruption, value)
-	switch value {
-	case v1alpha1.DisruptionDryRun:
-		return Verdict{v1alpha1.ReasonDryRun, "moves are only reported: " + setting}
-	case v1alpha1.DisruptionPaused:
-		return Verdict{v1alpha1.ReasonPaused, "disruption is paused: " + setting}
-	default:
-		return Verdict{v1alpha1.ReasonPaused, fmt.Sprintf("disruption is paused: %s, which is neither %s nor %s; remove it to go on",
-			setting, v1alpha1.DisruptionPaused, v1alpha1.DisruptionDryRun)}
-	}
+	return nodepool.IsStatic(n.pool.NodePool) && n.due != v1alpha1.MoveRetired && !n.goesElsewhere
 }

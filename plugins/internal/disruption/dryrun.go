@@ -21,7 +21,8 @@ func (p *Pass) rehearse(ctx context.Context) error {
 		return nil
 	}
 	now := Rehearsal{Snapshot: *p.Snapshot}
-	now.Namespace = nil
+	now.Namespace = now.Namespace.DeepCopy()
+	delete(now.Namespace.Annotations, v1alpha1.AnnotationDisruption)
 	// What is refused in a cluster that is made up must not be remembered of the real one.
 	decider := Decider{Config: p.Config}
 	for range rehearsedPasses {

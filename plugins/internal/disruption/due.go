@@ -30,13 +30,23 @@ const (
 	forcedPercent = 10
 )
 
+func (d *decision) orderFor(node *Candidate) (reason v1alpha1.MoveReason, why string) {
+	for i := 0; reason == "" && i < len(d.Orders); i++ {
+		reason, why = d.Orders[i](Survey{d}, node)
+	}
+	return reason, why
+}
+
 // dueReason returns the most urgent reason, other than money, for which a node should go.
-func (d *decision) dueReason(node *Candidate) (v1alpha1.MoveReason, string) {
+func (d *decision) dueReason(node *Candidate, order v1alpha1.MoveReason, ordered string) (v1alpha1.MoveReason, string) {
 	pool, conditions := node.pool, node.Claim.Status.Conditions
 	if pool.tolerance >= 0 && node.isFaulty {
 		if found, _ := health.FaultOf(node.Real, pool.tolerance); d.hasCome(found.Tolerated) {
 			return v1alpha1.MoveUnhealthy, fmt.Sprintf("its condition %s has stayed %s", found.Type, found.Status)
 		}
+	}
+	if order != "" {
+		return order, ordered
 	}
 	advice := meta.FindStatusCondition(conditions, v1alpha1.ConditionInterrupted)
 	if pool.NodePool.Spec.Disruption.OnRebalanceRecommendation &&
@@ -223,9 +233,7 @@ func (p *pool) deadline(node *Candidate) (time.Time, bool) {
 	grace, isLimited := p.drainDeadline()
 	expiry := node.Claim.CreationTimestamp.Add(life)
 	// Shortening expireAfter, or ending a long pause, must not make a whole fleet overdue at once.
-	if expiry.Before(p.memory.since) {
-		expiry = p.memory.since
-	}
+	expiry = slices.MaxFunc([]time.Time{expiry, p.memory.since, node.memory.lastStopped}, time.Time.Compare)
 	return expiry.Add(grace), expires && isLimited
 }
 

@@ -225,12 +225,14 @@ func (d *decision) departures(node *Candidate) (leaving []handover.Departure) {
 	reason := node.Claim.Spec.Move.Reason
 	for _, pod := range node.pods {
 		if pod.DeletionTimestamp != nil || node.isDead() || workloads.RunsToCompletion(pod) || d.comesBack(pod) ||
+			node.goesElsewhere && handover.ToleratesLeaving(pod) ||
 			!first(d.doNotDisrupt(pod), d.budgetRefusal(pod, node)).IsNone() {
 			continue
 		}
 		departure := handover.Departure{
 			Pod: pod, Urgency: urgency(pod, reason), Obstacle: d.obstacle(pod, node), Budgets: d.pdbs.Selecting(pod),
 		}
+		departure.GoesElsewhere = node.goesElsewhere
 		departure.IsTied = handover.IsTied(pod, d.workloadOf(pod).Workload, d.VolumeClaims)
 		departure.IsHeld = departure.Budgets.Refusal(pod) != ""
 		if departure.IsHeld && !handover.IsAsked(pod) {

@@ -41,8 +41,11 @@ func (p *pool) jobsDeadline(node *Candidate) (time.Time, bool) {
 // stays closed until its turn, or new Jobs would come. It opens again if something else keeps it, since its room is needed.
 func (d *decision) shouldAwaitJobs(node *Candidate) bool {
 	pool := node.pool
+	if node.goesElsewhere {
+		return d.shouldCloseEarly(node)
+	}
 	// While a roll has halted, the old nodes may be the good ones.
-	if node.due == "" || node.due == v1alpha1.MoveUnhealthy || !first(pool.hold, node.protection).IsNone() ||
+	if node.due == "" || node.due == v1alpha1.MoveUnhealthy || !first(node.hold, node.protection).IsNone() ||
 		pool.rolling.Reason == v1alpha1.ReasonRollHalted {
 		return false
 	}

@@ -36,7 +36,7 @@ type Pass struct {
 // Pass decides on a chart, which must no longer change. If the planner fails, the pass holds all but what needed it.
 func (decider *Decider) Pass(ctx context.Context, chart *seats.Chart) (*Pass, error) {
 	p := &Pass{decision: decider.begin(new(chart.ForPlanning(decider.Seats))), chart: chart, Next: chart.Now.Add(idleTick)}
-	p.searches = p.isSearchDue()
+	p.searches, p.unbound = p.isSearchDue(), chart.Pending
 	p.waiting = chart.Unseated.Where(func(d *demand.Demand) bool { return d.Buys && !d.Yields && d.NodesOf == "" })
 	err := p.decide(ctx)
 	if p.pause.Reason == v1alpha1.ReasonDryRun && err == nil {

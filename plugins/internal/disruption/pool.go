@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	policyv1 "k8s.io/api/policy/v1"
@@ -47,9 +46,10 @@ type pool struct {
 	price  v1alpha1.Price
 	burden float64
 
-	roll     *v1alpha1.Roll
-	rolling  Verdict
-	isHalted bool
+	roll    *v1alpha1.Roll
+	rolling Verdict
+	// isStranded is true when it has halted for a pod that has no node.
+	isHalted, isStranded bool
 }
 
 // poolMemory is what decides when a pool's nodes are overdue. No node is overdue from before that last changed.
@@ -79,10 +79,7 @@ func (d *decision) addPool(p *snapshot.Pool) *pool {
 	if _, hasDeadline := added.drainDeadline(); hasDeadline && d.guardedOn == nil {
 		d.guardedOn = map[*policyv1.PodDisruptionBudget][]*Candidate{}
 	}
-	if added.hold = d.pause; added.hold.IsNone() && p.Class != nil && len(p.Class.Status.AvoidedZones) > 0 {
-		added.hold = Verdict{v1alpha1.ReasonZoneAvoided, fmt.Sprintf("no node is disrupted while EC2NodeClass %s avoids %s",
-			p.Class.Name, strings.Join(p.Class.Status.AvoidedZones, ", "))}
-	}
+	added.hold = first(d.pause, added.zoneHold())
 	template := p.NodePool.Spec.Template.Spec
 	current := terms{template.ExpireAfter, template.TerminationGracePeriod, !added.hold.IsNone()}
 	if added.memory = d.pools[added.name]; added.memory == nil {
@@ -132,7 +129,8 @@ func (d *decision) surveyPool(p *pool) {
 		}
 		if node.Leaving {
 			p.leaving++
-		} else if !node.isReady {
+		} else if !node.isReady && !p.avoidsZoneOf(node) {
+			// A zone that is down would use up the budget, which only empty nodes elsewhere can use meanwhile.
 			p.down++
 		}
 		if move := node.Claim.Spec.Move; move != nil {
@@ -235,6 +233,6 @@ func (d *decision) awaitsBudget(p *pool) bool {
 	return limit-p.leaving-p.down < min(limit, maxMoveNodes/2) && !d.hasCome(p.lastMove.Add(stuckAfter))
 }
 
-func (p *pool) status(needs Verdict) PoolStatus {
-	return PoolStatus{Hold: first(p.hold, p.invalidBudget(), p.brake), Rolling: first(needs, p.rolling), Roll: p.roll}
+func (p *pool) status(stop, needs Verdict) PoolStatus {
+	return PoolStatus{Hold: first(p.hold, stop, p.invalidBudget(), p.brake), Rolling: first(needs, p.rolling), Roll: p.roll}
 }

@@ -36,6 +36,11 @@ func (d *decision) protectedNode(node *Candidate) Verdict {
 	if len(node.data) > 0 && !node.isDead() {
 		return Verdict{v1alpha1.ReasonLocalData, "the node holds " + printing.Some(node.data, 1) + ", which would be lost with it"}
 	}
+	for i := 0; !d.SavingsOnly && i < len(d.Protections); i++ {
+		if verdict := d.Protections[i](Survey{d}, node); !verdict.IsNone() {
+			return verdict
+		}
+	}
 	return Verdict{}
 }
 
@@ -131,7 +136,7 @@ func (d *decision) unmovable(pod *corev1.Pod, node *Candidate, savesMoney bool) 
 	}
 	var why string
 	switch owner := workloads.ControllerOf(pod); {
-	case !d.Seats(pod):
+	case !d.Seats(pod) && (node == nil || !node.goesElsewhere):
 		why = fmt.Sprintf("belongs to the scheduler %s, whose choices Mortise cannot foresee: "+
 			"add it to otherSchedulers, or change the pod's schedulerName", pod.Spec.SchedulerName)
 	case !savesMoney:

@@ -17,7 +17,7 @@ import (
 )
 
 var mostUrgentFirst = []v1alpha1.MoveReason{
-	v1alpha1.MoveRebalance, v1alpha1.MoveUnhealthy, v1alpha1.MoveExpired, v1alpha1.MoveTooSmall,
+	v1alpha1.MoveRebalance, v1alpha1.MoveUnhealthy, v1alpha1.MoveRequested, v1alpha1.MoveLeave, v1alpha1.MoveExpired, v1alpha1.MoveTooSmall,
 	v1alpha1.MoveSpotShare, v1alpha1.MoveDrifted, v1alpha1.MoveRetired,
 }
 
@@ -69,7 +69,7 @@ func (d *decision) replaceFor(ctx context.Context, reason v1alpha1.MoveReason, n
 			return false, nil
 		}
 		batch = batch[:min(len(batch), size)]
-		t, err := d.try(ctx, question{reason: reason, nodes: batch})
+		t, err := d.tryDue(ctx, question{reason: reason, nodes: batch})
 		if err != nil {
 			return false, err
 		}

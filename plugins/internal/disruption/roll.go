@@ -100,6 +100,7 @@ func (d *decision) advanceWave(p *pool) {
 	if late := found.unready; late != nil {
 		p.rolling.Message = fmt.Sprintf("the roll waits for the moved pod %s/%s to be Ready", late.Namespace, late.Name)
 		if p.isHalted = d.hasCome(late.CreationTimestamp.Add(haltAfter)); p.isHalted {
+			p.isStranded = late.Spec.NodeName == ""
 			p.rolling = Verdict{v1alpha1.ReasonRollHalted, fmt.Sprintf(
 				"the roll has halted, since the moved pod %s/%s is not Ready; it goes on when that pod is, "+
 					"or when a change to the NodePool or its class makes its node drift", late.Namespace, late.Name)}
@@ -146,7 +147,7 @@ func (d *decision) movedPods(p *pool) (found movedPods) {
 			found.ready++
 		} else if node != nil && d.hasStayedReady(pod, p.roll.Step == 1) {
 			found.ready++
-			found.isProof = found.isProof || node.pool == p || p.NotReady != "" ||
+			found.isProof = found.isProof || node.pool == p || p.NotReady != "" || p.goesElsewhere() ||
 				(node.Claim != nil && !node.Claim.CreationTimestamp.Before(&wave.StartTime))
 		} else if oldest := found.unready; oldest == nil || pod.CreationTimestamp.Before(&oldest.CreationTimestamp) ||
 			(pod.CreationTimestamp.Equal(&oldest.CreationTimestamp) && pod.Name < oldest.Name) {
@@ -160,7 +161,11 @@ func (d *decision) movedPods(p *pool) (found movedPods) {
 			}
 		}
 	}
-	for pod := range d.Pending {
+	pending := d.Pending
+	if p.goesElsewhere() {
+		pending = d.unbound
+	}
+	for pod := range pending {
 		look(pod, nil)
 	}
 	return found

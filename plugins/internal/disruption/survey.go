@@ -32,6 +32,8 @@ const (
 	volumeCost = 2
 	// unhealthyPercent is the share of a pool, rounded up, above which the fault is unlikely to be the nodes'.
 	unhealthyPercent = 20
+
+	labelComputeType = "eks.amazonaws.com/compute-type"
 )
 
 // Candidate is a node with what one decision has found out about it.
@@ -50,6 +52,10 @@ type Candidate struct {
 	isFaulty bool
 	// protection is its data, or what its own annotations say. held keeps it while it rests after a dropped move.
 	protection, held Verdict
+	// hold stops even a move that is forced.
+	hold Verdict
+	// goesElsewhere is true when its pods are for nodes that Mortise neither has nor buys.
+	goesElsewhere bool
 	// guarded counts its pods by PodDisruptionBudget, if any pool's drains have a deadline.
 	guarded map[*policyv1.PodDisruptionBudget]int32
 	// isClosed is true when no moved pod may go here.
@@ -111,8 +117,24 @@ func (s Survey) IsProtected(node *Candidate, reason v1alpha1.MoveReason) bool {
 
 // HasHeld reports whether a condition of some name, which holds now, has held in every decision for so long.
 func (s Survey) HasHeld(condition string, length time.Duration) bool {
+	return s.d.hasCome(s.Since(condition).Add(length))
+}
+
+// Since returns when such a condition began to hold.
+func (s Survey) Since(condition string) time.Time {
 	s.d.held[condition] = cmp.Or(s.d.since[condition], s.d.Now)
-	return s.d.hasCome(s.d.held[condition].Add(length))
+	return s.d.held[condition]
+}
+
+// LookAgainAt asks for a decision at a moment, unless that has passed or is zero.
+func (s Survey) LookAgainAt(moment time.Time) { s.d.hasCome(moment) }
+
+// IsDead reports whether a node has been down for its pool's unhealthyAfter.
+func (s Survey) IsDead(node *Candidate) bool { return node.isDead() }
+
+// WorkloadOf returns a pod's workload.
+func (s Survey) WorkloadOf(pod *corev1.Pod) workloads.Workload {
+	return s.d.Successors.Controllers.Of(pod)
 }
 
 // IsDue reports whether a node has a reason to go.
@@ -163,7 +185,7 @@ func (d *decision) survey() {
 		d.result.Next = earlier(d.result.Next, pool.budgets.next)
 		for _, node := range pool.nodes {
 			d.surveyNode(node)
-			node.protection = d.protectedNode(node)
+			node.hold, node.protection = d.holdOn(node), d.protectedNode(node)
 		}
 		d.surveyPool(pool)
 	}
@@ -244,7 +266,9 @@ func (d *decision) surveyNode(node *Candidate) {
 	if d.SavingsOnly {
 		return
 	}
-	node.due, node.why = d.dueReason(node)
+	order, why := d.orderFor(node)
+	node.goesElsewhere = order == v1alpha1.MoveLeave
+	node.due, node.why = d.dueReason(node, order, why)
 	node.isClosed = node.isClosed || node.due != ""
 	if life := node.pool.life; life > 0 {
 		left := node.Claim.CreationTimestamp.Add(life).Sub(d.Now)
@@ -275,7 +299,7 @@ func evictionCost(pod *corev1.Pod) float64 {
 // taken away by someone else. Cluster Autoscaler does not mark its nodes, so while it runs any may be its.
 func isAnotherAutoscalers(node *corev1.Node, hasClusterAutoscaler func() bool) bool {
 	mark := cmp.Or(node.Labels[v1alpha1.LabelKarpenterNodePool], node.Labels["karpenter.sh/provisioner-name"],
-		node.Labels["eks.amazonaws.com/compute-type"])
+		node.Labels[labelComputeType])
 	return (mark != "" && mark != "hybrid") ||
 		(node.Annotations[annotationScaleDownDisabled] != "true" && hasClusterAutoscaler()) ||
 		slices.ContainsFunc(node.Spec.Taints, func(t corev1.Taint) bool { return strings.HasSuffix(t.Key, "ClusterAutoscaler") })

@@ -42,6 +42,8 @@ const (
 type progress struct {
 	// tainted is when all its nodes were first seen tainted, and doubted since when something has spoken against it.
 	tainted, doubted time.Time
+	// settled is since when none of its pods has been stopping or starting.
+	settled time.Time
 	// failure says why its pods cannot leave, and rest for how long its nodes are then left alone.
 	failure string
 	rest    time.Duration
@@ -163,7 +165,7 @@ func (p *Pass) depart(nodes []*Candidate, state *progress) writes.Step {
 	if len(move.nodes) > 0 {
 		p.departing = append(p.departing, move)
 	}
-	if len(emptied) == 0 {
+	if len(emptied) == 0 || !p.haveArrived(nodes, state) {
 		return nil
 	}
 	return ifPodsAreKnown(emptied, p.drain)

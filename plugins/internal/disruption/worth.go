@@ -194,6 +194,8 @@ func describe(move Move, nodes []*Candidate, note string) string {
 	switch {
 	case move.Forced:
 		money = note + ", so it is drained with no replacement waiting"
+	case nodes[0].goesElsewhere:
+		money = "buys nothing in its place"
 	case move.Saving < 0:
 		money = fmt.Sprintf("costs at most %s an hour more", printing.Hourly(-move.Saving))
 	case move.Saving == 0:

@@ -45,6 +45,9 @@ import (
 	mortiseinformers "github.com/mortise-autoscaler/mortise/api/v1alpha1/client/informers"
 	"github.com/mortise-autoscaler/mortise/internal/gang"
 	"github.com/mortise-autoscaler/mortise/internal/headroom"
+	"github.com/mortise-autoscaler/mortise/internal/history"
+	"github.com/mortise-autoscaler/mortise/internal/metrics"
+	"github.com/mortise-autoscaler/mortise/internal/workloads"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/engine"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/profile"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/status"
@@ -92,6 +95,8 @@ type world struct {
 	// A plan that tries a pod of the app "stuck" on a new node waits for stuck, if that is set.
 	stuck     atomic.Pointer[chan struct{}]
 	isBlocked atomic.Bool
+	// keepsHistory has the next engine write the events of internal/history.
+	keepsHistory bool
 	// These start what few tests need, since whatever runs makes time dearer.
 	needDaemonSets, needBudgets, needDefaultScheduler func()
 }
@@ -148,6 +153,10 @@ func (w *world) startEngine() {
 			return &unrulyFilter{world: w}, nil
 		}},
 	}))
+	if w.keepsHistory {
+		e.Cache.Client.History = history.NewRecorder(kube, workloads.NewControllers(factory), "mortise-scheduler", metrics.SchedulerEvictions)
+		go e.Cache.Client.History.Run(ctx)
+	}
 	e.Start(ctx, func(context.Context) error { return nil }, conditions.Run)
 	factory.Start(ctx.Done())
 	factory.WaitForCacheSync(ctx.Done())

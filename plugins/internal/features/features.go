@@ -13,9 +13,13 @@ import (
 	"github.com/mortise-autoscaler/mortise/plugins/internal/demand"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/disruption"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/features/buffers"
+	"github.com/mortise-autoscaler/mortise/plugins/internal/features/freeze"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/features/gpujobs"
+	"github.com/mortise-autoscaler/mortise/plugins/internal/features/keep"
+	"github.com/mortise-autoscaler/mortise/plugins/internal/features/leave"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/features/lookahead"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/features/podgroups"
+	"github.com/mortise-autoscaler/mortise/plugins/internal/features/replace"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/features/rollouts"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/features/spotshare"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/features/staticpools"
@@ -32,9 +36,12 @@ var Policies = []demand.Provider{spotshare.Policy}
 // Disruption returns the features' say in moves, live or not. scheduler is Mortise's own name.
 func Disruption(scheduler string) disruption.Hooks {
 	return disruption.Hooks{
-		Rules:     []func(disruption.Survey){staticpools.Surplus, spotshare.Restore(scheduler)},
-		Pins:      []func(*corev1.Pod) string{podgroups.Pin},
-		Providers: []demand.Provider{staticpools.Demand},
+		Orders:      []disruption.Order{leave.Order, replace.Order},
+		Protections: []disruption.Protection{keep.Protect, leave.Protect(scheduler)},
+		Stops:       []disruption.Stop{freeze.Stop},
+		Rules:       []func(disruption.Survey){staticpools.Surplus, spotshare.Restore(scheduler)},
+		Pins:        []func(*corev1.Pod) string{podgroups.Pin},
+		Providers:   []demand.Provider{staticpools.Demand},
 	}
 }
 
@@ -66,6 +73,7 @@ func Watch(c *cache.Cache, api optional.Server, args profile.Args) (*Live, error
 			new(trend.Follower).Provide,
 		},
 		Provisioning: provisioning.Hooks{
+			Spares:     freeze.Spares,
 			PoolStatus: []provisioning.Amendment{staticpools.Status},
 			Reports:    []provisioning.Report{headroom.Report, gangs.Report},
 		},
@@ -80,7 +88,7 @@ func Watch(c *cache.Cache, api optional.Server, args profile.Args) (*Live, error
 		live.Demand, live.Provisioning.ExpectsMore = append(live.Demand, ahead.Demand), ahead.ExpectsMore(args.WorkloadWait.Duration)
 	}
 	// Any of the others may have members of a gang.
-	live.Demand = append(live.Demand, gangs.Demand)
+	live.Demand = append(live.Demand, leave.Demand(predictor.Controllers, c.SchedulerName), gangs.Demand)
 	return live, nil
 }
 

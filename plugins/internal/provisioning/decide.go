@@ -49,8 +49,10 @@ type Config struct {
 type Hooks struct {
 	// ExpectsMore, if set, reports whether to wait for a workload that is about to create pods.
 	ExpectsMore func(*seats.Chart) bool
-	PoolStatus  []Amendment
-	Reports     []Report
+	// Spares, if set, reports whether a pod may not be preempted for a group.
+	Spares     func(*snapshot.Snapshot, *snapshot.Node, *corev1.Pod) bool
+	PoolStatus []Amendment
+	Reports    []Report
 }
 
 // Amendment adds to what is written of a pool.

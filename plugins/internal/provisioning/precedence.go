@@ -155,7 +155,8 @@ func (r *Round) willBeGivenBack(node *snapshot.Node, c contender) bool {
 	const lasting = 2 * time.Minute
 	kept := meta.FindStatusCondition(node.Claim.Status.Conditions, v1alpha1.ConditionRemovable)
 	if len(node.Pods) == 0 && kept != nil && r.Now.Sub(kept.LastTransitionTime.Time) > lasting && slices.Contains(
-		[]string{v1alpha1.ReasonBudget, v1alpha1.ReasonDoNotDisrupt, v1alpha1.ReasonPaused, v1alpha1.ReasonDryRun}, kept.Reason) {
+		[]string{v1alpha1.ReasonBudget, v1alpha1.ReasonDoNotDisrupt, v1alpha1.ReasonPaused, v1alpha1.ReasonDryRun, v1alpha1.ReasonKept},
+		kept.Reason) {
 		return false
 	}
 	return !slices.ContainsFunc(node.Pods, func(pod *corev1.Pod) bool {

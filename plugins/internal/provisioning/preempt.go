@@ -15,15 +15,13 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/mortise-autoscaler/mortise/internal/handover"
+	"github.com/mortise-autoscaler/mortise/internal/history"
 	"github.com/mortise-autoscaler/mortise/internal/protection"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/demand"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/planner"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/room"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/writes"
 )
-
-// reasonPreempted is that of upstream's event on a victim.
-const reasonPreempted = "Preempted"
 
 // preemptFor evicts the pods that stand in a group's way, and reports whether that will let it start. Unlike upstream,
 // it takes no pod that is protected, or that a PodDisruptionBudget cannot spare.
@@ -49,12 +47,11 @@ func (r *Round) preemptFor(ctx context.Context, c contender) bool {
 	if _, isEnough := r.tryWithout(ctx, c, sets.New(victims...).Has, nil); !isEnough {
 		victims, r.Precedence = all, kept
 	}
-	r.write(writes.Object{Kind: reasonPreempted, Name: c.Name}, func(ctx context.Context, client *writes.Client) error {
+	r.write(writes.Object{Kind: history.ReasonPreempted, Name: c.Name}, func(ctx context.Context, client *writes.Client) error {
 		return writes.Each(ctx, client, victims, func(ctx context.Context, pod *corev1.Pod) error {
 			err := handover.Evict(ctx, client.Kube, pod)
 			if err == nil {
-				client.Events.Eventf(pod, nil, corev1.EventTypeNormal, reasonPreempted, "Preempting",
-					"Preempted on node %s by %s, which has a higher priority", pod.Spec.NodeName, c.Name)
+				client.History.Preempted(pod, c.Name, c.wanted[0].Pods[0].Namespace, c.Priority, r.Now)
 			}
 			return writes.UnlessGone(err, "preempting pod "+klog.KObj(pod).String())
 		})
@@ -76,7 +73,8 @@ func (r *Round) spareFor(c contender) map[string][]*corev1.Pod {
 		for _, pod := range node.Pods {
 			selection := budgets.Selecting(pod)
 			if isProtected, _ := protection.DoNotDisrupt(pod, r.Now); isProtected || protection.IsUnsafeToEvict(pod) || !c.Outranks(pod) ||
-				pod.DeletionTimestamp != nil || node.Leaving || len(selection) > 1 {
+				pod.DeletionTimestamp != nil || node.Leaving || len(selection) > 1 ||
+				r.Spares != nil && r.Spares(&r.Snapshot, node, pod) {
 				continue
 			}
 			if len(selection) == 1 {

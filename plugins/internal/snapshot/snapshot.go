@@ -38,7 +38,9 @@ type Snapshot struct {
 	Volumes []*corev1.PersistentVolume
 	// Namespace is Mortise's own, which carries the switch that pauses disruption. It may be nil.
 	Namespace *corev1.Namespace
-	Keys      *Keys
+	// Namespaces are by name, but only those that ask something of Mortise in a label or an annotation.
+	Namespaces map[string]*corev1.Namespace
+	Keys       *Keys
 
 	// Precedence comes from the seats.
 	Precedence Precedence

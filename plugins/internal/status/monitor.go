@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/util/sets"
 	utilwait "k8s.io/apimachinery/pkg/util/wait"
@@ -34,6 +35,10 @@ func New(c *cache.Cache) (*Monitor, error) {
 		cache.OnChange(c.Informers.Core().V1().Nodes().Informer(), m.warnOfUnreadableOnNode),
 		cache.OnChange(c.Own.Mortise().V1alpha1().NodeClaims().Informer(), claimChanged),
 		cache.OnChange(c.Own.Mortise().V1alpha1().NodeClaims().Informer(), m.dollars.claimChanged),
+		cache.OnChange(c.Informers.Core().V1().Nodes().Informer(), warnOfMistakes[corev1.Node](c.Client, "v1", "Node")),
+		cache.OnChange(c.Informers.Core().V1().Namespaces().Informer(), warnOfMistakes[corev1.Namespace](c.Client, "v1", "Namespace")),
+		cache.OnChange(c.Own.Mortise().V1alpha1().NodePools().Informer(),
+			warnOfMistakes[v1alpha1.NodePool](c.Client, v1alpha1.SchemeGroupVersion.String(), "NodePool")),
 	)
 }
 
@@ -70,6 +75,7 @@ func (m *Monitor) Read(r metrics.Reading) {
 	}
 	m.pending.read(r)
 	m.readBill(r)
+	m.readFreezes(r)
 }
 
 func claimChanged(before, after *v1alpha1.NodeClaim) {

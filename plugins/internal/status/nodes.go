@@ -29,7 +29,7 @@ func readPool(r metrics.Reading, pool *v1alpha1.NodePool) {
 	r[metrics.Waste.Of(name)], r[metrics.Nodes.Of(name, stateRunning)], r[metrics.PoolReady.Of(name)] = 0, 0, 0
 	r[metrics.MovingNodes.Of(name, string(v1alpha1.MoveEmpty))] = 0
 	r[metrics.OutdatedNodes.Of(name, string(v1alpha1.MoveDrifted))], r[metrics.OldestOutdatedNode.Of(name)] = 0, 0
-	r[metrics.NextRepair.Of(name)], r[metrics.RollHalted.Of(name)] = 0, 0
+	r[metrics.NextRepair.Of(name)], r[metrics.RollHalted.Of(name)], r[metrics.KeptCost.Of(name)] = 0, 0, 0
 	if roll.Halt(pool) != nil {
 		r[metrics.RollHalted.Of(name)] = 1
 	}
@@ -58,6 +58,10 @@ func readClaim(r metrics.Reading, claim *v1alpha1.NodeClaim) {
 	r[metrics.Cost.Of(pool, string(capacityType))] += snapshot.LaunchPrice(claim).Dollars()
 	if move := claim.Spec.Move; move != nil {
 		r[metrics.MovingNodes.Of(pool, string(move.Reason))]++
+	}
+	if verdict := meta.FindStatusCondition(claim.Status.Conditions, v1alpha1.ConditionRemovable); verdict != nil &&
+		verdict.Reason == v1alpha1.ReasonKept && claim.DeletionTimestamp == nil {
+		r[metrics.KeptCost.Of(pool)] += claim.Status.Price.Dollars()
 	}
 	if outdated := roll.Outdated(claim); outdated != nil {
 		r[metrics.OutdatedNodes.Of(pool, outdated.Reason)]++

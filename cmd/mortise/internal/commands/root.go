@@ -53,6 +53,7 @@ func newRoot(program string) *cobra.Command {
 	})
 	root.AddCommand(plugins.NewPlanCommand(), plugins.NewSimulateCommand(),
 		newExplain(), newStatus(), newCost(), newHistory(), newRecord(), newConvert(), newCatalog(), newBreakGlass(), newPreflight(), newVersion())
+	root.AddCommand(newReplace(), newKeep(), newPause(), newResume(), newLeave())
 	addCompletions(root)
 	return root
 }

@@ -1,6 +1,7 @@
 package commands
 
 import (
+	"cmp"
 	"context"
 	"io"
 	"os"
@@ -30,7 +31,7 @@ func newStatus() *cobra.Command {
 		Use:   "status",
 		Short: "Show what Mortise's nodes cost and how full they are",
 		Long: `Shows the total cost, each NodePool, and the nodes with the most unused capacity.
-It also lists the nodes that are starting, unhealthy, outdated or being removed.`,
+It also lists the nodes that are starting, unhealthy, outdated, kept or being removed, and any freeze.`,
 		Example: `  # What does the cluster cost now?
   mortise status
 
@@ -65,12 +66,14 @@ It also lists the nodes that are starting, unhealthy, outdated or being removed.
 
 func (o *statusOptions) report(ctx context.Context, client *inventory.Client, objects *inventory.Objects) (*statusreport.Report, error) {
 	now := time.Now()
-	stopped, err := explain.Explainer{Client: client, Now: now}.Stopped(ctx)
-	report := statusreport.New(objects, stopped, now)
+	explainer := explain.Explainer{Client: client, Now: now}
+	stopped, err := explainer.Stopped(ctx)
+	asked, askedErr := explainer.Asked(ctx, objects)
+	report := statusreport.New(objects, append(stopped, asked...), now)
 	if o.all {
 		report.ShowAll()
 	}
-	return report, err
+	return report, cmp.Or(err, askedErr)
 }
 
 // follow shows reports until it is interrupted.

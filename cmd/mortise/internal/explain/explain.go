@@ -92,8 +92,8 @@ func printFindings(page *printing.Page, title string, findings []diagnose.Findin
 	page.List(title, points)
 }
 
-// read takes missing CRDs and missing rights as findings: what could be read may still answer the question.
-func (e Explainer) read(ctx context.Context, namespace string, kinds ...string) (*inventory.Objects, []diagnose.Finding, error) {
+// Read takes missing CRDs and missing rights as findings: what could be read may still answer the question.
+func (e Explainer) Read(ctx context.Context, namespace string, kinds ...string) (*inventory.Objects, []diagnose.Finding, error) {
 	objects, err := e.Client.Read(ctx, namespace, kinds...)
 	switch {
 	case apierrors.IsNotFound(err):
@@ -104,8 +104,8 @@ func (e Explainer) read(ctx context.Context, namespace string, kinds ...string) 
 	return objects, nil, err
 }
 
-// The namespace of the two leases.
-const systemNamespace = "mortise-system"
+// SystemNamespace is Mortise's own, which has the two leases.
+const SystemNamespace = "mortise-system"
 
 // Stopped returns a finding for the scheduler and for the launcher if no copy of it holds its lease.
 func (e Explainer) Stopped(ctx context.Context) ([]diagnose.Finding, error) {
@@ -114,7 +114,7 @@ func (e Explainer) Stopped(ctx context.Context) ([]diagnose.Finding, error) {
 		{"mortise-scheduler", ReasonSchedulerNotRunning, "Mortise's pods are not scheduled, no node is bought or removed, and the reasons shown may be out of date"},
 		{"mortise-launcher", ReasonLauncherNotRunning, "no node is launched, drained or terminated, and new nodes take no pods"},
 	} {
-		lease, err := e.Client.Kube.CoordinationV1().Leases(systemNamespace).Get(ctx, part.name, metav1.GetOptions{})
+		lease, err := e.Client.Kube.CoordinationV1().Leases(SystemNamespace).Get(ctx, part.name, metav1.GetOptions{})
 		switch {
 		case apierrors.IsForbidden(err):
 			return append(findings, diagnose.Finding{Reason: ReasonCannotRead, Message: "Cannot tell whether Mortise is running: " + err.Error()}), nil
@@ -124,8 +124,8 @@ func (e Explainer) Stopped(ctx context.Context) ([]diagnose.Finding, error) {
 			return nil, fmt.Errorf("reading the lease %s: %w", part.name, err)
 		}
 		if why := whyStopped(lease, e.Now); why != "" {
-			findings = append(findings, diagnose.Finding{Reason: part.reason, Objects: []string{"Lease " + systemNamespace + "/" + part.name}, Message: fmt.Sprintf(
-				"%s is not running (%s), so %s. See kubectl -n %s describe deployment %[1]s.", part.name, why, part.consequence, systemNamespace)})
+			findings = append(findings, diagnose.Finding{Reason: part.reason, Objects: []string{"Lease " + SystemNamespace + "/" + part.name}, Message: fmt.Sprintf(
+				"%s is not running (%s), so %s. See kubectl -n %s describe deployment %[1]s.", part.name, why, part.consequence, SystemNamespace)})
 		}
 	}
 	return findings, nil

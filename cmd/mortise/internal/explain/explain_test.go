@@ -38,7 +38,7 @@ func parse[T any](t *testing.T, text string) *T {
 
 func lease(name, holder string, age time.Duration) *coordinationv1.Lease {
 	return &coordinationv1.Lease{
-		ObjectMeta: metav1.ObjectMeta{Namespace: systemNamespace, Name: name},
+		ObjectMeta: metav1.ObjectMeta{Namespace: SystemNamespace, Name: name},
 		Spec:       coordinationv1.LeaseSpec{HolderIdentity: &holder, LeaseDurationSeconds: new(int32(15)), RenewTime: new(metav1.NewMicroTime(now.Add(-age)))},
 	}
 }

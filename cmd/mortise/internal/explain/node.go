@@ -61,13 +61,7 @@ func (e Explainer) Node(ctx context.Context, name string) (printing.Report, erro
 	if err != nil {
 		return nil, err
 	}
-	// A name that EC2 has given out again may be on two claims. The newer has the node.
-	var claim *v1alpha1.NodeClaim
-	for _, c := range objects.Claims {
-		if slices.Contains([]string{c.Name, c.Status.NodeName, c.Status.InstanceID}, name) && (claim == nil || claim.CreationTimestamp.Before(&c.CreationTimestamp)) {
-			claim = c
-		}
-	}
+	claim := ClaimNamed(objects.Claims, name)
 	report := &nodeReport{Name: name, Workloads: map[string]int{}, now: e.Now}
 	nodeName := name
 	if claim == nil {
@@ -84,8 +78,20 @@ func (e Explainer) Node(ctx context.Context, name string) (printing.Report, erro
 			return nil, err
 		}
 	}
-	report.Findings, err = e.Stopped(ctx)
+	stopped, err := e.Stopped(ctx)
+	report.Findings = append(stopped, report.Findings...)
 	return report, err
+}
+
+// ClaimNamed returns the claim that has a name, or whose node or instance has it, or nil.
+func ClaimNamed(claims []*v1alpha1.NodeClaim, name string) (claim *v1alpha1.NodeClaim) {
+	// A name that EC2 has given out again may be on two claims. The newer has the node.
+	for _, c := range claims {
+		if slices.Contains([]string{c.Name, c.Status.NodeName, c.Status.InstanceID}, name) && (claim == nil || claim.CreationTimestamp.Before(&c.CreationTimestamp)) {
+			claim = c
+		}
+	}
+	return claim
 }
 
 func (r *nodeReport) addClaim(claim *v1alpha1.NodeClaim) {
@@ -117,6 +123,7 @@ func (e Explainer) addNode(ctx context.Context, report *nodeReport, name string)
 			report.Workloads[workloads.NameOf(pod).String()]++
 		}
 	}
+	report.Findings = mistakes("Node", []*corev1.Node{node})
 	report.Name, report.Requested, report.Allocatable = name, inventory.Requests(pods...), node.Status.Allocatable
 	return nil
 }

@@ -34,7 +34,7 @@ type overview struct {
 
 // Cluster explains the whole cluster, with the pods of one namespace, or of all for "".
 func (e Explainer) Cluster(ctx context.Context, namespace string) (printing.Report, error) {
-	objects, gaps, err := e.read(ctx, "", "Pod", "Node", "DaemonSet", "NodePool", "EC2NodeClass", "CatalogSlice", "NodeClaim", "PriorityClass", headroom.Kind)
+	objects, gaps, err := e.Read(ctx, "", "Pod", "Node", "DaemonSet", "NodePool", "EC2NodeClass", "CatalogSlice", "NodeClaim", "PriorityClass", headroom.Kind)
 	if err != nil {
 		return nil, err
 	}
@@ -48,7 +48,11 @@ func (e Explainer) Cluster(ctx context.Context, namespace string) (printing.Repo
 		}
 	}
 	objects.Pods = slices.DeleteFunc(objects.Pods, func(pod *corev1.Pod) bool { return namespace != "" && pod.Namespace != namespace })
-	gaps = append(gaps, checked(objects).BesideKarpenter(e.karpenter(ctx))...)
+	asked, err := e.Asked(ctx, objects)
+	if err != nil {
+		return nil, err
+	}
+	gaps = slices.Concat(gaps, asked, checked(objects).BesideKarpenter(e.karpenter(ctx)))
 	return newOverview(objects, gaps, e.Now), nil
 }
 
@@ -93,8 +97,10 @@ func poolFindings(pool inventory.Pool, now time.Time) []diagnose.Finding {
 	for _, breaker := range pool.Status.Breakers {
 		add(v1alpha1.ReasonLaunchesPaused, describeBreaker(breaker, now))
 	}
-	if held := meta.FindStatusCondition(conditions, v1alpha1.ConditionDisruptible); held != nil && held.Status == metav1.ConditionFalse {
-		add(held.Reason, "no node is removed: "+held.Message)
+	// A freeze has a finding of its own.
+	if held := meta.FindStatusCondition(conditions, v1alpha1.ConditionDisruptible); held != nil && held.Status == metav1.ConditionFalse &&
+		held.Reason != v1alpha1.ReasonFrozen {
+		add(held.Reason, "moves are held: "+held.Message)
 	}
 	return findings
 }

@@ -26,6 +26,8 @@ type Roll struct {
 	Halted *Statement `json:"halted,omitempty"`
 	// Waiting are the outdated nodes that are not leaving yet. Those that only wait their turn come last.
 	Waiting []waitingNode `json:"waiting"`
+
+	isLeaving bool
 }
 
 type waitingNode struct {
@@ -45,6 +47,7 @@ func Rolls(pools []*v1alpha1.NodePool, claims []*v1alpha1.NodeClaim) []Roll {
 			Halted: statementFrom(roll.Halt(pool)), Waiting: []waitingNode{},
 		}
 		for _, claim := range outdated {
+			found.isLeaving = found.isLeaving || roll.Outdated(claim).Reason == string(v1alpha1.MoveLeave)
 			if claim.Spec.Move == nil && claim.DeletionTimestamp == nil {
 				found.Waiting = append(found.Waiting, waitingNode{
 					claim.Status.NodeName, claim.Status.ImageID, *statementFrom(roll.Outdated(claim)), verdictOn(claim),
@@ -66,13 +69,20 @@ func (n waitingNode) rank() int {
 // PrintRolls adds each roll's progress, and what keeps the first few of its nodes.
 func PrintRolls(page *printing.Page, rolls []Roll, shown int, now time.Time) {
 	for _, r := range rolls {
-		page.Linef(printing.Caution, "NodePool %s: %s of %s replaced or already up to date",
-			r.NodePool, printing.Number(r.UpToDate), printing.Count(r.Nodes, "node"))
+		progress := fmt.Sprintf("%s of %s replaced or already up to date", printing.Number(r.UpToDate), printing.Count(r.Nodes, "node"))
+		if r.isLeaving {
+			progress = printing.Count(r.Nodes, "node") + " still to give up"
+		}
+		page.Linef(printing.Caution, "NodePool %s: %s", r.NodePool, progress)
 		if r.Halted != nil {
 			page.Paragraph("  ", r.Halted.line(now))
 		}
 		for _, n := range r.Waiting[:min(len(r.Waiting), shown)] {
-			page.Paragraph("  - ", fmt.Sprintf("%s, on %s, is %s. %s", n.Node, n.ImageID, n.Outdated.headline(now), n.Blocker.line(now)))
+			due := fmt.Sprintf(", on %s, is %s", n.ImageID, n.Outdated.headline(now))
+			if r.isLeaving {
+				due = " stays"
+			}
+			page.Paragraph("  - ", fmt.Sprintf("%s%s. %s", n.Node, due, n.Blocker.line(now)))
 		}
 		if more := len(r.Waiting) - shown; more > 0 && shown > 0 {
 			page.Linef(printing.Faint, "  and %s; mortise status --all lists them", printing.Count(more, "more node"))

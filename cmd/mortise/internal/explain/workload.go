@@ -121,7 +121,7 @@ func (e Explainer) explainPods(ctx context.Context, report *workloadReport, pods
 		return nil
 	}
 
-	objects, gaps, err := e.read(ctx, "", "NodeClaim", "NodePool", "EC2NodeClass", "CatalogSlice", "Node", "DaemonSet")
+	objects, gaps, err := e.Read(ctx, "", "NodeClaim", "NodePool", "EC2NodeClass", "CatalogSlice", "Node", "DaemonSet")
 	if err != nil {
 		return err
 	}
