@@ -54,7 +54,16 @@ ECR_CREDENTIAL_PROVIDER_BIN_PATH=/bin/false nodeadm init --skip run --daemon kub
 
 # The further flags do without systemd, cgroups, iptables and the host's privileges. None bears on what the Node reports.
 set -f
-# shellcheck disable=SC2086
-kubelet $NODEADM_KUBELET_ARGS --cgroup-driver=cgroupfs --cgroups-per-qos=false --cgroup-root= --enforce-node-allocatable= \
-	--kube-reserved-cgroup= --system-reserved-cgroup= --fail-swap-on=false --make-iptables-util-chains=false \
-	--oom-score-adj=0 --volume-plugin-dir=/run/volume-plugins >/var/log/kubelet.log 2>&1
+run_kubelet() {
+	# shellcheck disable=SC2086
+	kubelet $NODEADM_KUBELET_ARGS --cgroup-driver=cgroupfs --cgroups-per-qos=false --cgroup-root= --enforce-node-allocatable= \
+		--kube-reserved-cgroup= --system-reserved-cgroup= --fail-swap-on=false --make-iptables-util-chains=false \
+		--oom-score-adj=0 --volume-plugin-dir=/run/volume-plugins >>/var/log/kubelet.log 2>&1
+}
+
+# Kubelet 1.34 can crash as it starts, when its DRA manager reads the capacity that is being written. On a real node
+# systemd starts it again. A crash exits with 2, and a setting that it refuses with 1.
+for _ in 1 2 3; do
+	run_kubelet || [ $? -eq 2 ] || exit 1
+done
+exit 2
