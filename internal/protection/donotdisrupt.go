@@ -39,8 +39,14 @@ func DoNotDisrupt(pod *corev1.Pod, now time.Time) (protected bool, until time.Ti
 	return key != "", until
 }
 
+// AnnotationScaleDownDisabled is Cluster Autoscaler's.
+const AnnotationScaleDownDisabled = "cluster-autoscaler.kubernetes.io/scale-down-disabled"
+
 // OfNode is the same for a node, counted from its creation. It returns the annotation that protects it, or "".
 func OfNode(node *corev1.Node, now time.Time) (key string, until time.Time) {
+	if node.Annotations[AnnotationScaleDownDisabled] == "true" {
+		return AnnotationScaleDownDisabled, time.Time{}
+	}
 	return longest(nodeAnnotations, node.Annotations, &node.CreationTimestamp, now)
 }
 

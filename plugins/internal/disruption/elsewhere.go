@@ -9,9 +9,12 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
 	"k8s.io/klog/v2"
 
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
@@ -19,6 +22,7 @@ import (
 	"github.com/mortise-autoscaler/mortise/internal/karpenter"
 	"github.com/mortise-autoscaler/mortise/internal/protection"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/demand"
+	"github.com/mortise-autoscaler/mortise/plugins/internal/planner"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/snapshot"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/writes"
 )
@@ -33,12 +37,9 @@ func (d *decision) tryDue(ctx context.Context, q question) (*trial, error) {
 		return d.try(ctx, q)
 	}
 	t := &trial{question: q, from: map[*corev1.Pod]*Candidate{}}
-	if d.hasOtherAutoscaler() {
-		return t, nil
-	}
 	// With nobody to buy, a pod that must stop before its successor starts would stay down unless there is room.
 	var wanted demand.List
-	isAtRisk := map[*corev1.Pod]bool{}
+	isAtRisk, isLast := map[*corev1.Pod]bool{}, map[*corev1.Pod]bool{}
 	for _, node := range q.nodes {
 		for _, pod := range node.pods {
 			if !snapshot.HasSuccessor(pod) || node.isDead() {
@@ -50,6 +51,8 @@ func (d *decision) tryDue(ctx context.Context, q question) (*trial, error) {
 			successor.Spec.NodeSelector = maps.Clone(successor.Spec.NodeSelector)
 			delete(successor.Spec.NodeSelector, v1alpha1.LabelManaged)
 			t.from[successor], isAtRisk[successor] = node, !d.startsFirst(pod, node)
+			isLast[successor] = isAtRisk[successor] && protection.IsReady(pod) && !protection.OptsIn(pod) &&
+				d.withPods(d.workloadOf(pod)).Replicas <= 1
 			wanted = append(wanted, demand.Demand{Source: demand.Successor, Pods: []*corev1.Pod{successor}, Policy: demand.Policy{Buys: true}})
 		}
 	}
@@ -60,13 +63,47 @@ func (d *decision) tryDue(ctx context.Context, q question) (*trial, error) {
 	if err != nil {
 		return nil, fmt.Errorf("planning the pods of node %s: %w", q.nodes[0].Name(), err)
 	}
+	hasBuyer := d.hasOtherAutoscaler()
 	for _, unplaced := range plan.Unplaced {
-		if isAtRisk[unplaced.Pod] {
+		switch pod := unplaced.Pod; {
+		case !isAtRisk[pod]:
+			continue
+		case !hasBuyer:
 			unplaced.Reason, unplaced.Message = v1alpha1.ReasonNoRoom, "no other autoscaler runs, and no node but Mortise's has room for it"
-			t.plan.Unplaced = append(t.plan.Unplaced, unplaced)
+		case isLast[pod] && !d.isBoughtFor(pod) && !slices.ContainsFunc(plan.Unplaced, func(canary planner.Unplaced) bool {
+			// It starts first and needs a new node, so the move is dropped in time if none comes.
+			return !isAtRisk[canary.Pod] && selectsAlike(canary.Pod, pod)
+		}):
+			unplaced.Reason, unplaced.Message = v1alpha1.ReasonOnlyReplica,
+				"it is an only replica that must stop first, and the other autoscaler has no node yet that it selects"+howToOptIn
+		default:
+			continue
 		}
+		t.plan.Unplaced = append(t.plan.Unplaced, unplaced)
 	}
 	return t, nil
+}
+
+// isBoughtFor reports whether another autoscaler has shown that it buys nodes which a pod selects. That one runs says
+// little: its pools may have been deleted, or have other labels than Mortise's.
+func (d *decision) isBoughtFor(pod *corev1.Pod) bool {
+	required := nodeaffinity.GetRequiredNodeAffinity(pod)
+	hasClusterAutoscaler := sync.OnceValue(d.hasClusterAutoscaler)
+	return slices.ContainsFunc(d.Nodes, func(node snapshot.Node) bool {
+		// A selector that does not parse matches no node.
+		isSelected, _ := required.Match(node.Info.Node())
+		return isSelected && node.Claim == nil && isAnotherAutoscalers(node.Info.Node(), hasClusterAutoscaler)
+	})
+}
+
+func selectsAlike(a, b *corev1.Pod) bool {
+	required := func(pod *corev1.Pod) *corev1.NodeSelector {
+		if pod.Spec.Affinity == nil || pod.Spec.Affinity.NodeAffinity == nil {
+			return nil
+		}
+		return pod.Spec.Affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution
+	}
+	return maps.Equal(a.Spec.NodeSelector, b.Spec.NodeSelector) && equality.Semantic.DeepEqual(required(a), required(b))
 }
 
 func (p *pool) goesElsewhere() bool { return len(p.nodes) > 0 && p.nodes[0].goesElsewhere }

@@ -18,16 +18,9 @@ import (
 	"github.com/mortise-autoscaler/mortise/plugins/internal/successors"
 )
 
-// annotationScaleDownDisabled is Cluster Autoscaler's.
-const annotationScaleDownDisabled = "cluster-autoscaler.kubernetes.io/scale-down-disabled"
-
 // protectedNode names what keeps a node whatever runs on it. Call it once the node's reason to go is known.
 func (d *decision) protectedNode(node *Candidate) Verdict {
-	key, until := protection.OfNode(node.Real, d.Now)
-	if node.Real.Annotations[annotationScaleDownDisabled] == "true" {
-		key, until = annotationScaleDownDisabled, time.Time{}
-	}
-	if key != "" {
+	if key, until := protection.OfNode(node.Real, d.Now); key != "" {
 		if !d.hasCome(until) {
 			key += ", until " + until.UTC().Format(time.RFC3339)
 		}

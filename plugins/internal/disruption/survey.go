@@ -156,9 +156,7 @@ func (d *decision) survey() {
 	for i := range d.Pools {
 		d.addPool(&d.Pools[i])
 	}
-	hasClusterAutoscaler := sync.OnceValue(func() bool {
-		return slices.ContainsFunc(d.Nodes, func(n snapshot.Node) bool { return slices.ContainsFunc(n.Pods, isClusterAutoscaler) })
-	})
+	hasClusterAutoscaler := sync.OnceValue(d.hasClusterAutoscaler)
 	d.untaintedArchitectures = sync.OnceValue(d.readArchitectures)
 	volumes := sync.OnceValue(func() protection.LocalVolumes { return protection.IndexLocalVolumes(d.Volumes) })
 	all := make([]Candidate, len(d.Nodes))
@@ -301,8 +299,12 @@ func isAnotherAutoscalers(node *corev1.Node, hasClusterAutoscaler func() bool) b
 	mark := cmp.Or(node.Labels[v1alpha1.LabelKarpenterNodePool], node.Labels["karpenter.sh/provisioner-name"],
 		node.Labels[labelComputeType])
 	return (mark != "" && mark != "hybrid") ||
-		(node.Annotations[annotationScaleDownDisabled] != "true" && hasClusterAutoscaler()) ||
+		(node.Annotations[protection.AnnotationScaleDownDisabled] != "true" && hasClusterAutoscaler()) ||
 		slices.ContainsFunc(node.Spec.Taints, func(t corev1.Taint) bool { return strings.HasSuffix(t.Key, "ClusterAutoscaler") })
+}
+
+func (d *decision) hasClusterAutoscaler() bool {
+	return slices.ContainsFunc(d.Nodes, func(n snapshot.Node) bool { return slices.ContainsFunc(n.Pods, isClusterAutoscaler) })
 }
 
 func isClusterAutoscaler(pod *corev1.Pod) bool {

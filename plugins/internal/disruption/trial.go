@@ -276,7 +276,7 @@ func (t *trial) stranded() map[*Candidate]Verdict {
 	slices.SortStableFunc(t.plan.Unplaced, func(a, b planner.Unplaced) int { return -byName(a.Pod, b.Pod) })
 	stranded := map[*Candidate]Verdict{}
 	reasonFor := func(planned string) string {
-		if planned == v1alpha1.ReasonLimitReached || isLackOfRoom(planned) {
+		if planned == v1alpha1.ReasonLimitReached || planned == v1alpha1.ReasonOnlyReplica || isLackOfRoom(planned) {
 			return planned
 		}
 		return v1alpha1.ReasonNoRoom

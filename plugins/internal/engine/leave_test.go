@@ -3,6 +3,7 @@ package engine_test
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -34,8 +35,12 @@ func (w *world) migrate() *atomic.Bool {
 	return isOn
 }
 
+// addForeignNode makes one whose name says so Karpenter's.
 func (w *world) addForeignNode(name, cpu string) {
 	node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{corev1.LabelHostname: name, corev1.LabelArchStable: "amd64"}}}
+	if strings.HasPrefix(name, "karpenter-") {
+		node.Labels[v1alpha1.LabelKarpenterNodePool] = "theirs"
+	}
 	node.Status.Allocatable = corev1.ResourceList{
 		corev1.ResourceCPU: resource.MustParse(cpu), corev1.ResourceMemory: resource.MustParse("8Gi"), corev1.ResourcePods: resource.MustParse("20"),
 	}
@@ -144,10 +149,54 @@ func TestLeavingWithNoOtherAutoscalerStopsNoPodThatHasNoRoom(t *testing.T) {
 	})
 }
 
+func TestAnOnlyReplicaStopsOnlyOnceTheOtherAutoscalerHasShownThatItBuys(t *testing.T) {
+	for name, allow := range map[string]func(*world){
+		"it has a node": func(w *world) { w.addForeignNode("karpenter-full", "100m") },
+		"or the pod opts in": func(w *world) {
+			update(w, w.kube.CoreV1().Pods(namespace), w.podsOf("db")[0].Name, func(pod *corev1.Pod) {
+				metav1.SetMetaDataAnnotation(&pod.ObjectMeta, v1alpha1.AnnotationDoNotDisrupt, "false")
+			})
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			run(t, nil, func(w *world) {
+				w.patience = 5 * time.Minute
+				karpenterActs, isMigrated := w.installKarpenter(), w.migrate()
+				w.apply(recreated("db", "1"))
+				w.awaitReady("db", 1)
+				isMigrated.Store(false)
+				w.leave()
+				w.awaitRemovable("default", v1alpha1.ReasonOnlyReplica, "default/db-", "no node yet")
+				w.holds("db serves", time.Minute, func() bool { return w.ready("db") == 1 })
+				allow(w)
+				w.await("its node has gone", func() bool {
+					karpenterActs()
+					return len(w.claims()) == 0
+				})
+			})
+		})
+	}
+}
+
+func TestASuccessorThatStartsFirstTestsTheOtherAutoscalerForAnOnlyReplica(t *testing.T) {
+	run(t, nil, func(w *world) {
+		w.patience = 10 * time.Minute
+		w.installKarpenter()
+		isMigrated := w.migrate()
+		w.apply(recreated("db", "500m"), Deployment("web", 1, "500m", "100Mi", byDefault))
+		w.await("both run on one node", func() bool { return w.ready("db")+w.ready("web") == 2 && len(w.claims()) == 1 })
+		isMigrated.Store(false)
+		w.leave()
+		w.awaitEvent("default-", v1alpha1.ReasonMoveDropped, "gets no node")
+		w.expectEvicted("db", 0)
+	})
+}
+
 func TestAPodThatGetsNoOtherNodeComesBackAndLeavingCanBeUndone(t *testing.T) {
 	start(t, "", func(w *world) {
 		w.patience = 10 * time.Minute
 		w.installKarpenter()
+		w.addForeignNode("karpenter-full", "100m")
 		isMigrated := w.migrate()
 		w.apply(Pool("default", "m5.large"), recreated("db", "1500m"), Deployment("batch", 1, "1500m", "100Mi", byDefault, doNotDisrupt))
 		w.await("both run", func() bool { return w.ready("db")+w.ready("batch") == 2 })

@@ -4,6 +4,7 @@ package leave
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -54,7 +55,12 @@ func Protect(scheduler string) func(disruption.Survey, *disruption.Candidate) di
 func needsMortise(s *snapshot.Snapshot, workload workloads.Workload, pod *corev1.Pod, scheduler string) string {
 	template := workload.Template
 	if template == nil {
-		template = &corev1.PodTemplateSpec{ObjectMeta: pod.ObjectMeta}
+		// Admission may have given it its scheduler and the fence, but what else it selects is its operator's doing.
+		selector := maps.Clone(pod.Spec.NodeSelector)
+		delete(selector, v1alpha1.LabelManaged)
+		template = &corev1.PodTemplateSpec{
+			ObjectMeta: pod.ObjectMeta, Spec: corev1.PodSpec{NodeSelector: selector, Affinity: pod.Spec.Affinity},
+		}
 	}
 	return actions.NeedsMortise(template, s.Namespaces[pod.Namespace], scheduler)
 }
