@@ -64,7 +64,7 @@ var repairHolds = []string{
 }
 
 // liveHolds keep a faulty node whose pods still run.
-var liveHolds = []string{v1alpha1.ReasonFrozen, v1alpha1.ReasonKept, v1alpha1.ReasonNeedsMortise}
+var liveHolds = []string{v1alpha1.ReasonFrozen, v1alpha1.ReasonKept, v1alpha1.ReasonNeedsMortise, v1alpha1.ReasonLocalData}
 
 func saysDown(c corev1.NodeCondition) bool {
 	return c.Type == corev1.NodeReady && c.Status != corev1.ConditionTrue

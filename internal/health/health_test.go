@@ -33,6 +33,14 @@ func TestANodesStateAndItsRepair(t *testing.T) {
 			node:   down + `, metadata: {annotations: {mortise.dev/do-not-disrupt: "true"}}`,
 			reason: "NotReady", phrase: "while it has the annotation mortise.dev/do-not-disrupt",
 		},
+		"protected as for Cluster Autoscaler": {
+			node:   down + `, metadata: {annotations: {cluster-autoscaler.kubernetes.io/scale-down-disabled: "true"}}`,
+			reason: "NotReady", phrase: "will not be repaired while it has the annotation cluster-autoscaler",
+		},
+		"faulty, and holding data": {
+			node:    `status: {conditions: [{type: KernelReady, status: "False", ` + since + `}]}`,
+			verdict: v1alpha1.ReasonLocalData, reason: "Faulty", phrase: "held back",
+		},
 		"protected for a while": {
 			node: down + `, metadata: {` + made + `, annotations: {mortise.dev/do-not-disrupt: 4h}}`, reason: "NotReady", phrase: "15:00:00Z",
 		},
