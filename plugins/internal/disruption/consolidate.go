@@ -22,6 +22,7 @@ func (d *decision) consolidate(ctx context.Context) error {
 		d.estimate(slices.Concat(d.toConsolidate, d.stuck))
 	}
 	defer func() { d.result.Shunned = d.shunned() }()
+	defer d.blameRules()
 	promises := map[*Candidate]float64{}
 	var hopeful []*Candidate
 	for _, node := range d.toConsolidate {

@@ -2,6 +2,9 @@ package disruption
 
 import (
 	"context"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
 
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
 )
@@ -33,4 +36,39 @@ func (d *decision) shareBlame(together []*Candidate) {
 			}
 		}
 	}
+}
+
+// blameRules tells the nodes that seem not worth moving when their pods' sizes alone would let them go for nothing.
+// It makes no trial, since most nodes of a large cluster are never worth one.
+func (d *decision) blameRules() {
+	for _, node := range d.toConsolidate {
+		alone := []*Candidate{node}
+		if d.result.Stays[node.Claim.Name].Reason != v1alpha1.ReasonNotWorthMoving {
+			continue
+		}
+		rule := node.firstOf(node.pods, requiredRule)
+		if rule.IsNone() || d.gainOf(alone, float64(node.price())) <= 0 {
+			continue
+		}
+		// Another pool's room may be closed to them by its taints or labels.
+		free := slices.DeleteFunc(slices.Clone(d.free), func(room freeRoom) bool { return room.node.pool != node.pool })
+		if _, homeless := rehouse(free, alone, false); len(homeless) == 0 {
+			d.stay(node, Verdict{rule.Reason, "its NodePool's other nodes have room for its pods, but " + rule.Message})
+		}
+	}
+}
+
+// requiredRule names a rule that keeps a pod apart from others.
+func requiredRule(pod *corev1.Pod) Verdict {
+	for _, constraint := range pod.Spec.TopologySpreadConstraints {
+		if constraint.WhenUnsatisfiable == corev1.DoNotSchedule {
+			return Verdict{v1alpha1.ReasonPlacementRules, "has a required spread by " + constraint.TopologyKey}
+		}
+	}
+	if affinity := pod.Spec.Affinity; affinity != nil && affinity.PodAntiAffinity != nil {
+		if terms := affinity.PodAntiAffinity.RequiredDuringSchedulingIgnoredDuringExecution; len(terms) > 0 {
+			return Verdict{v1alpha1.ReasonPlacementRules, "has a required anti-affinity by " + terms[0].TopologyKey}
+		}
+	}
+	return Verdict{}
 }

@@ -69,6 +69,21 @@ func TestANodeThatAPluginKeepsSaysSo(t *testing.T) {
 			w.refuse(allBut("m5.large"))
 			w.node("m5.large", w.pods("web", 1, "500m", spread(corev1.LabelTopologyZone, corev1.DoNotSchedule)))
 			w.node("m5.large/b", w.pods("web", 1, "500m", spread(corev1.LabelTopologyZone, corev1.DoNotSchedule)))
-		}, stays(v1alpha1.ReasonNotWorthMoving, "")},
+		}, stays(v1alpha1.ReasonPlacementRules, "")},
+	})
+}
+
+func TestANodeThatARequiredRuleKeepsSaysSo(t *testing.T) {
+	two := func(cpu string, rule podOption) func(*world) {
+		return func(w *world) {
+			w.node("m5.large/a", w.pods("web", 1, cpu, rule))
+			w.node("m5.large/b", w.pods("web", 1, cpu, rule))
+		}
+	}
+	byZone := spread(corev1.LabelTopologyZone, corev1.DoNotSchedule)
+	runCases(t, map[string]testCase{
+		"a spread":                            {two("500m", byZone), stays(v1alpha1.ReasonPlacementRules, "spread by topology.kubernetes.io/zone")},
+		"an anti-affinity":                    {two("500m", onePerNode), stays(v1alpha1.ReasonPlacementRules, "anti-affinity by kubernetes.io/hostname")},
+		"but not if the other nodes are full": {two("1700m", onePerNode), stays(v1alpha1.ReasonNotWorthMoving, "")},
 	})
 }

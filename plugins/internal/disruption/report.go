@@ -120,8 +120,13 @@ func mayPass(shown *metav1.Condition, wanted metav1.Condition, isBusy bool) bool
 	if shown == nil || shown.Status != metav1.ConditionFalse || wanted.Status != metav1.ConditionFalse {
 		return false
 	}
-	wasWorthKeeping := shown.Reason == v1alpha1.ReasonNotWorthMoving || isLackOfRoom(shown.Reason)
-	return isBusy || (wasWorthKeeping && wanted.Reason == v1alpha1.ReasonRecentlyUsed)
+	// Which of these two holds changes with the other nodes' free room.
+	savesNothing := func(reason string) bool {
+		return reason == v1alpha1.ReasonNotWorthMoving || reason == v1alpha1.ReasonPlacementRules
+	}
+	wasWorthKeeping := savesNothing(shown.Reason) || isLackOfRoom(shown.Reason)
+	return isBusy || (wasWorthKeeping && wanted.Reason == v1alpha1.ReasonRecentlyUsed) ||
+		(savesNothing(shown.Reason) && savesNothing(wanted.Reason) && shown.Reason != wanted.Reason)
 }
 
 // reportPools writes each pool's conditions and roll.

@@ -17,13 +17,14 @@ func TestOnlyAPassingReasonToStayIsHeldBack(t *testing.T) {
 		shown, wanted  *metav1.Condition
 		isBusy, isHeld bool
 	}{
-		"the first verdict":                  {nil, stays(v1alpha1.ReasonRecentlyUsed), true, false},
-		"a move begins":                      {stays(v1alpha1.ReasonNoRoom), goes, true, false},
-		"a move is dropped":                  {goes, stays(v1alpha1.ReasonRecentlyUsed), true, false},
-		"a new reason while pods come":       {stays(v1alpha1.ReasonNoRoom), stays(v1alpha1.ReasonPolicy), true, true},
-		"a new reason in a lull":             {stays(v1alpha1.ReasonNoRoom), stays(v1alpha1.ReasonPolicy), false, false},
-		"a pod passes a node worth keeping":  {stays(v1alpha1.ReasonNotWorthMoving), stays(v1alpha1.ReasonRecentlyUsed), false, true},
-		"a pod passes a node no longer held": {stays(v1alpha1.ReasonPaused), stays(v1alpha1.ReasonRecentlyUsed), false, false},
+		"the first verdict":                      {nil, stays(v1alpha1.ReasonRecentlyUsed), true, false},
+		"a move begins":                          {stays(v1alpha1.ReasonNoRoom), goes, true, false},
+		"a move is dropped":                      {goes, stays(v1alpha1.ReasonRecentlyUsed), true, false},
+		"a new reason while pods come":           {stays(v1alpha1.ReasonNoRoom), stays(v1alpha1.ReasonPolicy), true, true},
+		"a new reason in a lull":                 {stays(v1alpha1.ReasonNoRoom), stays(v1alpha1.ReasonPolicy), false, false},
+		"the room of other nodes comes and goes": {stays(v1alpha1.ReasonNotWorthMoving), stays(v1alpha1.ReasonPlacementRules), false, true},
+		"a pod passes a node worth keeping":      {stays(v1alpha1.ReasonNotWorthMoving), stays(v1alpha1.ReasonRecentlyUsed), false, true},
+		"a pod passes a node no longer held":     {stays(v1alpha1.ReasonPaused), stays(v1alpha1.ReasonRecentlyUsed), false, false},
 	} {
 		if held := mayPass(test.shown, *test.wanted, test.isBusy); held != test.isHeld {
 			t.Errorf("%s: held back is %t", name, held)
