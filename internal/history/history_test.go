@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -16,6 +17,7 @@ import (
 	"k8s.io/client-go/informers"
 	"k8s.io/client-go/kubernetes/fake"
 	clienttesting "k8s.io/client-go/testing"
+	"k8s.io/component-base/metrics/legacyregistry"
 	"sigs.k8s.io/yaml"
 
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
@@ -101,6 +103,42 @@ func TestAnEvictionEndsAHandoverAndOnlyItsOwnNamespaceSpeaksForAPod(t *testing.T
 			t.Errorf("got %+v and the error %v", got, err)
 		}
 	})
+}
+
+var registerMetrics = sync.OnceFunc(metrics.Launcher.Register)
+
+// counted returns the evictions that the metric has for a namespace and a reason.
+func counted(t *testing.T, namespace, reason string) (count float64) {
+	registerMetrics()
+	families, err := legacyregistry.DefaultGatherer.Gather()
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, family := range families {
+		for _, series := range family.Metric {
+			if labels := series.Label; family.GetName() == "mortise_pod_evictions_total" &&
+				labels[0].GetValue() == namespace && labels[1].GetValue() == reason {
+				count += series.GetCounter().GetValue()
+			}
+		}
+	}
+	return count
+}
+
+func TestAPreemptedPodCountsOnceAndADaemonsNever(t *testing.T) {
+	before := counted(t, "shop", ReasonPreempted)
+	synctest.Test(t, func(t *testing.T) {
+		record(t, func(r *Recorder) {
+			for range 2 {
+				r.Preempted(podOf("ReplicaSet", "web-1"), "Job shop/urgent", "shop", 1000, time.Now())
+				r.Preempted(podOf("DaemonSet", "agent"), "Job shop/urgent", "shop", 1000, time.Now())
+				time.Sleep(time.Minute)
+			}
+		})
+	})
+	if got := counted(t, "shop", ReasonPreempted) - before; got != 1 {
+		t.Errorf("the metric rose by %v", got)
+	}
 }
 
 func TestEveryWayInWhichANodeGoesHasItsCause(t *testing.T) {

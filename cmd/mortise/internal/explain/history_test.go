@@ -3,14 +3,19 @@ package explain
 import (
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/google/go-cmp/cmp"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/informers"
 
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
 	"github.com/mortise-autoscaler/mortise/internal/history"
+	"github.com/mortise-autoscaler/mortise/internal/metrics"
+	"github.com/mortise-autoscaler/mortise/internal/workloads"
 )
 
 func TestWhichEvictionsAPodMayHaveFollowed(t *testing.T) {
@@ -42,6 +47,27 @@ func TestWhichEvictionsAPodMayHaveFollowed(t *testing.T) {
 			t.Errorf("%s: got %t", name, got)
 		}
 	}
+}
+
+func TestAPreemptedPodAndItsSuccessorAreExplained(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		pod := func(name string) *corev1.Pod {
+			return parse[corev1.Pod](t, "{metadata: {namespace: shop, name: "+name+", uid: "+name+`, creationTimestamp: "2026-01-01T12:00:00Z", `+
+				`ownerReferences: [{kind: ReplicaSet, name: web, controller: true}]}, spec: {nodeName: node-1}}`)
+		}
+		e := running([]runtime.Object{pod("new")})
+		controllers := workloads.NewControllers(informers.NewSharedInformerFactory(e.Client.Kube, 0))
+		recorder := history.NewRecorder(e.Client.Kube, controllers, "test", metrics.SchedulerEvictions)
+		go recorder.Run(t.Context())
+		recorder.Preempted(pod("old"), "Job shop/urgent", "shop", 1000, now)
+		time.Sleep(time.Second)
+		const want = "Preempted pod old on node node-1: Job shop/urgent needed its room, and has the higher priority 1000"
+		for _, name := range []string{"old", "new"} {
+			if got := textOf(t)(e.Pod(t.Context(), "shop", name)); !strings.Contains(got, want) {
+				t.Errorf("of pod %s it says:\n%s", name, got)
+			}
+		}
+	})
 }
 
 func TestARollCountsEachNodeOnceAndNamesItsBlockersFirst(t *testing.T) {
