@@ -26,6 +26,7 @@ import (
 	logsapi "k8s.io/component-base/logs/api/v1"
 
 	"github.com/mortise-autoscaler/mortise/internal/instance"
+	"github.com/mortise-autoscaler/mortise/internal/spotrisk"
 	"github.com/mortise-autoscaler/mortise/launcher/internal/app"
 	"github.com/mortise-autoscaler/mortise/launcher/internal/cloud"
 )
@@ -39,7 +40,8 @@ type options struct {
 	app.Config
 
 	clusterName, endpoint, caFile, serviceCIDR string
-	catalogFile                                string
+	catalogFile, advisorFile                   string
+	pricesRisk                                 bool
 
 	kubeconfig string
 	qps        float32
@@ -82,6 +84,8 @@ func (o *options) flags() *cliflag.NamedFlagSets {
 	fs.StringVar(&o.DefaultInstanceProfile, "default-instance-profile", "", "The instance profile of an EC2NodeClass that sets neither role nor instanceProfile.")
 	fs.StringVar(&o.InterruptionQueue, "interruption-queue", "", "The name or URL of the SQS queue that gets EC2's warnings. Without it, interrupted nodes are not drained.")
 	fs.StringVar(&o.catalogFile, "catalog", "", "A CSV file that replaces the built-in catalog. Its prices are used where AWS quotes none. A type with no price is not offered.")
+	fs.BoolVar(&o.pricesRisk, "spot-risk", true, "Learn how often each spot type is interrupted in each zone, so that the scheduler counts that as a cost. Learning needs --interruption-queue.")
+	fs.StringVar(&o.advisorFile, "spot-advisor", "", "AWS's spot-advisor-data.json, a file with the interruption rates that learning starts from.")
 	fs.DurationVar(&o.RefreshInterval, "refresh-interval", time.Minute, "How often each EC2NodeClass's subnets, groups, images, reservations and zonal shifts are looked up, and EC2's status checks.")
 	fs.DurationVar(&o.InstancePollInterval, "instance-poll-interval", 15*time.Second, "How often instances are listed to find those that ended without a warning.")
 	fs.DurationVar(&o.LoadBalancerDelay, "load-balancer-delay", 30*time.Second, "How long a draining node keeps its DaemonSet pods, so that load balancers' connections can end. Set it near your target groups' deregistration delay. It applies only in a cluster with LoadBalancer or NodePort Services.")
@@ -115,6 +119,9 @@ func (o *options) validate() error {
 	if min(o.RefreshInterval, o.InstancePollInterval, o.SweepInterval) < 100*time.Millisecond {
 		errs = append(errs, errors.New("--refresh-interval, --instance-poll-interval and --sweep-interval must be at least 100ms"))
 	}
+	if !o.pricesRisk && o.advisorFile != "" {
+		errs = append(errs, errors.New("--spot-advisor would do nothing with --spot-risk=false"))
+	}
 	if o.LoadBalancerDelay < 0 {
 		errs = append(errs, errors.New("--load-balancer-delay must not be negative"))
 	}
@@ -144,8 +151,15 @@ func (o *options) load(ctx context.Context) (err error) {
 		return fmt.Errorf("--kubeconfig: %w", err)
 	}
 	o.Kube.QPS, o.Kube.Burst = o.qps, o.burst
-	o.Cloud, err = cloud.New(ctx, "", o.clusterName)
-	return err
+	if o.Cloud, err = cloud.New(ctx, "", o.clusterName); err != nil || !o.pricesRisk {
+		return err
+	}
+	advice, err := spotrisk.ReadAdvisorFile(o.advisorFile, o.Cloud.Region())
+	if err != nil {
+		return fmt.Errorf("--spot-advisor: %w", err)
+	}
+	o.SpotHistory = spotrisk.NewHistory(advice)
+	return nil
 }
 
 // givenCluster returns the cluster that the flags describe, or nil if EKS is to be asked.

@@ -12,3 +12,10 @@ bench-bill: ## Simulate TIMELINES, and set each bill beside its baselines and ta
 .PHONY: bench-replay
 bench-replay: build ## Replay TIMELINE live in the sandbox and print its bill; services-25m takes 25 minutes
 	$(OVER_TIME) --dir bin/replay --replay '$(TIMELINE)'
+
+PRICES ?= commitment spot
+
+.PHONY: bench-prices
+bench-prices: ## Simulate services-day with a commitment, and on spot with interruptions; PRICES selects
+	go build -ldflags='$(LDFLAGS)' -o bin/ ./cmd/mortise
+	$(OVER_TIME) --dir bin/prices --prices '$(PRICES)'

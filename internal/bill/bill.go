@@ -8,6 +8,13 @@ type Run struct {
 	// Dollars bills each instance from its launch until it is terminated, and for at least a minute.
 	Dollars  float64 `json:"dollars"`
 	Launches int     `json:"launches"`
+	// CommittedDollars is the usage that commitments have paid for, at list prices, and CoveredDollars the part of
+	// that which was used. Dollars is paid on top of them.
+	CommittedDollars float64 `json:"committedDollars,omitempty"`
+	CoveredDollars   float64 `json:"coveredDollars,omitempty"`
+	// Interruptions counts the spot nodes that EC2 took back, and InterruptedPods the pods that were on them.
+	Interruptions   int `json:"interruptions,omitempty"`
+	InterruptedPods int `json:"interruptedPods,omitempty"`
 	// Evictions counts every pod that Mortise made stop, whether or not its successor started first.
 	// Like every other figure of pods, it leaves daemons out.
 	Evictions int `json:"evictions"`

@@ -56,6 +56,14 @@ func figures(runs []Run) []figure {
 	add("for unused room", true, dollars, func(r Run) float64 { return r.Breakdown.UnusedRoom })
 	add("for booting nodes", true, dollars, func(r Run) float64 { return r.Breakdown.Booting })
 	add("for draining nodes", true, dollars, func(r Run) float64 { return r.Breakdown.Draining })
+	if slices.ContainsFunc(runs, func(r Run) bool { return r.CommittedDollars > 0 }) {
+		add("Covered by commitments", false, dollars, func(r Run) float64 { return r.CoveredDollars })
+		add("Commitments left unused", false, dollars, func(r Run) float64 { return r.CommittedDollars - r.CoveredDollars })
+	}
+	if slices.ContainsFunc(runs, func(r Run) bool { return r.Interruptions > 0 }) {
+		add("Nodes interrupted", false, count, func(r Run) float64 { return float64(r.Interruptions) })
+		add("Pods interrupted", false, count, func(r Run) float64 { return float64(r.InterruptedPods) })
+	}
 	add("Launches", false, count, func(r Run) float64 { return float64(r.Launches) })
 	add("Evictions", false, count, func(r Run) float64 { return float64(r.Evictions) })
 	add("Evictions a pod and day", false, func(n float64) string { return english.Sprintf("%.2f", n) }, Run.EvictionsPerPodDay)

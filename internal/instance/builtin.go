@@ -17,7 +17,7 @@ var builtin = sync.OnceValue(func() []Type {
 	if err != nil {
 		panic(fmt.Sprintf("the built-in catalog is broken: %v", err))
 	}
-	return types
+	return withScores(types)
 })
 
 // Builtin returns the catalog that is compiled in, sorted by name. Callers share it and must not change it.

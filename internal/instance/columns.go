@@ -58,6 +58,7 @@ var columns = []column{
 	{"max_pods", stated, func(t *Type) cell { return numberCell{&t.Stated.MaxPods, 1} }},
 
 	{"cpu_mhz", detail, func(t *Type) cell { return numberCell{&t.ClockMHz, 0} }},
+	{"cpu_score", detail, func(t *Type) cell { return numberCell{&t.CPUScore, 0} }},
 	{"neuron_devices", detail, func(t *Type) cell { return numberCell{&t.Neuron.Count, 0} }},
 	{"neuron_name", detail, func(t *Type) cell { return wordCell{&t.Neuron.Name} }},
 	{"neuron_cores", detail, func(t *Type) cell { return numberCell{&t.Neuron.Cores, 0} }},

@@ -127,6 +127,7 @@ func (p *Profile) InstanceType(t Type, region string) (v1alpha1.InstanceType, er
 		Labels:       labels,
 		Capacity:     capacity,
 		Allocatable:  allocatable,
+		CPUScore:     t.CPUScore,
 		VolumeLimits: map[string]int32{EBSDriver: p.volumeLimit(t)},
 	}, nil
 }

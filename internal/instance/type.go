@@ -25,6 +25,8 @@ type Type struct {
 	// MemoryMiB is what EC2 advertises, which is more than the kernel reports.
 	MemoryMiB int64
 	ClockMHz  int64
+	// CPUScore is the speed of one vCPU.
+	CPUScore int64
 
 	GPU    GPU
 	Neuron Neuron
@@ -172,6 +174,7 @@ func LabelValue(name string) string {
 // FilledFrom returns t with what EC2's description of a type leaves out, taken from a catalog's row.
 func (t Type) FilledFrom(known Type) Type {
 	t.Price = cmp.Or(t.Price, known.Price)
+	t.CPUScore = cmp.Or(t.CPUScore, known.CPUScore)
 	t.BranchENIs = cmp.Or(t.BranchENIs, known.BranchENIs)
 	t.NetworkMbps = cmp.Or(t.NetworkMbps, known.NetworkMbps)
 	t.Stated = cmp.Or(t.Stated, known.Stated)

@@ -20,6 +20,7 @@ const (
 var (
 	capacityType = oneOf("capacity_type", v1alpha1.CapacityTypeOnDemand, v1alpha1.CapacityTypeSpot, v1alpha1.CapacityTypeReserved)
 	reason       = label{name: "reason"}
+	commitment   = label{name: "commitment"}
 	resource     = label{name: "resource"}
 	moveReason   = oneOf("reason", v1alpha1.MoveEmpty, v1alpha1.MoveUnderutilized, v1alpha1.MoveDrifted, v1alpha1.MoveExpired,
 		v1alpha1.MoveUnhealthy, v1alpha1.MoveTooSmall, v1alpha1.MoveRetired, v1alpha1.MoveRebalance, v1alpha1.MoveSpotShare,
@@ -32,6 +33,10 @@ var (
 		"The nodes' prices at launch, adjusted by their classes' overlays. A node that is not launched yet counts at its first offering.", nodePool, capacityType)
 	Waste = Scheduler.gauge("waste_dollars_per_hour",
 		"The part of the cost that no pod requests: each joined node's price, times the unrequested share of its fullest resource.", nodePool)
+	Committed = Scheduler.gauge("commitment_dollars_per_hour",
+		"The usage that a Commitment covers, at list prices. It is 0 once the Commitment has expired.", commitment)
+	CommitmentUsed = Scheduler.gauge("commitment_used_dollars_per_hour",
+		"The part of a Commitment that the cluster's nodes use, at list prices.", commitment)
 	Nodes = Scheduler.gauge("nodes",
 		"NodeClaims, by the state that kubectl shows.", nodePool, label{name: "state"})
 	Requested = Scheduler.gauge("requested_resources",

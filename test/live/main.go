@@ -24,6 +24,7 @@ func main() {
 	scale := flag.String("scale", "", "run clusters of these numbers of nodes up and down instead, separated by spaces; N:brief times no bindings")
 	replay := flag.String("replay", "", "replay this timeline of --data, or this CSV file, instead")
 	bills := flag.String("bill", "", "simulate these timelines of --data instead, separated by spaces")
+	prices := flag.String("prices", "", "simulate services-day for these cases instead, separated by spaces: commitment, spot")
 	pools := flag.String("write-pools", "", "only write the objects of these pools to --dir as YAML, separated by spaces: general, capped, gpu")
 	bin := flag.String("bin", "bin", "the folder with Mortise's programs")
 	flag.StringVar(&config.Dir, "dir", "bin/live", "the folder for the kubeconfig and the logs")
@@ -50,6 +51,8 @@ func main() {
 		benchmark, cases = runReplay, []string{*replay}
 	case *bills != "":
 		benchmark, cases = runBills, strings.Fields(*bills)
+	case *prices != "":
+		benchmark, cases = runPrices, strings.Fields(*prices)
 	case *pools != "":
 		benchmark, cases = writePools, strings.Fields(*pools)
 	case *scale != "":

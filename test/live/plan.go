@@ -39,7 +39,7 @@ func listOf(objects []runtime.Object) *metav1.List {
 	for _, object := range objects {
 		version := appsv1.SchemeGroupVersion
 		switch object.(type) {
-		case *v1alpha1.NodePool, *v1alpha1.EC2NodeClass:
+		case *v1alpha1.NodePool, *v1alpha1.EC2NodeClass, *v1alpha1.Commitment:
 			version = v1alpha1.SchemeGroupVersion
 		}
 		object = object.DeepCopyObject()

@@ -11,6 +11,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/mortise-autoscaler/mortise/internal/instance"
+	"github.com/mortise-autoscaler/mortise/internal/spotrisk"
 	"github.com/mortise-autoscaler/mortise/launcher/internal/claim"
 	"github.com/mortise-autoscaler/mortise/launcher/internal/cloud"
 	"github.com/mortise-autoscaler/mortise/launcher/internal/coexist"
@@ -37,6 +38,8 @@ type Config struct {
 	KnownTypes             []instance.Type
 	DefaultInstanceProfile string
 	InterruptionQueue      string
+	// SpotHistory is nil if interruptions are to have no price.
+	SpotHistory *spotrisk.History
 
 	RefreshInterval, InstancePollInterval, SweepInterval, LoadBalancerDelay time.Duration
 }
@@ -71,6 +74,9 @@ func Run(ctx context.Context, config Config) error {
 	}
 	a.market.Remember(a.cluster.AllSlices())
 	a.shortages.Remember(a.cluster.AllSlices())
+	for _, slice := range a.cluster.AllSlices() {
+		a.SpotHistory.Restore(slice.Spec.SpotHistory)
+	}
 	klog.FromContext(ctx).Info("Started", "region", a.Cloud.Region())
 	start(a.guard.Run)
 	start(a.classes.Run)
@@ -85,6 +91,7 @@ func Run(ctx context.Context, config Config) error {
 		start((&interruption.Listener{
 			Queue: a.InterruptionQueue, Cluster: a.cluster, Cloud: a.Cloud,
 			Instances: a.instances, Shortages: a.shortages, Publish: a.publisher.Publish,
+			History: a.SpotHistory, Counted: a.forEachClass(a.publisher.Enqueue),
 		}).Run)
 	}
 	running.Wait()
@@ -122,7 +129,7 @@ func (a *app) assemble(ctx context.Context) (err error) {
 	}
 	a.publisher, err = publisher.New(publisher.Config{
 		Cluster: a.cluster, Classes: a.classes, Market: a.market, Shortages: a.shortages, Lessons: lessons,
-		Guard: a.guard, Region: a.Cloud.Region(), Release: a.sweeper.Release,
+		Guard: a.guard, Region: a.Cloud.Region(), Release: a.sweeper.Release, SpotHistory: a.SpotHistory,
 	})
 	if err != nil {
 		return err

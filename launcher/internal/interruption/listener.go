@@ -11,6 +11,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
+	"github.com/mortise-autoscaler/mortise/internal/spotrisk"
 	"github.com/mortise-autoscaler/mortise/launcher/internal/cloud"
 	"github.com/mortise-autoscaler/mortise/launcher/internal/kube"
 	"github.com/mortise-autoscaler/mortise/launcher/internal/pricing"
@@ -32,11 +33,20 @@ type Listener struct {
 	Shortages *pricing.Shortages
 	// Publish writes a class's catalog.
 	Publish func(ctx context.Context, class string) error
+	// History learns from the spot warnings, and Counted is called when it has learned from their absence.
+	History *spotrisk.History
+	Counted func()
+
+	// counted has the ids of the instances whose warnings it has had.
+	counted sync.Map
 }
 
 // Run handles events until the context ends.
 func (l *Listener) Run(ctx context.Context) {
 	var running sync.WaitGroup
+	if l.History != nil {
+		running.Go(func() { l.countHours(ctx) })
+	}
 	for range receivers {
 		running.Go(func() {
 			url := ""
@@ -106,6 +116,9 @@ func (l *Listener) handle(ctx context.Context, body string) error {
 func (l *Listener) interrupt(ctx context.Context, claim *v1alpha1.NodeClaim, notice notice) error {
 	pool := l.Cluster.Pool(claim.Spec.NodePool)
 	advice := notice.reason == v1alpha1.ReasonRebalanceRecommended
+	if notice.reason == reasonSpot {
+		l.countInterruption(claim)
+	}
 	if notice.reason == reasonSpot || (advice && pool != nil && pool.Spec.Disruption.OnRebalanceRecommendation) {
 		// The replacement must not come from where EC2 is short.
 		l.Shortages.RecordInterruption(claim.Status.InstanceType, claim.Status.Zone)

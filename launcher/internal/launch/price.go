@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
+	"github.com/mortise-autoscaler/mortise/internal/effective"
 	"github.com/mortise-autoscaler/mortise/internal/instance"
 	"github.com/mortise-autoscaler/mortise/launcher/internal/nodeclass"
 )
@@ -24,6 +25,12 @@ func isReordered(offerings []v1alpha1.Offering) bool {
 		return cmp.Or(cmp.Compare(instance.ListPrice(a), instance.ListPrice(b)), cmp.Compare(b.Price, a.Price))
 	})
 	return !slices.IsSortedFunc(byListPrice, func(a, b v1alpha1.Offering) int { return cmp.Compare(a.Price, b.Price) })
+}
+
+// isChosenAgainstPrice reports whether a plan has put first an offering that costs clearly more than another, for its
+// speed or its safety. EC2's own strategy would undo that.
+func isChosenAgainstPrice(offerings []v1alpha1.ClaimOffering) bool {
+	return slices.ContainsFunc(offerings, func(o v1alpha1.ClaimOffering) bool { return !effective.IsNearTie(offerings[0].Price, o.Price) })
 }
 
 // SetPrice prices a claim's instance. AWS's price is read once, and the class's overlays apply as they are now.

@@ -24,3 +24,11 @@ func TestOnlyAChangeOfOrderTakesSpotFromEC2sOwnStrategy(t *testing.T) {
 		}
 	}
 }
+
+func TestSpotFollowsAPlanThatChoseADearerOffering(t *testing.T) {
+	for first, want := range map[v1alpha1.Price]bool{900: false, 1010: false, 1020: true} {
+		if got := isChosenAgainstPrice([]v1alpha1.ClaimOffering{{Price: first}, {Price: 1200}, {Price: 1000}}); got != want {
+			t.Errorf("With a first offering at %s: got %t", first, got)
+		}
+	}
+}

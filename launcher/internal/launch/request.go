@@ -74,7 +74,8 @@ func (l *Launcher) prepare(ctx context.Context, claims []*v1alpha1.NodeClaim) (*
 		Tags:         l.Templates.InstanceTags(class, spec.NodePool, token),
 		ClassDigests: class.Digests,
 
-		Prioritized:      spec.Offerings[0].CapacityType == v1alpha1.CapacityTypeSpot && isReordered(prices),
+		Prioritized: spec.Offerings[0].CapacityType == v1alpha1.CapacityTypeSpot &&
+			(isReordered(prices) || isChosenAgainstPrice(spec.Offerings)),
 		PlacementGroupID: class.GroupID(),
 
 		CertificateAuthorities: class.Authorities(),

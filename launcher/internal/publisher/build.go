@@ -62,6 +62,7 @@ func (p *Publisher) build(predicted prediction) map[string]*v1alpha1.CatalogSlic
 			continue
 		}
 		class.Sizes.Overlays().Reprice(instanceType.Labels, instanceType.Offerings)
+		p.SpotHistory.Rate(sold.Name, instanceType.Offerings)
 		if lesson, ok := learned[sold.Name]; ok {
 			instanceType = *instanceType.DeepCopy()
 			lesson.applyTo(&instanceType)
@@ -75,6 +76,7 @@ func (p *Publisher) build(predicted prediction) map[string]*v1alpha1.CatalogSlic
 			}
 		}
 		built[name].Spec.InstanceTypes = append(built[name].Spec.InstanceTypes, instanceType)
+		built[name].Spec.SpotHistory = append(built[name].Spec.SpotHistory, p.SpotHistory.Records(sold.Name)...)
 	}
 	for _, slice := range built {
 		annotateLessons(slice, class.Setup, learned)

@@ -22,6 +22,7 @@ import (
 
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
 	"github.com/mortise-autoscaler/mortise/internal/conditions"
+	"github.com/mortise-autoscaler/mortise/internal/spotrisk"
 	"github.com/mortise-autoscaler/mortise/launcher/internal/kube"
 	"github.com/mortise-autoscaler/mortise/launcher/internal/nodeclass"
 	"github.com/mortise-autoscaler/mortise/launcher/internal/pricing"
@@ -42,6 +43,8 @@ type Config struct {
 	Lessons   *Lessons
 	Guard     *uninstall.Guard
 	Region    string
+	// SpotHistory may be nil.
+	SpotHistory *spotrisk.History
 	// Release deletes what was made in AWS for a class that is about to go.
 	Release func(context.Context, *v1alpha1.EC2NodeClass)
 }
@@ -263,12 +266,13 @@ func merged(theirs, ours map[string]string) map[string]string {
 func sameSlice(have, want *v1alpha1.CatalogSlice) bool {
 	return have != nil && have.Labels[v1alpha1.LabelNodeClass] == want.Spec.NodeClass &&
 		have.Annotations[annotationLessons] == want.Annotations[annotationLessons] &&
-		slices.EqualFunc(have.Spec.InstanceTypes, want.Spec.InstanceTypes, sameType)
+		slices.EqualFunc(have.Spec.InstanceTypes, want.Spec.InstanceTypes, sameType) &&
+		equality.Semantic.DeepEqual(have.Spec.SpotHistory, want.Spec.SpotHistory)
 }
 
 // sameType avoids reflection, since every change compares a thousand types.
 func sameType(a, b v1alpha1.InstanceType) bool {
-	return a.Name == b.Name && a.Learned == b.Learned && slices.Equal(a.Offerings, b.Offerings) &&
+	return a.Name == b.Name && a.Learned == b.Learned && a.CPUScore == b.CPUScore && slices.Equal(a.Offerings, b.Offerings) &&
 		maps.Equal(a.Labels, b.Labels) && maps.Equal(a.VolumeLimits, b.VolumeLimits) &&
 		maps.EqualFunc(a.Capacity, b.Capacity, resource.Quantity.Equal) && maps.EqualFunc(a.Allocatable, b.Allocatable, resource.Quantity.Equal)
 }

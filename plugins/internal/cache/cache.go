@@ -19,6 +19,7 @@ import (
 
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
 	mortiseinformers "github.com/mortise-autoscaler/mortise/api/v1alpha1/client/informers"
+	"github.com/mortise-autoscaler/mortise/internal/commitment"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/breaker"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/demand"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/snapshot"
@@ -45,7 +46,10 @@ type Cache struct {
 	Config
 	Keys snapshot.Keys
 	// Scheduler is upstream's cache, which alone knows the pods that are being bound. Follow sets it.
-	Scheduler  *upstream.NotifyingCache
+	Scheduler *upstream.NotifyingCache
+	// Commitments returns all that the cluster has. It is safe for concurrent use.
+	Commitments func() []*v1alpha1.Commitment
+
 	pods       toolscache.Indexer
 	priorities schedulinglisters.PriorityClassLister
 	inbox      inbox
@@ -67,7 +71,7 @@ func New(cfg Config) (*Cache, error) {
 		priorities: cfg.Informers.Scheduling().V1().PriorityClasses().Lister(),
 		inbox:      newInbox(), catalogs: map[string]classCatalog{}, assumed: map[string]*v1alpha1.NodeClaim{},
 	}
-	c.backlog.cache, c.daemons.cache = c, c
+	c.backlog.cache, c.daemons.cache, c.Commitments = c, c, func() []*v1alpha1.Commitment { return nil }
 	cfg.Client.Claims.OnChange = func(name string) { c.note(Routine, func(n *news) { n.claims.Insert(name) }) }
 	if err := c.watch(); err != nil {
 		return nil, fmt.Errorf("watching the cluster: %w", err)
@@ -207,6 +211,10 @@ func (c *Cache) readSetup(logger klog.Logger, news *news) {
 		setup.Daemons, setup.Pools = c.daemons.set.All, c.readPools()
 		news.Setup, definitions = news.Setup+1, definitions+1
 	}
+	// No event tells of an expiry.
+	if inForce := commitment.InForce(c.Commitments(), setup.Now); !slices.EqualFunc(inForce, setup.Commitments, isSameCommitment) {
+		setup.Commitments, news.Setup, definitions = inForce, news.Setup+1, definitions+1
+	}
 	for i := range setup.Pools {
 		latest, exists := c.Client.Pools.Get(setup.Pools[i].NodePool.Name)
 		if exists && latest.Generation == setup.Pools[i].NodePool.Generation {
@@ -224,4 +232,8 @@ func (c *Cache) readSetup(logger klog.Logger, news *news) {
 	v.Nodes, v.Setup, v.Edits, v.Definitions = v.Nodes+news.Nodes, v.Setup+news.Setup, v.Edits+news.Edits+news.Setup, definitions
 	// Whatever could get a pod a node that it had none of could also end a move's refusal.
 	v.Changes += news.Changes + news.Edits + news.Nodes + news.Setup
+}
+
+func isSameCommitment(a, b *v1alpha1.Commitment) bool {
+	return a.UID == b.UID && a.Generation == b.Generation
 }

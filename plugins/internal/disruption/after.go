@@ -15,17 +15,17 @@ import (
 	"github.com/mortise-autoscaler/mortise/plugins/internal/snapshot"
 )
 
-// Cost is the price of the nodes that Mortise launched, with their pools' nodeCost.
-func Cost(s snapshot.Snapshot) (cost v1alpha1.Price) {
+// Cost is what the nodes that Mortise launched add to the bill beyond the commitments, with their pools' nodeCost.
+// covered is what they use of the commitments.
+func Cost(s snapshot.Snapshot) (cost, covered v1alpha1.Price) {
+	all := s.BilledWhere(func(node *snapshot.Node) bool { return node.Claim != nil || !node.Leaving })
+	others := s.BilledWhere(func(node *snapshot.Node) bool { return node.Claim == nil && !node.Leaving })
 	for node := range s.AllNodes {
-		if node.Claim == nil {
-			continue
-		}
-		if cost += node.Price; s.Pool(node.Claim.Spec.NodePool) != nil {
+		if node.Claim != nil && s.Pool(node.Claim.Spec.NodePool) != nil {
 			cost += s.Pool(node.Claim.Spec.NodePool).NodePool.Spec.NodeCost
 		}
 	}
-	return cost
+	return cost + s.OnTop(all).Paid - s.OnTop(others).Paid, s.Cover(all).Total() - s.Cover(others).Total()
 }
 
 // Rehearsal makes moves on paper.

@@ -4,15 +4,16 @@ import (
 	"context"
 	"slices"
 
+	"github.com/mortise-autoscaler/mortise/internal/commitment"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/snapshot"
 )
 
 // boughtBack returns the nodes for which a trial buys one just as dear: of the
 // same type, or for the same pods. The value is true if all the node's pods go there.
-func (t *trial) boughtBack() map[*Candidate]bool {
+func (d *decision) boughtBack(t *trial) map[*Candidate]bool {
 	found := map[*Candidate]bool{}
 	for _, bought := range t.plan.NewNodes {
-		seated := map[string]int{}
+		seated, price := map[string]int{}, d.poolNamed(bought.Pool.Name).Prices().Effective(bought.Offerings[0])
 		for _, pod := range bought.Pods {
 			seated[snapshot.Owner(pod)]++
 		}
@@ -20,7 +21,9 @@ func (t *trial) boughtBack() map[*Candidate]bool {
 		bestShare := -1.0
 		// Of equals the least wasteful stays, which is the last.
 		for _, node := range slices.Backward(t.nodes) {
-			if _, isTaken := found[node]; isTaken || bought.Offerings[0].Price < node.Price {
+			billed := node.Billed()
+			isCheaper := price < billed.Effective || bought.CoveredBy != nil && !commitment.Selects(bought.CoveredBy, billed.Instance)
+			if _, isTaken := found[node]; isTaken || isCheaper {
 				continue
 			}
 			shared, pods := node.sharedWith(seated)
@@ -49,8 +52,8 @@ func (n *Candidate) sharedWith(seated map[string]int) (shared, pods int) {
 }
 
 // withoutBoughtBack returns a trial's nodes, less those that it buys back: all of them, or only those with the same pods.
-func (t *trial) withoutBoughtBack(onlySame bool) []*Candidate {
-	found := t.boughtBack()
+func (d *decision) withoutBoughtBack(t *trial, onlySame bool) []*Candidate {
+	found := d.boughtBack(t)
 	return slices.DeleteFunc(slices.Clone(t.nodes), func(node *Candidate) bool {
 		isSame, isFound := found[node]
 		return isSame || isFound && !onlySame
@@ -60,7 +63,7 @@ func (t *trial) withoutBoughtBack(onlySame bool) []*Candidate {
 // keepingTheSame plans again until no node would come back the same, and returns nil if that leaves none to go.
 func (d *decision) keepingTheSame(ctx context.Context, t *trial, spared []*Candidate) (_ *trial, err error) {
 	for {
-		fewer := t.withoutBoughtBack(true)
+		fewer := d.withoutBoughtBack(t, true)
 		switch {
 		case len(fewer) == len(t.nodes):
 			return t, nil

@@ -166,7 +166,10 @@ func (d *decision) lookAhead(ctx context.Context, ranked []*Candidate) (best *tr
 	}
 	for thinned := (*trial)(nil); best != thinned && d.work < maxWork*3/4; {
 		thinned = best
-		if fewer := best.withoutBoughtBack(false); len(fewer) > 0 && len(fewer) < len(best.nodes) {
+		for _, fewer := range [][]*Candidate{d.withoutBoughtBack(thinned, false), thinned.withoutCovered()} {
+			if len(fewer) == 0 || len(fewer) == len(thinned.nodes) {
+				continue
+			}
 			if _, err := consider(fewer); err != nil {
 				return nil, err
 			}
@@ -202,7 +205,7 @@ func (d *decision) startIfWorthIt(ctx context.Context, t *trial, spared []*Candi
 	}
 	chosen, refusal := d.judge(fewer)
 	if refusal.IsNone() {
-		d.start(chosen.move(), chosen.nodes, "")
+		d.start(d.moveOf(chosen), chosen.nodes, "")
 		d.beginWave(chosen.nodes)
 	}
 	return refusal, nil

@@ -162,6 +162,7 @@ type decision struct {
 	toReplace, toConsolidate, stuck, idle []*Candidate
 	rules                                 *placement
 	free                                  []freeRoom
+	pledges                               []pledge
 	// podCount is the cluster's. work is what the trials have cost so far.
 	podCount, work int
 	// pluginRefusal is the latest that a trial has met.
@@ -270,7 +271,7 @@ func (d *decision) sortEmpty(node *Candidate) {
 	case node.pool.allowance(reason, node) <= 0:
 		d.stay(node, node.pool.budgetVerdict(reason))
 	default:
-		d.start(Move{Reason: reason, Saving: node.price()}, []*Candidate{node}, "")
+		d.start(Move{Reason: reason, Saving: d.savingWithout(node)}, []*Candidate{node}, "")
 	}
 }
 
@@ -370,6 +371,9 @@ func (d *decision) start(move Move, nodes []*Candidate, note string) {
 			node.pool.down--
 		}
 		delete(d.result.Stays, node.Claim.Name)
+	}
+	if len(move.Plan.NewNodes) == 0 {
+		move.LikelySaving = move.Saving
 	}
 	move.EvictedFirst = slices.Compact(slices.Sorted(slices.Values(move.EvictedFirst)))
 	move.Message = describe(move, nodes, note)

@@ -25,9 +25,9 @@ type Move struct {
 	// These two are as in the API's Move.
 	EvictedFirst []string
 	UsesDueNodes bool
-	// Saving is judged at the dearest offering of each new node.
-	Saving    v1alpha1.Price
-	Evictions int
+	// Saving is judged at the dearest offering of each new node, and LikelySaving at the first.
+	Saving, LikelySaving v1alpha1.Price
+	Evictions            int
 	// Message says all of this to a person.
 	Message string
 

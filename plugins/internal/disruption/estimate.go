@@ -2,6 +2,7 @@ package disruption
 
 import (
 	"cmp"
+	"maps"
 	"math"
 	"slices"
 
@@ -11,6 +12,9 @@ import (
 	fwk "k8s.io/kube-scheduler/framework"
 
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
+	"github.com/mortise-autoscaler/mortise/internal/commitment"
+	"github.com/mortise-autoscaler/mortise/internal/effective"
+	"github.com/mortise-autoscaler/mortise/internal/instance"
 	"github.com/mortise-autoscaler/mortise/internal/nodepool"
 	"github.com/mortise-autoscaler/mortise/internal/nodeselect"
 	"github.com/mortise-autoscaler/mortise/internal/workloads"
@@ -131,19 +135,33 @@ type shape struct {
 	price float64
 }
 
-// shapes returns those that no cheaper one holds, the cheapest first.
-func (d *decision) shapes(p *pool) []shape {
-	if known := p.memory; known.shapes != nil && known.shapesFor == d.Version.Definitions &&
-		known.shapesFor != 0 && len(p.ReservationsUsed) == 0 {
-		return known.shapes
+// shapes returns those that no cheaper one holds, the cheapest first. With a commitment, it returns those that
+// the commitment covers, at their list prices.
+func (d *decision) shapes(p *pool, within *v1alpha1.Commitment) []shape {
+	if p.memory.shapesFor != d.Version.Definitions || p.memory.shapes == nil {
+		p.memory.shapes, p.memory.shapesFor = map[*v1alpha1.Commitment][]shape{}, d.Version.Definitions
 	}
+	if known, isKnown := p.memory.shapes[within]; isKnown && d.Version.Definitions != 0 && len(p.ReservationsUsed) == 0 {
+		return known
+	}
+	pricer := effective.For(p.NodePool, p.InstanceTypes)
 	var all, kept []shape
 	for instanceType, offering := range nodepool.Admitted(p.NodePool, p.InstanceTypes) {
 		isUsedUp := offering.ReservationID != "" && p.ReservationsUsed[offering.ReservationID] >= offering.ReservedCount
+		price := pricer.Price(instanceType, offering) + p.NodePool.Spec.NodeCost
+		if within != nil {
+			labels := nodepool.OfferingLabels(*offering)
+			maps.Copy(labels, instanceType.Labels)
+			if price = instance.ListPrice(*offering); !commitment.Selects(within, commitment.Instance{
+				Labels: labels, CapacityType: offering.CapacityType,
+			}) {
+				continue
+			}
+		}
 		if offering.Available && !isUsedUp && p.NotReady == "" {
 			free := room.Of(instanceType.Allocatable)
 			free.Take(room.Of(nodepool.Reserved(p.NodePool, instanceType.Allocatable)), 1)
-			all = append(all, shape{sizeOfAmounts(free), float64(offering.Price + p.NodePool.Spec.NodeCost)})
+			all = append(all, shape{sizeOfAmounts(free), float64(price)})
 		}
 	}
 	slices.SortStableFunc(all, func(a, b shape) int { return cmp.Compare(a.price, b.price) })
@@ -152,20 +170,20 @@ func (d *decision) shapes(p *pool) []shape {
 			kept = append(kept, each)
 		}
 	}
-	p.memory.shapes, p.memory.shapesFor = kept, d.Version.Definitions
+	p.memory.shapes[within] = kept
 	return kept
 }
 
 // reachableShapes leaves out the pools whose taints none of a pool's pods tolerates. The rooms are those beside the
 // daemons of one of its nodes.
-func (d *decision) reachableShapes(from *pool, overhead size) (shapes []shape) {
+func (d *decision) reachableShapes(from *pool, overhead size, within *v1alpha1.Commitment) (shapes []shape) {
 	for _, p := range d.surveyed {
 		isTolerated := func(pod *corev1.Pod) bool {
 			return nodeselect.Untolerated(pod, p.NodePool.Spec.Template.Spec.Taints) == nil
 		}
 		if p == from ||
 			slices.ContainsFunc(from.nodes, func(node *Candidate) bool { return slices.ContainsFunc(node.pods, isTolerated) }) {
-			shapes = append(shapes, d.shapes(p)...)
+			shapes = append(shapes, d.shapes(p, within)...)
 		}
 	}
 	for i := range shapes {
@@ -237,14 +255,13 @@ func (d *decision) readFreeRoom() (free []freeRoom) {
 
 // estimate sets, for each node, its waste: how much more it costs than its pods are worth.
 func (d *decision) estimate(nodes []*Candidate) {
-	d.free = d.readFreeRoom()
+	d.free, d.pledges = d.readFreeRoom(), d.readPledges()
 	for _, node := range nodes {
 		if node.pool.reachable == nil {
-			node.pool.reachable = d.reachableShapes(node.pool, node.contents().overhead)
+			node.pool.reachable = d.reachableShapes(node.pool, node.contents().overhead, nil)
 		}
-		price := float64(node.price())
-		node.worth = min(fairPrice(node.pool.reachable, node.contents().all), price)
-		node.waste = price - node.worth
+		node.worth = d.worthOf(node)
+		node.waste = float64(node.price()) - node.worth
 	}
 	for i, free := range d.free {
 		d.free[i].worth = fairPrice(nodes[0].pool.reachable, size{max(free.size[0], 0), max(free.size[1], 0)})
@@ -289,11 +306,15 @@ func placeIn(rooms []freeRoom, pod *piece) bool {
 	return false
 }
 
-// atBest is a quick bound on promise: no move saves more than the nodes' waste, and the room of the others.
+// atBest is a quick bound on promise: no move saves more than the nodes' waste, the room of the others, and what is idle
+// of the commitments.
 func (d *decision) atBest(nodes []*Candidate) float64 {
 	slack := 0.0
 	for _, free := range d.free {
 		slack += free.worth
+	}
+	for _, p := range d.pledges {
+		slack += p.idle + p.excess
 	}
 	for _, node := range nodes {
 		if slack += node.waste; node.contents().all[3] > 0 {
@@ -318,10 +339,11 @@ func (d *decision) promise(nodes []*Candidate) float64 {
 	for _, pod := range homeless {
 		all.add(pod.size, 1)
 	}
-	if most := d.gainOf(nodes, price-fairPrice(shapes, all)); most <= 0 && len(homeless) > 0 {
+	lost, credit := d.relief(nodes, all)
+	if most := d.gainOf(nodes, price-lost-max(fairPrice(shapes, all)-credit, 0)); most <= 0 && len(homeless) > 0 {
 		return most
 	}
-	return d.gainOf(nodes, price-priceOfNew(shapes, homeless, all))
+	return d.gainOf(nodes, price-lost-max(priceOfNew(shapes, homeless, all)-credit, 0))
 }
 
 // priceOfNew fills nodes of a shape, and then gives each the cheapest shape that holds what it has got. It tries the

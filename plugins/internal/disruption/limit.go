@@ -123,7 +123,7 @@ func (d *decision) freeLimit(
 			continue
 		}
 		isFreeing = true
-		d.start(Move{Reason: v1alpha1.MoveLimitNeeded, Saving: node.price()}, []*Candidate{node}, what)
+		d.start(Move{Reason: v1alpha1.MoveLimitNeeded, Saving: d.savingWithout(node)}, []*Candidate{node}, what)
 	}
 	return isFreeing, nil
 }

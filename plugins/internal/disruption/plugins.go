@@ -18,7 +18,7 @@ func (d *decision) blamePlugins(ctx context.Context, nodes []*Candidate, verdict
 	}
 	d.WithoutPlugins = true
 	free, err := d.trySaving(ctx, nodes, nil)
-	if d.WithoutPlugins = false; err != nil || len(free.withoutBoughtBack(true)) == 0 {
+	if d.WithoutPlugins = false; err != nil || len(d.withoutBoughtBack(free, true)) == 0 {
 		return verdict, err
 	}
 	if _, other := d.judge(free); !other.IsNone() {

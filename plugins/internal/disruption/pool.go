@@ -57,7 +57,7 @@ type poolMemory struct {
 	terms
 	since time.Time
 	// shapes hold for one count of definitions.
-	shapes    []shape
+	shapes    map[*v1alpha1.Commitment][]shape
 	shapesFor int64
 }
 

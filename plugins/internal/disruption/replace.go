@@ -102,7 +102,7 @@ func (d *decision) startUnlessRefused(t *trial) (refusal Verdict) {
 		refusal = first(refusal, t.stranded()[node], d.noCure(node, t.plan))
 	}
 	if refusal.IsNone() {
-		d.start(t.move(), t.nodes, "")
+		d.start(d.moveOf(t), t.nodes, "")
 		d.beginWave(t.nodes)
 	}
 	return refusal

@@ -76,6 +76,8 @@ type Candidate struct {
 	burden float64
 	// worth is what its pods would cost on a full node of the best type, and waste what it costs beyond that.
 	worth, waste float64
+	// covered is what commitments absorb of its list price, once an estimate has needed that.
+	covered v1alpha1.Price
 }
 
 // facts is what follows from a node and its pods alone. A large cluster changes little between two decisions.
@@ -149,8 +151,6 @@ func (n *Candidate) MarkDue(reason v1alpha1.MoveReason, why string) {
 
 // isDead reports whether a node has been down for its pool's unhealthyAfter. Its pods serve nobody, so nothing protects them.
 func (n *Candidate) isDead() bool { return !n.isReady && n.due == v1alpha1.MoveUnhealthy }
-
-func (n *Candidate) price() v1alpha1.Price { return n.Price + n.pool.NodePool.Spec.NodeCost }
 
 func (d *decision) survey() {
 	for i := range d.Pools {

@@ -59,10 +59,11 @@ type trial struct {
 	evictedFirst []string
 }
 
-// move returns the move that carries a trial out.
-func (t *trial) move() Move {
+// moveOf returns the move that carries a trial out.
+func (d *decision) moveOf(t *trial) Move {
 	return Move{
-		Reason: t.reason, Plan: t.plan.WithPods(t.successors), Saving: t.saving(), EvictedFirst: t.evictedFirst,
+		Reason: t.reason, Plan: t.plan.WithPods(t.successors), EvictedFirst: t.evictedFirst,
+		Saving: d.saving(t).Paid, LikelySaving: d.savingOf(t.nodes, t.plan.NewNodes, firstOffering).Paid,
 		UsesDueNodes: t.usesDueNodes, squeezes: t.squeezes,
 	}
 }

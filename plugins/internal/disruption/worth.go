@@ -12,7 +12,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
-	"github.com/mortise-autoscaler/mortise/internal/nodepool"
+	"github.com/mortise-autoscaler/mortise/internal/effective"
 	"github.com/mortise-autoscaler/mortise/internal/printing"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/snapshot"
 )
@@ -20,12 +20,6 @@ import (
 const (
 	defaultPerPod  v1alpha1.Price = 500
 	defaultPercent int32          = 5
-	// overlap is how long a node that leaves is paid for beside its replacement: while that boots, while successors
-	// start, and while its own pods stop.
-	overlap = time.Minute
-	// An eviction costs evictionPrice, and as much again as the pod does in evictionTime.
-	evictionPrice v1alpha1.Price = 12_000
-	evictionTime                 = 15 * time.Minute
 	// minSpotTypes is how many instance types a spot replacement for a spot node
 	// must have. With fewer, moves would chase the cheapest market, which is often the next to be reclaimed.
 	minSpotTypes = 5
@@ -59,10 +53,11 @@ func (d *decision) gainOf(nodes []*Candidate, saving float64) float64 {
 	}
 	var once, threshold float64
 	for _, node := range nodes {
-		once, threshold = once+overlap.Hours()*float64(node.price()), threshold+node.threshold()
+		once, threshold = once+effective.Overlap.Hours()*float64(node.price()), threshold+node.threshold()
 		// A pool that says what an eviction must save has set its price.
 		if node.pool.NodePool.Spec.Disruption.SavingsThreshold.PerPod == nil {
-			once += node.burden * (float64(evictionPrice) + evictionTime.Hours()*node.worth/float64(max(len(node.pods), 1)))
+			once += node.burden * (float64(effective.EvictionPrice) +
+				effective.EvictionTime.Hours()*node.worth/float64(max(len(node.pods), 1)))
 		}
 	}
 	p := nodes[0].pool
@@ -110,17 +105,11 @@ func (n *Candidate) notWorthIt() Verdict {
 }
 
 // saving is judged at the dearest offering that each new node may launch.
-func (t *trial) saving() (saving v1alpha1.Price) {
-	for _, node := range t.nodes {
-		saving += node.price()
-	}
-	for _, bought := range t.plan.NewNodes {
-		saving -= bought.Pool.Spec.NodeCost + nodepool.Dearest(bought.Offerings)
-	}
-	return saving
+func (d *decision) saving(t *trial) snapshot.Amount {
+	return d.savingOf(t.nodes, t.plan.NewNodes, worstOffering)
 }
 
-func (d *decision) gain(t *trial) float64 { return d.gainOf(t.nodes, float64(t.saving())) }
+func (d *decision) gain(t *trial) float64 { return d.gainOf(t.nodes, float64(d.saving(t).Effective)) }
 
 func byPrice(a, b v1alpha1.ClaimOffering) int { return cmp.Compare(a.Price, b.Price) }
 
@@ -138,7 +127,8 @@ func (d *decision) narrowed(t *trial, percent v1alpha1.Price) (*trial, bool) {
 		if best.CapacityType == v1alpha1.CapacityTypeSpot {
 			wanted = append(slices.Clone(wanted), v1alpha1.Requirement{Key: corev1.LabelInstanceTypeStable, MinValues: minSpotTypes})
 		}
-		ceiling := best.Price + best.Price*percent/100
+		prices := pool.Prices()
+		ceiling := prices.Effective(best) + prices.Effective(best)*percent/100
 		for _, requirement := range wanted {
 			price, values := pool.priceOfValues(bought.Offerings, requirement)
 			ceiling = max(ceiling, price)
@@ -146,23 +136,24 @@ func (d *decision) narrowed(t *trial, percent v1alpha1.Price) (*trial, bool) {
 				(!chasesSpot || requirement.Key != corev1.LabelInstanceTypeStable || values >= int(requirement.MinValues))
 		}
 		narrowed.plan.NewNodes[i].Offerings = slices.DeleteFunc(slices.Clone(bought.Offerings),
-			func(o v1alpha1.ClaimOffering) bool { return o.Price > ceiling })
+			func(o v1alpha1.ClaimOffering) bool { return prices.Effective(o) > ceiling })
 	}
 	return &narrowed, isEnough
 }
 
-// priceOfValues returns the lowest price up to which the offerings have a requirement's minValues, or as many as there are.
+// priceOfValues returns the lowest effective price up to which the offerings have a requirement's minValues, or as many as there are.
 func (p *pool) priceOfValues(
 	offerings []v1alpha1.ClaimOffering, requirement v1alpha1.Requirement,
 ) (price v1alpha1.Price, values int) {
 	if requirement.MinValues <= 1 {
 		return 0, 1
 	}
-	seen := sets.Set[string]{}
-	for _, offering := range slices.SortedStableFunc(slices.Values(offerings), byPrice) {
+	seen, prices := sets.Set[string]{}, p.Prices()
+	// They are in order of that price, but for those that have been put first.
+	for _, offering := range offerings {
 		if value := p.InstanceTypes.Labels(offering)[requirement.Key]; seen.Len() < int(requirement.MinValues) && !seen.Has(value) {
 			seen.Insert(value)
-			price = offering.Price
+			price = max(price, prices.Effective(offering))
 		}
 	}
 	return price, seen.Len()

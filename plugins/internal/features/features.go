@@ -13,6 +13,7 @@ import (
 	"github.com/mortise-autoscaler/mortise/plugins/internal/demand"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/disruption"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/features/buffers"
+	"github.com/mortise-autoscaler/mortise/plugins/internal/features/commitments"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/features/freeze"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/features/gpujobs"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/features/keep"
@@ -62,9 +63,10 @@ type Live struct {
 func Watch(c *cache.Cache, api optional.Server, args profile.Args) (*Live, error) {
 	headroom, headroomErr := buffers.Watch(c, api)
 	gangs, gangsErr := podgroups.Watch(c, api)
+	prepaid, prepaidErr := commitments.Watch(c, api)
 	waitForRollouts, rolloutsErr := rollouts.Wait(c)
 	predictor, onDemand := successors.New(c.Informers), spotshare.Binder{Cache: c}
-	if err := errors.Join(headroomErr, gangsErr, rolloutsErr, predictor.Watch(c)); err != nil {
+	if err := errors.Join(headroomErr, gangsErr, prepaidErr, rolloutsErr, predictor.Watch(c)); err != nil {
 		return nil, err
 	}
 	live := &Live{
@@ -75,10 +77,10 @@ func Watch(c *cache.Cache, api optional.Server, args profile.Args) (*Live, error
 		Provisioning: provisioning.Hooks{
 			Spares:     freeze.Spares,
 			PoolStatus: []provisioning.Amendment{staticpools.Status},
-			Reports:    []provisioning.Report{headroom.Report, gangs.Report},
+			Reports:    []provisioning.Report{headroom.Report, gangs.Report, prepaid.Report},
 		},
 		Plugin:     plugin.Hooks{Rules: []plugin.Rule{gangs.Restrict, onDemand.Restrict, gpujobs.Restrict}, OnBind: onDemand.Bound},
-		Successors: predictor, Informers: []*optional.Informer{headroom.Informer, gangs.Informer}, gangs: gangs,
+		Successors: predictor, Informers: []*optional.Informer{headroom.Informer, gangs.Informer, prepaid.Informer}, gangs: gangs,
 	}
 	if args.LookAhead {
 		ahead, err := lookahead.Watch(c)

@@ -13,6 +13,7 @@ import (
 	"k8s.io/kubernetes/pkg/scheduler/framework"
 
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
+	"github.com/mortise-autoscaler/mortise/internal/commitment"
 	"github.com/mortise-autoscaler/mortise/internal/inventory"
 	"github.com/mortise-autoscaler/mortise/internal/nodepool"
 	"github.com/mortise-autoscaler/mortise/internal/printing"
@@ -47,6 +48,7 @@ func (c *LoadedCluster) prepareNodes() error {
 func (c *LoadedCluster) build(pools []inventory.Pool, now time.Time) {
 	var builder snapshot.Builder
 	objects := snapshot.Setup{Snapshot: snapshot.Snapshot{Now: now, Daemons: c.Snapshot.Daemons}}
+	objects.Commitments = commitment.InForce(c.objects.Commitments, now)
 	for _, pool := range pools {
 		shown := snapshot.Pool{NodePool: pool.NodePool, InstanceTypes: pool.InstanceTypes, NotReady: pool.NoClass}
 		if pool.DeletionTimestamp != nil {

@@ -12,6 +12,7 @@ import (
 	"github.com/mortise-autoscaler/mortise/internal/instance"
 	"github.com/mortise-autoscaler/mortise/internal/inventory"
 	"github.com/mortise-autoscaler/mortise/internal/nodepool"
+	"github.com/mortise-autoscaler/mortise/internal/spotrisk"
 )
 
 func (c *LoadedCluster) loadPools(catalog []instance.Type) error {
@@ -29,6 +30,20 @@ func (c *LoadedCluster) loadPools(catalog []instance.Type) error {
 
 // Pools returns the pools with their classes.
 func (c *LoadedCluster) Pools() []inventory.Pool { return c.pools }
+
+// UseAdvice gives the spot offerings their interruption rates.
+func (c *LoadedCluster) UseAdvice(advice spotrisk.Advice) {
+	history := spotrisk.NewHistory(advice)
+	for _, pool := range c.pools {
+		for _, t := range pool.InstanceTypes {
+			history.Rate(t.Name, t.Offerings)
+		}
+	}
+	c.build(c.pools, c.Snapshot.Now)
+}
+
+// Commitments returns all that were given, in force or not.
+func (c *LoadedCluster) Commitments() []*v1alpha1.Commitment { return c.objects.Commitments }
 
 // DaemonSets returns those whose pods the API server would admit, each with its pod as its template.
 func (c *LoadedCluster) DaemonSets() (admitted []*appsv1.DaemonSet) {

@@ -39,7 +39,7 @@ func (r *report) addClassSettings(pools []inventory.Pool) {
 }
 
 func classSettings(pool inventory.Pool, node *newNode) fromClass {
-	settings := fromClass{PlacementGroup: pool.PlacementGroup(), listCost: node.cost}
+	settings := fromClass{PlacementGroup: pool.PlacementGroup(), listCost: node.price}
 	i, found := slices.BinarySearchFunc(pool.InstanceTypes, node.InstanceType, func(t v1alpha1.InstanceType, name string) int {
 		return strings.Compare(t.Name, name)
 	})
@@ -66,7 +66,7 @@ func describeClassSettings(pool inventory.Pool, nodes []newNode) (lines []string
 	var efas int64
 	overlaid := map[string]int{}
 	for _, node := range nodes {
-		cost, listCost, efas = cost+node.cost, listCost+node.listCost, efas+node.EFAInterfaces
+		cost, listCost, efas = cost+node.price, listCost+node.listCost, efas+node.EFAInterfaces
 		for _, name := range node.Overlays {
 			overlaid[name]++
 		}

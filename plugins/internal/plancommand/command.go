@@ -20,6 +20,7 @@ import (
 	"github.com/mortise-autoscaler/mortise/internal/manifest"
 	"github.com/mortise-autoscaler/mortise/internal/printing"
 	"github.com/mortise-autoscaler/mortise/internal/repository"
+	"github.com/mortise-autoscaler/mortise/internal/spotrisk"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/disruption"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/offline"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/planner"
@@ -29,6 +30,7 @@ import (
 type options struct {
 	files                      repository.Files
 	catalog, config, namespace string
+	advisor                    string
 	format                     printing.Format
 	repack                     repackOptions
 }
@@ -91,6 +93,7 @@ Exits with 0 when every pod has a node, 2 when some have none, and 1 on bad inpu
 	o.repack.addFlags(command)
 	flags := command.Flags()
 	flags.StringVar(&o.catalog, "catalog", "", "A CSV file of instance types and prices, in place of the built-in catalog")
+	flags.StringVar(&o.advisor, "spot-advisor", "", "AWS's spot-advisor-data.json, a `file` with the interruption rates of spot types")
 	flags.StringVar(&o.config, "config", "", "The scheduler's configuration file")
 	flags.StringVarP(&o.namespace, "namespace", "n", metav1.NamespaceDefault, "The namespace of objects that name none")
 	cobra.CheckErr(command.MarkFlagFilename("catalog", "csv"))
@@ -202,7 +205,16 @@ func (o *options) load(objects *inventory.Objects) (*offline.LoadedCluster, erro
 	if err != nil {
 		return nil, err
 	}
-	return offline.Load(objects, catalog)
+	cluster, err := offline.Load(objects, catalog)
+	if err != nil || o.advisor == "" {
+		return cluster, err
+	}
+	advice, err := spotrisk.ReadAdvisorFile(o.advisor, cluster.Region)
+	if err != nil {
+		return nil, fmt.Errorf("--spot-advisor: %w", err)
+	}
+	cluster.UseAdvice(advice)
+	return cluster, nil
 }
 
 func (o *options) priceNotes(cluster *offline.LoadedCluster, r *report) []string {

@@ -34,6 +34,9 @@ func (r *report) printTotals(page *printing.Page) {
 		estimate = " (spot prices are an estimate)"
 	}
 	page.Linef(printing.Strong, "%s%s", printing.Cost(r.cost), estimate)
+	if r.CoveredHourlyCost != nil {
+		page.Linef(printing.Plain, "On top of %s an hour that commitments cover", printing.Hourly(r.covered))
+	}
 
 	var onNew, onExisting int
 	for _, node := range r.Nodes {

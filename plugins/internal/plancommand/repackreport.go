@@ -11,7 +11,6 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
-	"github.com/mortise-autoscaler/mortise/internal/nodepool"
 	"github.com/mortise-autoscaler/mortise/internal/printing"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/disruption"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/snapshot"
@@ -22,9 +21,11 @@ type repackReport struct {
 	// CurrentHourlyCost and CurrentNodeCount are today's, and HourlyCost and NodeCount what the moves leave.
 	CurrentHourlyCost float64 `json:"currentHourlyCost"`
 	HourlyCost        float64 `json:"hourlyCost"`
-	CurrentNodeCount  int     `json:"currentNodeCount"`
-	NodeCount         int     `json:"nodeCount"`
-	HourlySavings     savings `json:"hourlySavings"`
+	// CoveredHourlyCost is as in a plan, once the moves are made.
+	CoveredHourlyCost *float64 `json:"coveredHourlyCost,omitempty"`
+	CurrentNodeCount  int      `json:"currentNodeCount"`
+	NodeCount         int      `json:"nodeCount"`
+	HourlySavings     savings  `json:"hourlySavings"`
 	// Estimated is true if any of the figures rests on a guessed price.
 	Estimated   bool           `json:"estimated"`
 	Evictions   int            `json:"evictions"`
@@ -33,8 +34,8 @@ type repackReport struct {
 	Staying     []stayingNode  `json:"staying"`
 	Warnings    []string       `json:"warnings"`
 
-	before, after v1alpha1.Price
-	bought        int
+	before, after, covered v1alpha1.Price
+	bought                 int
 	// guesses are the offerings whose prices are estimates.
 	guesses                    sets.Set[offered]
 	isGuessToday, isGuessAfter bool
@@ -80,7 +81,8 @@ type stayingNode struct {
 }
 
 func newRepackReport(cluster snapshot.Snapshot) *repackReport {
-	r := &repackReport{before: disruption.Cost(cluster), Moves: []reportedMove{}, Staying: []stayingNode{}, Warnings: []string{}}
+	r := &repackReport{Moves: []reportedMove{}, Staying: []stayingNode{}, Warnings: []string{}}
+	r.before, _ = disruption.Cost(cluster)
 	r.guesses = sets.New[offered]()
 	for _, pool := range cluster.Pools {
 		for _, t := range pool.InstanceTypes {
@@ -114,7 +116,7 @@ func (r *repackReport) hasGuessedPrice(claim *v1alpha1.NodeClaim) bool {
 
 func (r *repackReport) addMoves(made []disruption.Move) {
 	for _, move := range made {
-		reported := reportedMove{Reason: move.Reason, Replacements: []replacement{}, saving: move.Saving}
+		reported := reportedMove{Reason: move.Reason, Replacements: []replacement{}, saving: move.LikelySaving}
 		var pods []*corev1.Pod
 		for _, node := range move.Nodes {
 			reported.isGuess = reported.isGuess || r.hasGuessedPrice(node.Claim)
@@ -126,7 +128,6 @@ func (r *repackReport) addMoves(made []disruption.Move) {
 			first := bought.Offerings[0]
 			isGuess := r.guesses.Has(offered{first.InstanceType, first.Zone, first.CapacityType})
 			reported.isGuess, r.Estimated = reported.isGuess || isGuess, r.Estimated || isGuess
-			reported.saving += nodepool.Dearest(bought.Offerings) - first.Price
 			reported.Replacements = append(reported.Replacements, replacement{
 				Name: disruption.NewNodeName(r.bought), NodePool: bought.Pool.Name, InstanceType: first.InstanceType, Zone: first.Zone,
 				CapacityType: first.CapacityType, HourlyCost: (first.Price + bought.Pool.Spec.NodeCost).Dollars(), Estimated: isGuess,
@@ -139,7 +140,10 @@ func (r *repackReport) addMoves(made []disruption.Move) {
 }
 
 func (r *repackReport) finish(cluster snapshot.Snapshot, took time.Duration) {
-	r.after = disruption.Cost(cluster)
+	r.after, r.covered = disruption.Cost(cluster)
+	if len(cluster.Commitments) > 0 {
+		r.CoveredHourlyCost = new(r.covered.Dollars())
+	}
 	r.NodeCount, r.isGuessAfter = r.count(cluster.Nodes)
 	r.HourlyCost, r.PlanSeconds = r.after.Dollars(), math.Round(took.Seconds()*1e6)/1e6
 }
@@ -150,6 +154,9 @@ func (r *repackReport) Print(page *printing.Page) {
 		printing.Cost(r.before), guessMark(r.isGuessToday), printing.Count(r.CurrentNodeCount, "node"))
 	page.Linef(printing.Plain, "Repacked: %s%s, on %s",
 		printing.Cost(r.after), guessMark(r.isGuessAfter), printing.Count(r.NodeCount, "node"))
+	if r.CoveredHourlyCost != nil {
+		page.Linef(printing.Plain, "Both are on top of the commitments, which then cover %s an hour", printing.Hourly(r.covered))
+	}
 	if len(r.Moves) == 0 {
 		page.Linef(printing.Strong, "No move is worth making")
 	} else {

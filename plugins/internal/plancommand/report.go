@@ -11,6 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
+	"github.com/mortise-autoscaler/mortise/internal/commitment"
 	"github.com/mortise-autoscaler/mortise/internal/headroom"
 	"github.com/mortise-autoscaler/mortise/internal/inventory"
 	"github.com/mortise-autoscaler/mortise/internal/workloads"
@@ -21,21 +22,23 @@ import (
 
 // report is a plan as it is printed. Scripts rely on its JSON: add fields, never change one. No list is ever null.
 type report struct {
-	HourlyCost    float64        `json:"hourlyCost"`
-	PlanSeconds   float64        `json:"planSeconds"`
-	Nodes         []newNode      `json:"nodes"`
-	ExistingNodes []existingNode `json:"existingNodes"`
-	Unplaced      []unplacedPod  `json:"unplaced"`
-	Headroom      []buffer       `json:"headroom"`
+	HourlyCost float64 `json:"hourlyCost"`
+	// CoveredHourlyCost is there if any Commitment is given. HourlyCost is paid on top of it.
+	CoveredHourlyCost *float64       `json:"coveredHourlyCost,omitempty"`
+	PlanSeconds       float64        `json:"planSeconds"`
+	Nodes             []newNode      `json:"nodes"`
+	ExistingNodes     []existingNode `json:"existingNodes"`
+	Unplaced          []unplacedPod  `json:"unplaced"`
+	Headroom          []buffer       `json:"headroom"`
 	// Maximum is there if any of Autoscaled can grow.
 	Autoscaled []inventory.Autoscaled `json:"autoscaled"`
 	Maximum    *maximum               `json:"maximum,omitempty"`
 	NotPriced  []inventory.Unpriced   `json:"notPriced"`
 	Warnings   []string               `json:"warnings"`
 
-	hasSpot    bool
-	cost       v1alpha1.Price
-	classLines []string
+	hasSpot       bool
+	cost, covered v1alpha1.Price
+	classLines    []string
 }
 
 type newNode struct {
@@ -44,14 +47,17 @@ type newNode struct {
 	Zone         string                `json:"zone"`
 	CapacityType v1alpha1.CapacityType `json:"capacityType"`
 	// HourlyCost includes the pool's nodeCost.
-	HourlyCost float64  `json:"hourlyCost"`
-	Pods       []string `json:"pods"`
-	DaemonSets []string `json:"daemonSets"`
+	HourlyCost float64 `json:"hourlyCost"`
+	// CoveredHourlyCost is what commitments absorb of its list price, which HourlyCost leaves out.
+	CoveredHourlyCost float64  `json:"coveredHourlyCost,omitempty"`
+	Pods              []string `json:"pods"`
+	DaemonSets        []string `json:"daemonSets"`
 	fromClass
 	// Headroom is how many pods to come the node keeps room for.
 	Headroom int `json:"headroom,omitempty"`
 
-	cost v1alpha1.Price
+	// price is cost without the commitments.
+	cost, price v1alpha1.Price
 	// pods include the daemons'.
 	pods        []*corev1.Pod
 	allocatable corev1.ResourceList
@@ -78,6 +84,11 @@ func newReport(cluster *offline.LoadedCluster, result planner.Result, took time.
 		Autoscaled: []inventory.Autoscaled{}, NotPriced: []inventory.Unpriced{},
 	}
 	r.addNewNodes(cluster.Snapshot, result.NewNodes)
+	for _, given := range cluster.Commitments() {
+		if r.CoveredHourlyCost = new(r.covered.Dollars()); commitment.HasExpired(given, cluster.Snapshot.Now) {
+			r.Warnings = append(r.Warnings, fmt.Sprintf("Commitment %s has expired, so it covers nothing.", given.Name))
+		}
+	}
 	r.addClassSettings(cluster.Pools())
 	r.Headroom = buffersOf(cluster.Headroom, result.Unplaced)
 	for _, placement := range result.Placements {
@@ -109,12 +120,21 @@ func (r *report) addNewNodes(cluster snapshot.Snapshot, nodes []planner.NewNode)
 			daemonPods[daemon.Name] = daemon.Pod
 		}
 	}
-	for _, planned := range nodes {
-		offering := planned.Offerings[0]
+	billed := make([]snapshot.Billed, len(nodes))
+	for i, planned := range nodes {
+		billed[i] = cluster.Pool(planned.Pool.Name).Prices().Billed(planned.Offerings[0])
+	}
+	// The existing nodes have had their part.
+	cluster.Commitments = cluster.Unused()
+	coverage := cluster.Cover(billed)
+	r.covered = coverage.Total()
+	for i, planned := range nodes {
+		offering, covered := planned.Offerings[0], coverage.Of(i)
 		node := newNode{
 			NodePool: planned.Pool.Name, InstanceType: offering.InstanceType, Zone: offering.Zone, CapacityType: offering.CapacityType,
 			Pods: podNames(planned.Pods), DaemonSets: append([]string{}, planned.DaemonSets...),
-			cost: offering.Price + planned.Pool.Spec.NodeCost, pods: slices.Clone(planned.Pods),
+			cost: billed[i].OnTop(covered).Paid + planned.Pool.Spec.NodeCost, CoveredHourlyCost: covered.Dollars(),
+			price: offering.Price + planned.Pool.Spec.NodeCost, pods: slices.Clone(planned.Pods),
 			allocatable: cluster.Pool(planned.Pool.Name).InstanceTypes.Find(offering.InstanceType).Allocatable,
 		}
 		for _, name := range node.DaemonSets {
@@ -126,7 +146,7 @@ func (r *report) addNewNodes(cluster snapshot.Snapshot, nodes []planner.NewNode)
 	}
 	r.HourlyCost = r.cost.Dollars()
 	slices.SortStableFunc(r.Nodes, func(a, b newNode) int {
-		return cmp.Or(strings.Compare(a.NodePool, b.NodePool), cmp.Compare(b.cost, a.cost),
+		return cmp.Or(strings.Compare(a.NodePool, b.NodePool), cmp.Compare(b.price, a.price),
 			strings.Compare(a.InstanceType, b.InstanceType), cmp.Compare(a.CapacityType, b.CapacityType), strings.Compare(a.Zone, b.Zone))
 	})
 }

@@ -17,6 +17,8 @@ type purchase struct {
 	shape
 	blocks string
 	apart  bool
+	// spent is what it takes from the credits.
+	spent []packing.Draw
 }
 
 // buyer packs one round's parts.
@@ -182,6 +184,7 @@ func (b *buyer) purchase(s shape, content []packing.Portion, key stage) {
 		b.unpacked[portion.Item] -= portion.Count
 	}
 	packing.Charge(b.charge(s.option, s.peers, key.blocks), b.left, 1)
+	bought.spent = b.spend(s.option)
 	clear(b.affordable)
 	b.purchases, b.stock.Bins = append(b.purchases, bought), append(b.stock.Bins, &bought.Loaded)
 }
@@ -257,7 +260,7 @@ func (b *buyer) inAnyZone(bought *purchase) (choices []options.Option) {
 	if needsPeers(own) {
 		return []options.Option{own}
 	}
-	suitable := own.Options.And(b.market.InStock)
+	suitable := b.keepingCredit(own.Options, bought.spent).And(b.market.InStock)
 	for _, portion := range bought.Content {
 		p := b.parts[portion.Item]
 		if suitable = suitable.Without(p.lead().struck).And(p.options); p.lead().blocks != bought.blocks {
@@ -290,7 +293,7 @@ func (b *buyer) book() map[*class][]booking {
 	next := make([]int, len(b.parts))
 	for _, bought := range b.purchases {
 		n := b.addNode(bought.option, bought.room)
-		n.peers = bought.peers
+		n.peers, n.spent = bought.peers, bought.spent
 		for _, portion := range bought.Content {
 			p := b.parts[portion.Item]
 			n.options = n.options.And(p.options)

@@ -80,7 +80,7 @@ func holds(room, size packing.Vector) int {
 // returns for how many it has room. Dear, doubtful and scarce nodes are bought only for the pods that exist.
 func (r *run) enlarge(n *node, typical packing.Vector, most int, settled []*scope) int {
 	own, blocks, used := n.option, r.blocksOf(n), r.used(n)
-	if own.Accelerated || own.Offering.ReservationID != "" || needsPeers(own) ||
+	if own.Accelerated || own.Offering.ReservationID != "" || len(n.spent) > 0 || needsPeers(own) ||
 		len(r.draws(own, blocks)) > len(r.limitsOf[own.Pool]) {
 		return 0
 	}

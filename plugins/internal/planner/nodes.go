@@ -46,6 +46,8 @@ type node struct {
 	options options.Set
 	// peers are the options that the packer left room for.
 	peers options.Set
+	// spent is what it takes from the credits.
+	spent []packing.Draw
 	// extra is room that it must have beside its pods, for so much growth.
 	extra  packing.Vector
 	growth int

@@ -1,7 +1,6 @@
 package planner
 
 import (
-	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -28,7 +27,11 @@ func (r *run) used(n *node) packing.Vector {
 
 // substitutes returns the options that could take a planned node's place and leave the whole plan valid, room aside.
 func (r *run) substitutes(n *node, settled []*scope) options.Set {
-	able := n.option.Options.And(n.options).And(r.market.InStock)
+	return r.substitutesAmong(r.keepingCredit(n.option.Options, n.spent), n, settled).Or(options.Of(n.option))
+}
+
+func (r *run) substitutesAmong(among options.Set, n *node, settled []*scope) options.Set {
+	able := among.And(n.options).And(r.market.InStock)
 	blocks := r.blocksOf(n)
 	for i, b := range r.blocks {
 		if blocks[i] == 1 && !b.options.Has(n.option) {
@@ -50,7 +53,7 @@ func (r *run) substitutes(n *node, settled []*scope) options.Set {
 			able = able.And(r.inZone(n.option.Offering.Zone))
 		}
 	}
-	return able.Or(options.Of(n.option))
+	return able
 }
 
 // settledScopes returns the scopes of the spreads that a new empty domain would break.
@@ -102,14 +105,19 @@ func (r *run) shrink(n *node, settled []*scope) {
 		}
 		if r.rooms.Of(option).Holds(used) && isAlternative(option, n.option) &&
 			packing.Affordable(r.draws(option, blocks), r.left) && r.usersAccept(n, option) {
-			n.option, n.peers, n.free, n.base = option, nil, slices.Clone(r.rooms.Of(option)), option.NodeInfo(n.name())
-			n.free.Add(used, -1)
-			r.rebuild(n)
-			r.version++
+			r.retype(n, option)
 			break
 		}
 	}
 	packing.Charge(r.draws(n.option, blocks), r.left, 1)
+}
+
+// retype gives a planned node another option that holds its pods.
+func (r *run) retype(n *node, option options.Option) {
+	n.option, n.peers, n.free, n.base = option, nil, slices.Clone(r.rooms.Of(option)), option.NodeInfo(n.name())
+	n.free.Add(r.used(n), -1)
+	r.rebuild(n)
+	r.version++
 }
 
 func (r *run) listOfferings(result *Result) {
@@ -117,13 +125,15 @@ func (r *run) listOfferings(result *Result) {
 		return
 	}
 	settled := r.settledScopes()
+	r.spendRest(settled)
 	r.leaveRoomForGrowth(settled)
+	order := ranking{r, map[string]sets.Set[spotPool]{}}
 	for _, n := range r.planned() {
-		result.NewNodes = append(result.NewNodes, r.describe(n, r.alternatives(n, settled)))
+		result.NewNodes = append(result.NewNodes, r.describe(n, order.rank(n, r.alternatives(n, settled))))
 	}
 }
 
-// alternatives returns what a node's claim offers, best first, and charges the most of them to the budgets.
+// alternatives returns what a node's claim may offer, its own option first, and charges the most of them to the budgets.
 func (r *run) alternatives(n *node, settled []*scope) []options.Option {
 	own := n.option
 	if own.Offering.CapacityType == v1alpha1.CapacityTypeReserved {
@@ -163,8 +173,6 @@ func (r *run) alternatives(n *node, settled []*scope) []options.Option {
 		}
 	}
 	packing.Charge(draws, r.left, 1)
-	// The planned option stays ahead of its equals, since its zone was chosen.
-	slices.SortStableFunc(chosen, func(a, b options.Option) int { return cmp.Compare(a.Cost(), b.Cost()) })
 	return chosen
 }
 
@@ -193,6 +201,9 @@ func (r *run) describe(n *node, offered []options.Option) NewNode {
 		widenTo(described.Capacity, o.Type.Capacity)
 		types.Insert(o.Type)
 		zones.Insert(o.Offering.Zone)
+	}
+	if c := r.creditOf(n.spent); c != nil {
+		described.CoveredBy = c.source
 	}
 	described.Why = r.why(n, first, len(types))
 	return described
@@ -229,8 +240,16 @@ func (r *run) why(n *node, o options.Option, types int) string {
 	if o.Offering.ReservationID != "" {
 		return fmt.Sprintf("%s is paid for by capacity reservation %s, and holds %s", o.Type.Name, o.Offering.ReservationID, load)
 	}
-	why := fmt.Sprintf("%s, %s at $%s an hour, is the cheapest suitable type that holds %s",
-		o.Type.Name, o.Offering.CapacityType, o.Offering.Price, load)
+	merit := "is the cheapest suitable type that holds"
+	switch c := r.creditOf(n.spent); {
+	case c != nil:
+		merit = "uses Commitment " + c.source.Name + ", and holds"
+	case o.Type != n.option.Type && o.Cost() >= n.option.Cost():
+		merit = "is faster or safer than " + n.option.Type.Name + " at about the same price, and holds"
+	case o.Cost() != o.Charge():
+		merit = "is the best value, with speed and interruptions counted, that holds"
+	}
+	why := fmt.Sprintf("%s, %s at $%s an hour, %s %s", o.Type.Name, o.Offering.CapacityType, o.Offering.Price, merit, load)
 	if types > 1 {
 		why += fmt.Sprintf("; %s may stand in", plural(types-1, "other"))
 	}

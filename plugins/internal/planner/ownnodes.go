@@ -32,7 +32,7 @@ func (d *draft) buyNodes(wanted demand.List, chosen []NewNode) {
 		pool := *current.Pool(name)
 		static, dynamic := pool.NodePool, *pool.NodePool
 		dynamic.Spec.Replicas, pool.NodePool = nil, &dynamic
-		alone := snapshot.Snapshot{Pools: []snapshot.Pool{pool}, Daemons: current.Daemons}
+		alone := snapshot.Snapshot{Pools: []snapshot.Pool{pool}, Daemons: current.Daemons, Commitments: current.Unused()}
 		usedByOthers := quota.Subtract(UsedByAll(current.Pools), pool.Used)
 		stage := d.forStatic.prepare(d.ctx, alone, each.Pods, usedByOthers).solve()
 		for i := range stage.NewNodes {

@@ -83,6 +83,7 @@ func (p *Planner) prepare(
 	}
 	r.measure()
 	r.readBudgets(usedByOthers)
+	r.readCredits(cluster.Unused())
 	r.readRules()
 	r.narrow()
 	r.orderClasses()

@@ -29,8 +29,8 @@ const (
 	nearRoom = 0.85
 	// lonelySpot is how much dearer a spot option is taken to be without enough peers.
 	lonelySpot = 1.2
-	// reservedDiscount keeps the order of sizes among reservations, which are paid for already.
-	reservedDiscount = 1e-4
+	// prepaidDiscount keeps the order of sizes among options that are paid for already.
+	prepaidDiscount = 1e-4
 )
 
 // group is options that the same parts may have. Its reach is all that those parts may have in common.
@@ -104,6 +104,22 @@ func (r *run) offerShapes(problem *packing.Problem, tiers []options.Set, blocks 
 				offer(alone, lonelySpot)
 			}
 		}
+		for _, c := range r.credits {
+			if r.left[c.budget] == 0 {
+				continue
+			}
+			// An option that a credit pays for is a shape of its own, which draws on it. The plain one serves after that.
+			for _, option := range r.frontier(group.options.And(c.options), totals[g], blocks) {
+				paidFor, ok := shape{option: option, room: r.rooms.Of(option)}, true
+				if needsPeers(option) {
+					paidFor, ok = r.findPeers(option, group.reach, totals[g])
+				}
+				if ok {
+					offer(paidFor, 1)
+					r.drawOn(c, option, &problem.Shapes[len(problem.Shapes)-1])
+				}
+			}
+		}
 	}
 	return shapes
 }
@@ -123,7 +139,7 @@ func (r *run) prices(o options.Option) (price, worth float64) {
 			worth = other.Price.Dollars()
 		}
 	}
-	return price + worth*reservedDiscount, price + worth
+	return price + worth*prepaidDiscount, price + worth
 }
 
 // useful returns the part of some room that a demand could fill.

@@ -18,7 +18,7 @@ import (
 	"github.com/mortise-autoscaler/mortise/plugins/internal/snapshot"
 )
 
-// supply is how much of the market can be had. Limits, reservations and probes are all budgets.
+// supply is how much of the market can be had. Limits, reservations, probes and credits are all budgets.
 type supply struct {
 	// whole is the budgets before the plan, and left after the nodes planned so far.
 	whole, left []int64
@@ -28,6 +28,7 @@ type supply struct {
 	limitsOf     [][]int
 	reservations map[string]int
 	blocks       []block
+	credits      []credit
 	// truncated marks the pools that have more ways to label a node than the market lists.
 	truncated []bool
 
@@ -49,7 +50,7 @@ func (l limit) amount(o options.Option) int64 {
 	case v1alpha1.ResourceNodes:
 		return 1
 	case v1alpha1.ResourceHourlyCost:
-		return int64(o.Cost())
+		return int64(o.Charge())
 	}
 	return o.Capacity[l.resource]
 }
@@ -175,6 +176,7 @@ func (r *run) account() {
 	r.left, r.affordable = slices.Clone(r.whole), map[string]options.Set{}
 	for _, n := range r.planned() {
 		packing.Charge(r.charge(n.option, n.peers, r.blocksOf(n)), r.left, 1)
+		n.spent = r.spend(n.option)
 	}
 }
 

@@ -72,6 +72,8 @@ type NewNode struct {
 	// DaemonSets are named namespace/name.
 	DaemonSets []string
 	Pods       []*corev1.Pod
+	// CoveredBy is the commitment that the node is bought to use, if any.
+	CoveredBy *v1alpha1.Commitment
 	// Why says in a sentence why the first offering was chosen.
 	Why string
 }

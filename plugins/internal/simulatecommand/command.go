@@ -38,6 +38,7 @@ type options struct {
 	timeline, catalog, config, page string
 	duration, bootDelay             time.Duration
 	format                          printing.Format
+	spot                            spotOptions
 }
 
 // New returns the command. plugins gives the users' own, when the command runs.
@@ -47,8 +48,8 @@ func New(plugins func() (frameworkruntime.Registry, error)) *cobra.Command {
 		Use:   "simulate -f FILE|DIR --timeline FILE.csv --duration 25h",
 		Short: "Show what a cluster would cost over days, and how often its pods would move",
 		Long: `Plays a timeline of workloads against Mortise's own scheduler on a virtual clock.
-The files give the pools, classes and DaemonSets. It needs no cluster and no AWS
-account, and the same input always gives the same result.
+The files give the pools, classes, commitments and DaemonSets. It needs no cluster
+and no AWS account, and the same input always gives the same result.
 
 mortise record makes a timeline from a running cluster.`,
 		Example: `  # What would last week have cost?
@@ -70,6 +71,7 @@ mortise record makes a timeline from a running cluster.`,
 	o.files.AddFlag(command)
 	o.format.AddFlag(command)
 	flags := command.Flags()
+	o.spot.addFlags(flags)
 	flags.StringVar(&o.timeline, "timeline", "", "A CSV `file` that says which workloads run when")
 	flags.DurationVar(&o.duration, "duration", 0, "How much time to simulate, such as 25h")
 	flags.DurationVar(&o.bootDelay, "boot-delay", 30*time.Second, "The time from a launch until its node takes pods")
@@ -150,9 +152,13 @@ func (o *options) load(command *cobra.Command, plugins frameworkruntime.Registry
 		for _, note := range notes {
 			command.PrintErrln("Note: " + printing.Safe(note))
 		}
+		spot, err := o.spot.model(cluster.Region)
+		if err != nil {
+			return nil, err
+		}
 		configs = append(configs, simulation.Config{
 			Pools: cluster.Pools(), DaemonSets: cluster.DaemonSets(), Profile: written, Args: args,
-			Plugins: plugins, BootDelay: o.bootDelay,
+			Plugins: plugins, BootDelay: o.bootDelay, Commitments: cluster.Commitments(), Spot: spot,
 		})
 	}
 	return configs, nil

@@ -24,6 +24,7 @@ import (
 	mortisefake "github.com/mortise-autoscaler/mortise/api/v1alpha1/client/clientset/fake"
 	"github.com/mortise-autoscaler/mortise/internal/fakeclient"
 	"github.com/mortise-autoscaler/mortise/internal/timeline"
+	"github.com/mortise-autoscaler/mortise/plugins/internal/features/commitments"
 )
 
 const indexNode = "simulation/node"
@@ -44,6 +45,7 @@ type API struct {
 	Claims       *Table[v1alpha1.NodeClaim, *v1alpha1.NodeClaim]
 	Classes      *Table[v1alpha1.EC2NodeClass, *v1alpha1.EC2NodeClass]
 	Slices       *Table[v1alpha1.CatalogSlice, *v1alpha1.CatalogSlice]
+	Commitments  *Table[v1alpha1.Commitment, *v1alpha1.Commitment]
 
 	// watches are the launcher's.
 	watches
@@ -71,6 +73,7 @@ func newAPI(clock clock.PassiveClock) *API {
 	a.NodePools, a.Claims = newTable[v1alpha1.NodePool](a, own("nodepools")), newTable[v1alpha1.NodeClaim](a, own("nodeclaims"))
 	a.Classes = newTable[v1alpha1.EC2NodeClass](a, own("ec2nodeclasses"))
 	a.Slices = newTable[v1alpha1.CatalogSlice](a, own("catalogslices"))
+	a.Commitments = newTable[v1alpha1.Commitment](a, commitments.Resource.GroupVersionResource)
 	// An informer that has not started takes any new index.
 	_ = a.Pods.AddIndexers(toolscache.Indexers{
 		indexNode:         func(pod any) ([]string, error) { return []string{pod.(*corev1.Pod).Spec.NodeName}, nil },

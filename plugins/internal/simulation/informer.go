@@ -13,6 +13,7 @@ import (
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1/client/clientset"
 	mortiseinformers "github.com/mortise-autoscaler/mortise/api/v1alpha1/client/informers"
+	"github.com/mortise-autoscaler/mortise/plugins/internal/features/commitments"
 )
 
 // informer never runs: each change is in its store, and has reached every handler, by the time that show returns.
@@ -69,7 +70,7 @@ func newWatches(kube kubernetes.Interface) watches {
 // adopt puts an informer in the place of the one that would be built.
 func (w *watches) adopt(resource schema.GroupVersionResource, kind runtime.Object, given toolscache.SharedIndexInformer) {
 	switch {
-	case resource.Group == v1alpha1.GroupName:
+	case resource.Group == v1alpha1.GroupName && resource != commitments.Resource.GroupVersionResource:
 		w.own.InformerFor(kind, func(clientset.Interface, time.Duration) toolscache.SharedIndexInformer { return given })
 	case scheme.Scheme.IsGroupRegistered(resource.Group):
 		w.informers.InformerFor(kind, func(kubernetes.Interface, time.Duration) toolscache.SharedIndexInformer { return given })

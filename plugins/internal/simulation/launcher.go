@@ -99,6 +99,7 @@ func (c *Cluster) setConditions(claim *v1alpha1.NodeClaim, kinds ...string) {
 // launchFirst launches a claim's first offering, and has its node open after the BootDelay.
 func (c *Cluster) launchFirst(claim *v1alpha1.NodeClaim) {
 	c.startInstance(claim, claim.Spec.Offerings[0])
+	c.drawInterruption(claim.Name, claim.Spec.Offerings[0])
 	c.after(c.BootDelay, func() {
 		if latest := c.Claims.Get(claim.Name); latest != nil && latest.DeletionTimestamp == nil {
 			c.join(latest, c.nodeOf(latest))
@@ -113,7 +114,7 @@ func (c *Cluster) startInstance(claim *v1alpha1.NodeClaim, got v1alpha1.ClaimOff
 		s.InstanceID, s.InstanceType, s.Zone, s.CapacityType = "i-"+claim.Name, got.InstanceType, got.Zone, got.CapacityType
 		s.ReservationID, s.Price = got.ReservationID, got.Price
 		c.setConditions(claim, v1alpha1.ConditionLaunched)
-	}))
+	}), got)
 }
 
 // nodeOf returns the Node of a claim's instance, which has the claim's name.

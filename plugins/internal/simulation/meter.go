@@ -1,18 +1,19 @@
 package simulation
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/utils/ptr"
 
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
 	"github.com/mortise-autoscaler/mortise/internal/bill"
 	ec2 "github.com/mortise-autoscaler/mortise/internal/instance"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/daemons"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/room"
+	"github.com/mortise-autoscaler/mortise/plugins/internal/snapshot"
 )
 
 // shortestBill is EC2's.
@@ -25,6 +26,9 @@ type meter struct {
 	// pods and pending are how many there have been since counted.
 	pods, pending int
 	counted       time.Duration
+	// committed and covered have held since applied.
+	committed, covered v1alpha1.Price
+	applied            time.Duration
 }
 
 type phase int
@@ -37,8 +41,10 @@ const (
 
 // instance is one that is billed.
 type instance struct {
-	price v1alpha1.Price
-	phase phase
+	// price is what is paid now for bought, on top of the commitments and with the nodeCost.
+	price, nodeCost v1alpha1.Price
+	bought          snapshot.Billed
+	phase           phase
 	// The bill has its time from launched to billed.
 	launched, billed time.Duration
 	// These are in units of worth.
@@ -53,12 +59,18 @@ func worth(resources corev1.ResourceList) float64 {
 		cpusPerGPU*gpus.AsApproximateFloat64()
 }
 
-func (c *Cluster) startBilling(claim *v1alpha1.NodeClaim) {
+func (c *Cluster) startBilling(claim *v1alpha1.NodeClaim, got v1alpha1.ClaimOffering) {
 	if c.bill.Launches++; c.instances == nil {
 		c.instances = map[string]*instance{}
 	}
-	price := claim.Status.Price + ptr.Deref(c.NodePools.Get(claim.Spec.NodePool), v1alpha1.NodePool{}).Spec.NodeCost
-	c.instances[claim.Name] = &instance{price: price, launched: c.Elapsed(), billed: c.Elapsed()}
+	pool := snapshot.Pool{
+		NodePool: cmp.Or(c.NodePools.Get(claim.Spec.NodePool), &v1alpha1.NodePool{}), InstanceTypes: c.catalogs[claim.Spec.NodeClass],
+	}
+	c.instances[claim.Name] = &instance{
+		price: got.Price + pool.NodePool.Spec.NodeCost, nodeCost: pool.NodePool.Spec.NodeCost, bought: pool.Prices().Billed(got),
+		launched: c.Elapsed(), billed: c.Elapsed(),
+	}
+	c.applyCommitments()
 }
 
 // enter moves an instance to another phase. allocatable is its node's, when that opens.
@@ -74,6 +86,7 @@ func (c *Cluster) stopBilling(name string) {
 	if i := c.instances[name]; i != nil {
 		c.charge(i, max(c.Elapsed(), i.launched+shortestBill))
 		delete(c.instances, name)
+		c.applyCommitments()
 	}
 }
 
@@ -131,6 +144,7 @@ func (c *Cluster) sample() bill.Sample {
 
 // Bill returns the figures so far, without samples.
 func (c *Cluster) Bill() bill.Run {
+	c.applyCommitments()
 	c.countPods()
 	for _, name := range slices.Sorted(maps.Keys(c.instances)) {
 		c.charge(c.instances[name], c.Elapsed())

@@ -34,8 +34,10 @@ const Namespace = metav1.NamespaceDefault
 
 // Config is what a Cluster is built from.
 type Config struct {
-	Pools      []inventory.Pool
-	DaemonSets []*appsv1.DaemonSet
+	Pools       []inventory.Pool
+	DaemonSets  []*appsv1.DaemonSet
+	Commitments []*v1alpha1.Commitment
+	Spot        Spot
 	// Profile, Args and Plugins are the scheduler's.
 	Profile schedulerconfig.KubeSchedulerProfile
 	Args    profile.Args
@@ -62,6 +64,7 @@ type Cluster struct {
 	// unsettled are the workloads whose controllers have something to look at, in order.
 	unsettled []*workload
 	launcher
+	spotMarket
 	meter
 	mishaps
 }
@@ -86,6 +89,8 @@ func New(ctx context.Context, cfg Config) (*Cluster, error) {
 		c.API.DaemonSets.create(set.DeepCopy())
 	}
 	c.publishPools()
+	c.publishCommitments()
+	c.startSpotMarket()
 	return c, c.err
 }
 

@@ -87,6 +87,7 @@ func configOf(t testing.TB, setup string, instanceTypes ...string) simulation.Co
 	}))
 	check(err)
 	config := simulation.Config{Pools: cluster.Pools(), DaemonSets: cluster.DaemonSets(), BootDelay: 30 * time.Second}
+	config.Commitments = cluster.Commitments()
 	config.Profile, config.Args, err = profile.Load("")
 	check(err)
 	return config

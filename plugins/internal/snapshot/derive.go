@@ -43,8 +43,11 @@ func (s *Setup) derive(from origin) Node {
 	return node
 }
 
-// Prepare works out what is kept free on a node.
+// Prepare works out what a node costs, and what is kept free on it.
 func (s *Snapshot) Prepare(node *Node) {
+	if !node.isPriced {
+		s.price(node)
+	}
 	absent, reserve := daemons.Owed(s.Daemons, Steady(node.Info.Node(), node.Claim), node.Info)
 	if node.Claim != nil {
 		if pool := s.Pool(node.Claim.Spec.NodePool); pool != nil {

@@ -13,6 +13,7 @@ import (
 	fwk "k8s.io/kube-scheduler/framework"
 
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
+	"github.com/mortise-autoscaler/mortise/internal/commitment"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/daemons"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/room"
 )
@@ -26,6 +27,8 @@ type Snapshot struct {
 	Nodes   []Node
 	Pools   []Pool
 	Daemons []daemons.Daemon
+	// Commitments are those in force.
+	Commitments []*v1alpha1.Commitment
 
 	// Waiting are the pods that have no node, oldest first. Arrivals are those that have begun to fail since the
 	// last snapshot.
@@ -58,7 +61,7 @@ type Version struct {
 	Supply
 	// Changes counts all that bears on a move. Edits leaves out what comes of pods and nodes coming and going.
 	Changes, Edits int64
-	// Definitions counts the changes to pools, catalogs and daemons, which bear on every node.
+	// Definitions counts the changes to pools, catalogs, commitments and daemons, which bear on every node.
 	Definitions int64
 }
 
@@ -217,7 +220,10 @@ type Node struct {
 	// Barred are the pods that the scheduling cycle has refused here, although the planner would not.
 	Barred sets.Set[Key]
 
-	isUnsettled bool
+	isUnsettled, isPriced bool
+	// premium is what its effective price is above Price, and instance what commitments see of it.
+	premium  v1alpha1.Price
+	instance commitment.Instance
 	// catalog is that of its claim's class.
 	catalog Catalog
 	origin  *origin

@@ -42,11 +42,10 @@ func (m *Monitor) meter() []allocation.Node {
 	m.dollars.Lock()
 	defer m.dollars.Unlock()
 	own, all, now := m.cluster.Own.Mortise().V1alpha1(), labels.Everything(), time.Now()
-	cluster := allocation.Cluster{Claims: m.cluster.Client.Claims.List()}
+	cluster := allocation.Cluster{Claims: m.cluster.Client.Claims.List(), Commitments: m.cluster.Commitments()}
 	// A list from an informer cannot fail.
 	cluster.Nodes, _ = m.cluster.Informers.Core().V1().Nodes().Lister().List(all)
 	cluster.Slices, _ = own.CatalogSlices().Lister().List(all)
-	cluster.Commitments, _ = own.Commitments().Lister().List(all)
 	nodes, _ := cluster.Price(now)
 	m.dollars.Advance(now, nodes, m.Pools())
 	return nodes

@@ -27,8 +27,6 @@ type Monitor struct {
 func New(c *cache.Cache) (*Monitor, error) {
 	metrics.Scheduler.Register()
 	m := &Monitor{cluster: c, pending: newPendingPods(c.Serves), dollars: newDollars()}
-	// Asking for an informer registers it.
-	c.Own.Mortise().V1alpha1().Commitments().Informer()
 	return m, errors.Join(
 		cache.OnChange(c.Informers.Core().V1().Pods().Informer(), m.podChanged),
 		cache.OnChange(c.Informers.Core().V1().Pods().Informer(), m.warnOfUnreadable),
@@ -72,6 +70,9 @@ func (m *Monitor) Read(r metrics.Reading) {
 			readUse(r, claim, info)
 			readRepair(r, claim, info.Node(), pool)
 		}
+	}
+	for _, each := range m.cluster.Commitments() {
+		readCommitment(r, each)
 	}
 	m.pending.read(r)
 	m.readBill(r)

@@ -46,6 +46,13 @@ func readPool(r metrics.Reading, pool *v1alpha1.NodePool) {
 	}
 }
 
+func readCommitment(r metrics.Reading, c *v1alpha1.Commitment) {
+	r[metrics.Committed.Of(c.Name)] = c.Spec.HourlyListCost.Dollars()
+	if r[metrics.CommitmentUsed.Of(c.Name)] = c.Status.UsedHourlyListCost.Dollars(); c.Status.State == v1alpha1.CommitmentExpired {
+		r[metrics.Committed.Of(c.Name)] = 0
+	}
+}
+
 func readClaim(r metrics.Reading, claim *v1alpha1.NodeClaim) {
 	pool, state, capacityType := claim.Spec.NodePool, stateRequested, claim.Status.CapacityType
 	if ready := meta.FindStatusCondition(claim.Status.Conditions, v1alpha1.ConditionReady); ready != nil {

@@ -4,6 +4,7 @@ package options
 
 import (
 	"cmp"
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -12,6 +13,8 @@ import (
 	fwk "k8s.io/kube-scheduler/framework"
 
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
+	"github.com/mortise-autoscaler/mortise/internal/commitment"
+	"github.com/mortise-autoscaler/mortise/internal/effective"
 	"github.com/mortise-autoscaler/mortise/internal/nodepool"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/planner/bitset"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/room"
@@ -40,18 +43,20 @@ func (s *PoolListing) catalog() catalog {
 	return catalog{&s.InstanceTypes[0], len(s.InstanceTypes)}
 }
 
-// priceList is some offers in order of price. Lines with the same offers share one.
+// priceList is some offers in order of effective price. Lines with the same offers share one.
 type priceList struct {
 	id     int
 	offers []*Offer
 	all    bitset.Bits
+	// dearest is the place of the offer that costs the most money.
+	dearest int
 	// cells divide the offers by their values of some labels.
 	cells map[string][]bitset.Bits
 }
 
 // Market is the options of some pools.
 type Market struct {
-	All, InStock, Accelerated, Reserved Set
+	All, InStock, Accelerated, Reserved, Spot Set
 	// Largest is the most of each resource that any type has.
 	Largest room.Amounts
 
@@ -59,17 +64,22 @@ type Market struct {
 	daemons *Daemons
 	lists   []*priceList
 	rooms   map[string]*Rooms
+	covered map[string]Set
 }
 
 // New returns the market of the sources.
 func New(sources []PoolListing, daemons *Daemons) *Market {
-	m := &Market{Largest: room.Amounts{}, sources: sources, daemons: daemons, rooms: map[string]*Rooms{}}
+	m := &Market{Largest: room.Amounts{}, sources: sources, daemons: daemons, rooms: map[string]*Rooms{}, covered: map[string]Set{}}
 	var lines []Line
-	catalogs := map[catalog][]*Offer{}
+	type pricing struct {
+		catalog
+		pricer effective.Pricer
+	}
+	catalogs := map[pricing][]*Offer{}
 	for i := range sources {
-		key := sources[i].catalog()
+		key := pricing{sources[i].catalog(), effective.For(sources[i].NodePool, sources[i].InstanceTypes)}
 		if catalogs[key] == nil {
-			catalogs[key] = m.offersOf(sources[i].InstanceTypes)
+			catalogs[key] = m.offersOf(sources[i].InstanceTypes, key.pricer)
 		}
 		lines = append(lines, m.linesOf(i, catalogs[key])...)
 	}
@@ -77,6 +87,7 @@ func New(sources []PoolListing, daemons *Daemons) *Market {
 	m.setLines(m.divideByDaemons())
 	m.Accelerated = m.selectAlike(nil, func(o Option) bool { return o.Accelerated })
 	m.Reserved = m.selectAlike(nil, func(o Option) bool { return o.Offering.ReservationID != "" })
+	m.Spot = m.All.OnLines(func(line *Line) bool { return line.offers[0].Offering.CapacityType == v1alpha1.CapacityTypeSpot })
 	m.InStock = m.selectAlike(nil, func(o Option) bool { return o.Offering.Available }).
 		OnLines(func(line *Line) bool { return !line.source.Closed })
 	return m
@@ -97,24 +108,42 @@ func (m *Market) InPool(pool int) Set {
 	return m.All.OnLines(func(line *Line) bool { return line.Pool == pool })
 }
 
-// offersOf returns a catalog's offers in order of price.
-func (m *Market) offersOf(types []v1alpha1.InstanceType) (offers []*Offer) {
+// CoveredBy returns the options that a commitment can pay for.
+func (m *Market) CoveredBy(c *v1alpha1.Commitment) Set {
+	key := fmt.Sprint(c.Spec.Requirements)
+	covered, known := m.covered[key]
+	if !known {
+		covered = m.selectAlike(nil, func(o Option) bool {
+			labels := nodepool.OfferingLabels(*o.Offering)
+			for _, r := range c.Spec.Requirements {
+				if value, ok := o.Type.Labels[r.Key]; ok {
+					labels[r.Key] = value
+				}
+			}
+			return commitment.Selects(c, commitment.Instance{Labels: labels, CapacityType: o.Offering.CapacityType})
+		})
+		m.covered[key] = covered
+	}
+	return covered
+}
+
+// offersOf returns a catalog's offers in order of effective price.
+func (m *Market) offersOf(types []v1alpha1.InstanceType, pricer effective.Pricer) (offers []*Offer) {
 	for i := range types {
 		t := &types[i]
 		common := Offer{Type: t, Capacity: room.Of(t.Capacity), Metal: strings.Contains(t.Name, ".metal"), typeIndex: i}
-		common.Accelerated = cmp.Or(t.Labels[v1alpha1.LabelInstanceGPUCount], t.Labels[v1alpha1.LabelInstanceAcceleratorCount],
-			t.Labels[v1alpha1.LabelInstanceAcceleratorManufacturer]) != ""
+		common.Accelerated = effective.IsAccelerated(t)
 		for name, amount := range common.Capacity {
 			m.Largest[name] = max(m.Largest[name], amount)
 		}
 		for j := range t.Offerings {
 			offer := common
-			offer.Offering, offer.order = &t.Offerings[j], len(offers)
+			offer.Offering, offer.order, offer.effective = &t.Offerings[j], len(offers), pricer.Price(t, &t.Offerings[j])
 			offers = append(offers, &offer)
 		}
 	}
 	slices.SortFunc(offers, func(a, b *Offer) int {
-		return cmp.Or(cmp.Compare(a.rank(a.Offering.Price), b.rank(b.Offering.Price)), a.order-b.order)
+		return cmp.Or(cmp.Compare(a.rank(a.effective), b.rank(b.effective)), a.order-b.order)
 	})
 	return offers
 }
@@ -153,7 +182,10 @@ func (m *Market) listOf(offers []*Offer) *priceList {
 	at := slices.IndexFunc(m.lists, func(list *priceList) bool { return slices.Equal(list.offers, offers) })
 	if at < 0 {
 		all := bitset.Of(len(offers), func(int) bool { return true })
-		at, m.lists = len(m.lists), append(m.lists, &priceList{len(m.lists), offers, all, map[string][]bitset.Bits{}})
+		dearest := slices.Index(offers, slices.MaxFunc(offers, func(a, b *Offer) int {
+			return cmp.Compare(a.Offering.Price, b.Offering.Price)
+		}))
+		at, m.lists = len(m.lists), append(m.lists, &priceList{len(m.lists), offers, all, dearest, map[string][]bitset.Bits{}})
 	}
 	return m.lists[at]
 }

@@ -3,6 +3,7 @@ package options
 import (
 	"cmp"
 	"maps"
+	"slices"
 	"strconv"
 
 	corev1 "k8s.io/api/core/v1"
@@ -10,6 +11,8 @@ import (
 	"k8s.io/kubernetes/pkg/scheduler/framework"
 
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
+	"github.com/mortise-autoscaler/mortise/internal/commitment"
+	"github.com/mortise-autoscaler/mortise/internal/instance"
 	"github.com/mortise-autoscaler/mortise/internal/nodepool"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/hypothetical"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/room"
@@ -30,6 +33,8 @@ type Offer struct {
 	Capacity           room.Amounts
 	Accelerated, Metal bool
 
+	// effective is the price that options are compared by.
+	effective v1alpha1.Price
 	// typeIndex and order are the places of the type and the offering in the catalog.
 	typeIndex, order int
 }
@@ -56,11 +61,27 @@ type Line struct {
 
 func (l *Line) option(at int) Option { return Option{l, l.offers[at], at} }
 
-// Dearest returns the line's last option.
-func (l *Line) Dearest() Option { return l.option(len(l.offers) - 1) }
+// Dearest returns the line's option with the highest Charge.
+func (l *Line) Dearest() Option { return l.option(l.dearest) }
 
-// Cost is the price with the pool's cost per node.
-func (o Option) Cost() v1alpha1.Price { return o.Offering.Price + o.source.NodePool.Spec.NodeCost }
+// IsBeside reports whether another line differs from this one in nothing but the capacity type.
+func (l *Line) IsBeside(other *Line) bool {
+	return l.Pool == other.Pool && l.variant == other.variant && slices.Equal(l.Daemons.Names, other.Daemons.Names)
+}
+
+// Cost is the effective price with the pool's cost per node.
+func (o Option) Cost() v1alpha1.Price { return o.effective + o.source.NodePool.Spec.NodeCost }
+
+// CostOnTop is Cost once so much of the list price is paid for.
+func (o Option) CostOnTop(covered v1alpha1.Price) v1alpha1.Price {
+	return commitment.OnTop(o.effective, o.ListPrice(), covered) + o.source.NodePool.Spec.NodeCost
+}
+
+// Charge is what the option counts against a limit on spending.
+func (o Option) Charge() v1alpha1.Price { return o.Offering.Price + o.source.NodePool.Spec.NodeCost }
+
+// ListPrice is the price without any overlay.
+func (o *Offer) ListPrice() v1alpha1.Price { return instance.ListPrice(*o.Offering) }
 
 // Compare orders options by cost, and puts last among equals the metal ones, which take long to boot.
 func Compare(a, b Option) int {

@@ -1,0 +1,103 @@
+package planner
+
+import (
+	"slices"
+
+	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
+	"github.com/mortise-autoscaler/mortise/plugins/internal/planner/options"
+	"github.com/mortise-autoscaler/mortise/plugins/internal/planner/packing"
+)
+
+// credit is a budget that pays for some options, at their list prices. Unlike a limit it forbids nothing: what it
+// does not cover is paid for on top.
+type credit struct {
+	source  *v1alpha1.Commitment
+	options options.Set
+	budget  int
+}
+
+// readCredits takes them in the order in which they are spent.
+func (r *run) readCredits(unused []*v1alpha1.Commitment) {
+	for _, source := range unused {
+		if paidFor := r.market.CoveredBy(source); !paidFor.Empty() {
+			r.credits = append(r.credits, credit{source, paidFor, len(r.whole)})
+			r.whole = append(r.whole, int64(source.Spec.HourlyListCost))
+		}
+	}
+}
+
+// creditDraws returns what an option would take from the credits as they stand, and the sum of that.
+func (r *run) creditDraws(o options.Option) (draws []packing.Draw, covered v1alpha1.Price) {
+	for _, c := range r.credits {
+		if amount := min(r.left[c.budget], int64(o.ListPrice()-covered)); amount > 0 && c.options.Has(o) {
+			draws, covered = append(draws, packing.Draw{Budget: c.budget, Amount: amount}), covered+v1alpha1.Price(amount)
+		}
+	}
+	return draws, covered
+}
+
+// spend pays for an option from the credits, as far as they go.
+func (r *run) spend(o options.Option) []packing.Draw {
+	draws, _ := r.creditDraws(o)
+	packing.Charge(draws, r.left, 1)
+	return draws
+}
+
+// drawOn makes an option's shape one that a credit pays for, in part if too little of it is left.
+func (r *run) drawOn(c credit, o options.Option, s *packing.Shape) {
+	amount := min(r.left[c.budget], int64(o.ListPrice()))
+	s.Price = o.CostOnTop(v1alpha1.Price(amount)).Dollars() + s.Worth*prepaidDiscount
+	s.Draws = append(s.Draws, packing.Draw{Budget: c.budget, Amount: amount})
+}
+
+// creditOf returns the first credit that some draws spend, or nil.
+func (r *run) creditOf(draws []packing.Draw) *credit {
+	if len(draws) == 0 {
+		return nil
+	}
+	return &r.credits[slices.IndexFunc(r.credits, func(c credit) bool { return c.budget == draws[0].Budget })]
+}
+
+// keepingCredit returns those of some options that the same credit would pay for.
+func (r *run) keepingCredit(among options.Set, spent []packing.Draw) options.Set {
+	if c := r.creditOf(spent); c != nil {
+		return among.And(c.options)
+	}
+	return among
+}
+
+// spendRest gives what the packer has left of the credits, which is less than a node, to the nodes that gain by it.
+func (r *run) spendRest(settled []*scope) {
+	for _, c := range r.credits {
+		for gained := true; gained && r.left[c.budget] > 0; {
+			gained = r.retypeOne(c, settled)
+		}
+	}
+}
+
+// retypeOne gives one node that is paid for in full the option of a credit that saves the most, if any does.
+func (r *run) retypeOne(c credit, settled []*scope) bool {
+	var best *node
+	var bestOption options.Option
+	var most v1alpha1.Price
+	for _, n := range r.planned() {
+		if len(n.spent) > 0 || needsPeers(n.option) || n.option.Offering.ReservationID != "" {
+			continue
+		}
+		used, blocks := r.used(n), r.blocksOf(n)
+		packing.Charge(r.draws(n.option, blocks), r.left, -1)
+		for o := range r.substitutesAmong(c.options.OnLines(n.option.IsBeside), n, settled).And(r.inZone(n.option.Offering.Zone)).All() {
+			_, covered := r.creditDraws(o)
+			if saving := n.option.Cost() - o.CostOnTop(covered); saving > most && !needsPeers(o) && r.rooms.Of(o).Holds(used) &&
+				isAlternative(o, n.option) && packing.Affordable(r.draws(o, blocks), r.left) && r.usersAccept(n, o) {
+				best, bestOption, most = n, o, saving
+			}
+		}
+		packing.Charge(r.draws(n.option, blocks), r.left, 1)
+	}
+	if best != nil {
+		r.retype(best, bestOption)
+		r.account()
+	}
+	return best != nil
+}
