@@ -14,6 +14,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
+	"github.com/mortise-autoscaler/mortise/plugins/internal/snapshot"
 )
 
 const (
@@ -219,5 +220,22 @@ func TestPeersThatOpenAfterOneDiesCloseItsBreaker(t *testing.T) {
 	peer.Status.Conditions = []metav1.Condition{{Type: v1alpha1.ConditionOpened, LastTransitionTime: metav1.NewTime(opened)}}
 	if !at(opened, open(peer)).IsClosed(b) {
 		t.Error("the breaker is still open")
+	}
+}
+
+func TestABreakerStoredWithOneDigestStaysOpenUntilAnEdit(t *testing.T) {
+	pool := &snapshot.Pool{
+		NodePool: &v1alpha1.NodePool{ObjectMeta: metav1.ObjectMeta{Generation: 3}},
+		Class:    &v1alpha1.EC2NodeClass{ObjectMeta: metav1.ObjectMeta{UID: "u", Generation: 2}},
+	}
+	launches := at(epoch)
+	stored := launches.Record(nil, Failure{Claim: launched("failed", "m5.large", "a", epoch), Reason: v1alpha1.ReasonLaunchError})[0]
+	stored.Setup = "36bqkneygev11"
+	if launches.Setup = SetupOf(pool, "d"); launches.IsClosed(stored) {
+		t.Error("it closed without an edit")
+	}
+	pool.NodePool.Generation++
+	if launches.Setup = SetupOf(pool, "d"); !launches.IsClosed(stored) {
+		t.Error("an edit left it open")
 	}
 }

@@ -167,12 +167,13 @@ func (e *Engine) Step(ctx context.Context) {
 	round := e.provisioner.Tend(ctx, chart)
 	next := e.publish(ctx, chart)
 	looked := e.client.Clock.Since(e.last)
-	if err := round.Decide(ctx, e.written.Has); err != nil && ctx.Err() == nil {
+	retry := e.forgetSetbacks(e.last)
+	if err := round.Decide(ctx, e.isBusy); err != nil && ctx.Err() == nil {
 		klog.FromContext(ctx).Error(err, "Part of a buying round failed and will be tried again")
 	}
 	now := e.client.Clock.Now()
 	e.ledger, e.isCalm = chart.Ledger(), isCalm(chart)
-	e.next, e.rested = earliest(round.Next, next), now.Add(e.pace.restAfter(looked, now))
+	e.next, e.rested = earliest(earliest(round.Next, next), retry), now.Add(e.pace.restAfter(looked, now))
 	for _, action := range round.Actions {
 		e.write(ctx, action)
 	}

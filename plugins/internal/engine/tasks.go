@@ -20,7 +20,17 @@ const (
 	writesAtOnce = 16
 	// retryAfter is how long an object is not written again after a failure.
 	retryAfter = time.Second
+	// promptRetries is how many conflicts in a row are no failure. After those the cache is lagging, and to go on would
+	// only load the API server.
+	promptRetries = 3
 )
+
+// setback is how the latest writes to an object went wrong.
+type setback struct {
+	at        time.Time
+	conflicts int
+	isError   bool
+}
 
 // tasks are the work that runs beside the engine.
 type tasks struct {
@@ -28,9 +38,9 @@ type tasks struct {
 	reports chan func()
 	slots   chan struct{}
 
-	// written are the objects that an action is changing, and failed has when one last could not.
+	// written are the objects that an action is changing, and failed those that one lately could not.
 	written sets.Set[writes.Object]
-	failed  map[writes.Object]time.Time
+	failed  map[writes.Object]setback
 	// closed counts, by claim, the actions that keep our pods off its node.
 	closed map[string]int
 }
@@ -38,8 +48,24 @@ type tasks struct {
 func newTasks() tasks {
 	return tasks{
 		reports: make(chan func()), slots: make(chan struct{}, writesAtOnce),
-		written: sets.Set[writes.Object]{}, failed: map[writes.Object]time.Time{}, closed: map[string]int{},
+		written: sets.Set[writes.Object]{}, failed: map[writes.Object]setback{}, closed: map[string]int{},
 	}
+}
+
+// isBusy reports whether what the cache has of an object is about to change.
+func (t *tasks) isBusy(o writes.Object) bool {
+	return t.written.Has(o) || t.failed[o].conflicts > promptRetries
+}
+
+// forgetSetbacks drops the old ones. It returns when the next object that lags may be tried again, or zero.
+func (t *tasks) forgetSetbacks(now time.Time) (next time.Time) {
+	maps.DeleteFunc(t.failed, func(_ writes.Object, last setback) bool { return now.Sub(last.at) >= retryAfter })
+	for _, last := range t.failed {
+		if last.conflicts > promptRetries {
+			next = earliest(last.at.Add(retryAfter), next)
+		}
+	}
+	return next
 }
 
 // beside runs some work, and then on the engine's goroutine what that returns.
@@ -59,8 +85,8 @@ func (e *Engine) beside(ctx context.Context, work func() (report func())) {
 // write starts an action, unless it must give way to another.
 func (e *Engine) write(ctx context.Context, action writes.Action) {
 	now, isPurchase := e.client.Clock.Now(), len(action.Creates) > 0
-	maps.DeleteFunc(e.failed, func(_ writes.Object, at time.Time) bool { return now.Sub(at) >= retryAfter })
-	mustWait := func(o writes.Object) bool { return e.written.Has(o) || !isPurchase && !e.failed[o].IsZero() }
+	e.forgetSetbacks(now)
+	mustWait := func(o writes.Object) bool { return e.isBusy(o) || !isPurchase && e.failed[o].isError }
 	if slices.ContainsFunc(action.Objects, mustWait) {
 		if e.next = earliest(e.next, now.Add(retryAfter)); action.Then != nil {
 			action.Then(writes.ErrBusy)
@@ -110,12 +136,20 @@ func (e *Engine) noteOutcome(ctx context.Context, action writes.Action, err erro
 	if len(action.Objects) > 0 {
 		e.Cache.Wake()
 	}
-	if writes.OnlyConflicts(err) {
+	isConflict := writes.OnlyConflicts(err)
+	if isConflict {
 		klog.FromContext(ctx).V(4).Info("Deciding again from newer objects", "err", err)
 	} else if err != nil && ctx.Err() == nil {
 		klog.FromContext(ctx).Error(err, "A write failed and will be tried again")
-		for _, object := range action.Objects {
-			e.failed[object] = e.client.Clock.Now()
+	}
+	for _, object := range action.Objects {
+		switch {
+		case isConflict:
+			e.failed[object] = setback{at: e.client.Clock.Now(), conflicts: e.failed[object].conflicts + 1}
+		case err != nil:
+			e.failed[object] = setback{at: e.client.Clock.Now(), isError: true}
+		default:
+			delete(e.failed, object)
 		}
 	}
 }

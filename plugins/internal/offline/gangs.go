@@ -36,13 +36,19 @@ func (c *LoadedCluster) Wanted(pending []*corev1.Pod) demand.List {
 			running[gang.Of(pod)]++
 		}
 	}
-	for name, group := range inventory.ByKey(c.objects.PodGroups) {
+	groups, members := inventory.ByKey(c.objects.PodGroups), map[string]*corev1.Pod{}
+	for name, group := range groups {
 		policies[name] = podgroups.Policy(name, group, running[name])
 	}
 	for i, d := range all.List {
 		if all.List[i].Group = policies[gang.Of(d.Pods[0])]; all.List[i].Group != nil {
 			all.List[i].Group.Waiting += len(d.Pods)
+			members[gang.Of(d.Pods[0])] = d.Pods[0]
 		}
+	}
+	for name, member := range members {
+		policy := policies[name]
+		policy.Least = podgroups.Least(groups[name], policy.Running+policy.Waiting, podgroups.Succeeded(member, c.objects.Pods...))
 	}
 	return all.From([]demand.Provider{staticpools.Demand})
 }

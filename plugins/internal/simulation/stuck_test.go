@@ -236,3 +236,16 @@ func TestAGangAboveTheQuotaIsTriedLessAndLessOften(t *testing.T) {
 	s.expectTold(train, "runs in part, with 3 of 4 members")
 	s.end()
 }
+
+func TestALaggingWatchDoesNotMakeTheEngineSpin(t *testing.T) {
+	s := staged(t, onlyLarge, limit(v1alpha1.ResourceNodes, 2))
+	s.pass(time.Minute)
+	pools := s.byResource[v1alpha1.SchemeGroupVersion.WithResource("nodepools")]
+	pools.lag()
+	s.editPool(poolNames[0], []trait{limit(v1alpha1.ResourceNodes, 3)})
+	web := s.deploy("web", 1, 800)
+	s.pass(2 * time.Minute)
+	pools.catchUp()
+	s.awaitReady(web, 2*time.Minute)
+	s.end()
+}

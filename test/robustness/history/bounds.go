@@ -33,6 +33,16 @@ func (c *checker) usage(pool string) (nodes, vcpus int64) {
 	return nodes, vcpus
 }
 
+// loan returns the largest share that a pool may borrow: that of a draining node with pods under a PodDisruptionBudget.
+func (c *checker) loan(pool string) (nodes, vcpus int64) {
+	for _, claim := range c.claimsOf(pool) {
+		if claim.Deleting && slices.ContainsFunc(c.podsOn(claim.Node), func(pod *Pod) bool { return pod.Budgeted }) {
+			nodes, vcpus = 1, max(vcpus, claim.VCPUs)
+		}
+	}
+	return nodes, vcpus
+}
+
 func (p Pool) allows(nodes, vcpus int64) bool {
 	return (p.MaxNodes == 0 || nodes <= p.MaxNodes) && (p.MaxVCPUs == 0 || vcpus <= p.MaxVCPUs)
 }
@@ -43,7 +53,8 @@ func (c *checker) checkLimits(before, claim *Claim) {
 		return
 	}
 	nodes, vcpus := c.usage(pool.Name)
-	if !slices.ContainsFunc(c.past[pool.Name], func(p pastPool) bool { return p.allows(nodes, vcpus) }) {
+	lentNodes, lentVCPUs := c.loan(pool.Name)
+	if !slices.ContainsFunc(c.past[pool.Name], func(p pastPool) bool { return p.allows(nodes-lentNodes, vcpus-lentVCPUs) }) {
 		c.report(NothingExceeded, "claim %s takes pool %s to %d nodes and %d vCPUs, past its limits of %d and %d",
 			claim.Name, pool.Name, nodes, vcpus, pool.MaxNodes, pool.MaxVCPUs)
 	}

@@ -88,7 +88,9 @@ func (f *Feature) count(name string, member *corev1.Pod) writes.Action {
 			if err != nil {
 				return fmt.Errorf("listing the members of PodGroup %s: %w", name, err)
 			}
-			succeeded = Succeeded(member, list.Items)
+			for i := range list.Items {
+				succeeded += Succeeded(member, &list.Items[i])
+			}
 			return nil
 		},
 		Then: func(err error) {
@@ -103,9 +105,8 @@ func (f *Feature) count(name string, member *corev1.Pod) writes.Action {
 
 // Succeeded counts those of some pods that have ended well, and were of one run with a member. An earlier Job may have
 // used the same PodGroup.
-func Succeeded(member *corev1.Pod, pods []corev1.Pod) (count int) {
-	for i := range pods {
-		pod := &pods[i]
+func Succeeded(member *corev1.Pod, pods ...*corev1.Pod) (count int) {
+	for _, pod := range pods {
 		// A pod without a controller is of the run if it was still there when the member came.
 		isOfRun := equality.Semantic.DeepEqual(pod.OwnerReferences, member.OwnerReferences) &&
 			(len(pod.OwnerReferences) > 0 || slices.ContainsFunc(pod.Status.ContainerStatuses, func(s corev1.ContainerStatus) bool {
