@@ -105,7 +105,7 @@ func isDevicePlugin(set *appsv1.DaemonSet, vendor string) bool {
 	for _, container := range set.Spec.Template.Spec.Containers {
 		text += " " + container.Name + " " + container.Image
 	}
-	if !strings.Contains(text, "device-plugin") && !strings.Contains(text, "deviceplugin") {
+	if !strings.Contains(text, "device-plugin") && !strings.Contains(text, "deviceplugin") && !strings.Contains(text, "dra-driver") {
 		return false
 	}
 	// One that names no vendor gets the benefit of the doubt. An image's tag may well end in amd64.

@@ -171,7 +171,7 @@ func (c *Controller) tend(ctx context.Context, claim *v1alpha1.NodeClaim, node *
 	found := []metav1.Condition{
 		kube.NewCondition(v1alpha1.ConditionRegistered, true, "Registered", ""),
 		opened,
-		resourcesCondition(claim, node),
+		c.resourcesCondition(claim, node),
 	}
 	// No node drifts from an avoided zone, nor from a class that cannot say what it would launch.
 	if class != nil && class.AvoidedZones[claim.Status.Zone] == "" {

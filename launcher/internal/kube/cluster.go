@@ -17,6 +17,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
 	corelisters "k8s.io/client-go/listers/core/v1"
+	resourcelisters "k8s.io/client-go/listers/resource/v1"
 	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/cache"
@@ -61,6 +62,8 @@ type Cluster struct {
 	Pacer        *handover.Pacer
 	Volumes      corelisters.PersistentVolumeLister
 	VolumeClaims corelisters.PersistentVolumeClaimLister
+
+	DeviceClasses resourcelisters.DeviceClassLister
 
 	services         cache.SharedIndexInformer
 	metadata         metadata.Interface
@@ -108,6 +111,7 @@ func NewForClients(ctx context.Context, kube kubernetes.Interface, mortise clien
 	c.Disks = c.kubeInformers.Storage().V1().VolumeAttachments().Informer()
 
 	c.Volumes, c.VolumeClaims = c.kubeInformers.Core().V1().PersistentVolumes().Lister(), c.kubeInformers.Core().V1().PersistentVolumeClaims().Lister()
+	c.DeviceClasses = c.kubeInformers.Resource().V1().DeviceClasses().Lister()
 	c.Controllers = workloads.NewControllers(c.kubeInformers)
 	c.History = history.NewRecorder(c.Kube, c.Controllers, component, metrics.LauncherEvictions)
 

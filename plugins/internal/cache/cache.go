@@ -15,6 +15,7 @@ import (
 	"k8s.io/client-go/informers"
 	schedulinglisters "k8s.io/client-go/listers/scheduling/v1"
 	toolscache "k8s.io/client-go/tools/cache"
+	"k8s.io/dynamic-resource-allocation/cel"
 	"k8s.io/klog/v2"
 
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
@@ -52,6 +53,7 @@ type Cache struct {
 
 	pods       toolscache.Indexer
 	priorities schedulinglisters.PriorityClassLister
+	selectors  *cel.Cache
 	inbox      inbox
 
 	builder snapshot.Builder
@@ -155,6 +157,7 @@ func (c *Cache) Snapshot(logger klog.Logger, closing, seated sets.Set[string]) s
 		if err != nil || info.Node() == nil {
 			info = nil
 		}
+		info = c.withDevices(name, info)
 		c.backlog.see(name, info)
 		c.builder.SetNode(name, info, c.inbox.lastUsed(name, setup.Now))
 	}

@@ -63,6 +63,7 @@ func (c *Cache) watch() error {
 		OnAny[v1alpha1.EC2NodeClass](own.EC2NodeClasses().Informer(), poolsChanged),
 		OnAny[corev1.PersistentVolumeClaim](core.PersistentVolumeClaims().Informer(), c.SetupChanged),
 		OnAny[storagev1.StorageClass](c.Informers.Storage().V1().StorageClasses().Informer(), c.SetupChanged),
+		c.watchDevices(),
 		c.OnAdmissionChange(daemonsChanged),
 		OnRedefinition[appsv1.DaemonSet](apps.DaemonSets().Informer(), daemonsChanged),
 		OnAny[corev1.PersistentVolume](core.PersistentVolumes().Informer(), objectsChanged),

@@ -46,7 +46,7 @@ func New(ctx context.Context, cfg Config) (*Planner, error) {
 	runner, err := filters.New(ctx, cfg.Profile, cfg.Plugins, cfg.Informers,
 		frameworkruntime.WithClientSet(cfg.Client),
 		frameworkruntime.WithKubeConfig(cfg.KubeConfig),
-		frameworkruntime.WithSharedDRAManager(cfg.DRA),
+		frameworkruntime.WithSharedDRAManager(filters.CountingDevices(cfg.DRA)),
 	)
 	if err != nil {
 		return nil, err

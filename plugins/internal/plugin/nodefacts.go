@@ -1,6 +1,7 @@
 package plugin
 
 import (
+	"maps"
 	"sync"
 
 	corev1 "k8s.io/api/core/v1"
@@ -8,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 	fwk "k8s.io/kube-scheduler/framework"
+	"k8s.io/kubernetes/pkg/scheduler/framework"
 	"k8s.io/utils/ptr"
 
 	"github.com/mortise-autoscaler/mortise/plugins/internal/room"
@@ -18,6 +20,7 @@ import (
 // nodeFacts is what a cycle would otherwise work out for every node, kept until the node or its pods change.
 type nodeFacts struct {
 	generation, definitions int64
+	devices                 snapshot.Devices
 	node                    *corev1.Node
 	host                    snapshot.Host
 	// isLeaving is what the Node object says.
@@ -53,7 +56,8 @@ func (f *Facts) of(pod *corev1.Pod, info fwk.NodeInfo, board *seats.Board) *node
 	}
 	known, _ := f.byName.Load(info.Node().Name)
 	facts, isKnown := known.(*nodeFacts)
-	if !isKnown || facts.generation != info.GetGeneration() || facts.definitions != board.Snapshot.Version.Definitions {
+	if !isKnown || facts.generation != info.GetGeneration() || facts.definitions != board.Snapshot.Version.Definitions ||
+		!maps.Equal(facts.devices, board.Snapshot.Devices[info.Node().Name]) {
 		facts = f.read(info, board)
 		f.byName.Store(info.Node().Name, facts)
 	}
@@ -61,11 +65,15 @@ func (f *Facts) of(pod *corev1.Pod, info fwk.NodeInfo, board *seats.Board) *node
 }
 
 func (f *Facts) read(info fwk.NodeInfo, board *seats.Board) *nodeFacts {
-	object := info.Node()
+	object, devices := info.Node(), board.Snapshot.Devices[info.Node().Name]
+	generation := info.GetGeneration()
+	if concrete, isConcrete := info.(*framework.NodeInfo); isConcrete {
+		info = devices.On(concrete)
+	}
 	node := snapshot.Node{Info: info, Claim: ptr.Deref(board.Snapshot.OfClaim(snapshot.HostOf(object).Claim), snapshot.Node{}).Claim}
 	board.Snapshot.Prepare(&node)
 	return &nodeFacts{
-		generation: info.GetGeneration(), definitions: board.Snapshot.Version.Definitions, unused: room.Free(info), free: node.Free,
+		generation: generation, devices: devices, definitions: board.Snapshot.Version.Definitions, unused: room.Free(info), free: node.Free,
 		node: object, host: snapshot.HostOf(object), isOpen: snapshot.IsOpen(object), isLeaving: snapshot.IsLeaving(object),
 		// Few cycles need these.
 		present:     sync.OnceValue(func() map[snapshot.Key]int { return f.Keys.Present(snapshot.Workloads(info)) }),

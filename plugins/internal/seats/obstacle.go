@@ -32,7 +32,7 @@ func (o Obstacle) String() string {
 	case o.Taint != nil:
 		return "has the taint " + o.Taint.ToString()
 	case o.Resource != "":
-		return fmt.Sprintf("does not offer %s, which usually means that its device plugin is not running there", o.Resource)
+		return fmt.Sprintf("does not offer %s, which usually means that its device plugin or driver is not running there", o.Resource)
 	default:
 		return "is starting"
 	}

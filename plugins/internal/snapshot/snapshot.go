@@ -29,6 +29,8 @@ type Snapshot struct {
 	Daemons []daemons.Daemon
 	// Commitments are those in force.
 	Commitments []*v1alpha1.Commitment
+	// Devices are those of the nodes that have any, by name. Nodes show them already.
+	Devices map[string]Devices
 
 	// Waiting are the pods that have no node, oldest first. Arrivals are those that have begun to fail since the
 	// last snapshot.
