@@ -39,6 +39,9 @@ const (
 	ConditionInterrupted = "Interrupted"
 	// ConditionDrained is False during a drain, and names the pod that blocks it.
 	ConditionDrained = "Drained"
+	// ConditionShuttingDown is True once EC2 is shutting a drained node's instance down, which can take minutes. The
+	// node then no longer counts against its pool's budgets.
+	ConditionShuttingDown = "ShuttingDown"
 )
 
 // Node conditions that the launcher writes. Each is False while one of EC2's status checks fails, and absent otherwise.

@@ -139,6 +139,8 @@ func claimOf(object *v1alpha1.NodeClaim) *history.Claim {
 		Opened:   meta.IsStatusConditionTrue(status.Conditions, v1alpha1.ConditionOpened),
 		Drained:  meta.IsStatusConditionTrue(status.Conditions, v1alpha1.ConditionDrained),
 		Deleting: object.DeletionTimestamp != nil,
+
+		ShuttingDown: meta.IsStatusConditionTrue(status.Conditions, v1alpha1.ConditionShuttingDown),
 	}
 	for _, offering := range object.Spec.Offerings {
 		claim.VCPUs = max(claim.VCPUs, vcpusOf(cmp.Or(status.InstanceType, offering.InstanceType)))

@@ -15,6 +15,7 @@ import (
 	"github.com/mortise-autoscaler/mortise/internal/history"
 	"github.com/mortise-autoscaler/mortise/launcher/internal/cloud"
 	"github.com/mortise-autoscaler/mortise/launcher/internal/kube"
+	"github.com/mortise-autoscaler/mortise/launcher/internal/tracker"
 )
 
 // forcedDetachLimit is how long a dead node is kept for its volumes. Kubernetes
@@ -58,13 +59,7 @@ func (c *Controller) leave(ctx context.Context, name string) error {
 		}
 	}
 	if !gone {
-		message := fmt.Sprintf("waiting for EC2 to terminate %s", id)
-		if instance.Err != nil {
-			message = fmt.Sprintf("could not terminate %s, and will try again: %v", id, instance.Err)
-		}
-		return kube.IgnoreGone(c.Cluster.UpdateStatus(ctx, name, func(claim *v1alpha1.NodeClaim) {
-			kube.Set(claim, v1alpha1.ConditionDrained, true, kube.Condition(claim, v1alpha1.ConditionDrained).Reason, message)
-		}))
+		return kube.IgnoreGone(c.Cluster.UpdateStatus(ctx, name, func(claim *v1alpha1.NodeClaim) { noteEnding(claim, instance) }))
 	}
 	if err := c.removeNode(ctx, claim, node); err != nil {
 		return err
@@ -76,6 +71,18 @@ func (c *Controller) leave(ctx context.Context, name string) error {
 		klog.FromContext(ctx).Info("Terminated an instance", "instance", id, "node", claim.Status.NodeName)
 	}
 	return err
+}
+
+// noteEnding says how far the termination of a drained claim's instance has got.
+func noteEnding(claim *v1alpha1.NodeClaim, instance tracker.Status) {
+	message := "waiting for EC2 to terminate " + claim.Status.InstanceID
+	if instance.Err != nil {
+		message = fmt.Sprintf("could not terminate %s, and will try again: %v", claim.Status.InstanceID, instance.Err)
+	}
+	kube.Set(claim, v1alpha1.ConditionDrained, true, kube.Condition(claim, v1alpha1.ConditionDrained).Reason, message)
+	if instance.State == cloud.StateShuttingDown {
+		kube.Set(claim, v1alpha1.ConditionShuttingDown, true, v1alpha1.ConditionShuttingDown, "")
+	}
 }
 
 // markLeaving returns an error while the drain must wait for its taint. A refused

@@ -224,7 +224,7 @@ func (p *pool) mayForce() bool {
 	canReplace := p.NotReady == "" && !p.isHalted && !slices.ContainsFunc(p.NodePool.Status.Breakers, func(b v1alpha1.Breaker) bool {
 		return len(b.InstanceTypes) == 0
 	})
-	return canReplace && p.draining+p.forced < max(1, len(p.nodes)*forcedPercent/100)
+	return canReplace && p.draining-p.shuttingDown+p.forced < max(1, len(p.nodes)*forcedPercent/100)
 }
 
 // deadline returns when an expired node must be gone, and false if it may wait for ever.

@@ -101,6 +101,21 @@ func TestAMoveIsDoubtedWhenItsBudgetIsUsedUpMeanwhile(t *testing.T) {
 	}
 }
 
+func TestANodeThatEC2IsShuttingDownHasNoPlaceInTheBudget(t *testing.T) {
+	behind := func(conditions ...metav1.Condition) func(*world) {
+		return func(w *world) {
+			w.spec().Disruption.Budgets = []v1alpha1.Budget{{Nodes: "1"}}
+			drained := w.node("m5.large")
+			drained.Leaving, drained.Draining, drained.Claim.Status.Conditions = true, true, conditions
+			w.node("m5.large")
+		}
+	}
+	runCases(t, map[string]testCase{
+		"before":   {behind(), moved()},
+		"and then": {behind(metav1.Condition{Type: v1alpha1.ConditionShuttingDown, Status: metav1.ConditionTrue}), moved("Empty: new-2")},
+	})
+}
+
 func TestNoPodIsMovedToANodeThatReportsAFault(t *testing.T) {
 	w := newWorld(t, "m5.large")
 	drifted(w.node("m5.large", w.pods("web", 1, "500m")))

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	policyv1 "k8s.io/api/policy/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
@@ -30,8 +31,10 @@ type pool struct {
 	budgets budgets
 	// leaving includes draining. down counts the other nodes that are not Ready.
 	leaving, draining, down int
-	// departed counts the claims that are being deleted and whose nodes have gone. They keep their place in the budgets.
+	// departed counts the claims that are being deleted and whose nodes have gone.
 	departed int
+	// shuttingDown counts those of draining that can disrupt nothing more, and so have no place in the budgets.
+	shuttingDown int
 	// reachable is what its pods could be moved to, once an estimate has needed that.
 	reachable []shape
 	// probes counts its breakers that let a launch through.
@@ -147,6 +150,12 @@ func (d *decision) surveyPool(p *pool) {
 	}
 }
 
+func (p *pool) noteShutdown(node *snapshot.Node) {
+	if node.Draining && meta.IsStatusConditionTrue(node.Claim.Status.Conditions, v1alpha1.ConditionShuttingDown) {
+		p.shuttingDown++
+	}
+}
+
 func (p *pool) noteMove(move *v1alpha1.Move) {
 	if move != nil && move.Reason != v1alpha1.MoveEmpty && move.StartTime.After(p.lastMove) {
 		p.lastMove = move.StartTime.Time
@@ -184,7 +193,7 @@ func (p *pool) policy(node *Candidate) Verdict {
 
 // allowance returns how many more nodes like this one may leave. One that is down is counted already.
 func (p *pool) allowance(reason v1alpha1.MoveReason, node *Candidate) int {
-	left := p.budgets.tightest(reason).cap - p.leaving
+	left := p.budgets.tightest(reason).cap - p.leaving + p.shuttingDown
 	if node.isReady {
 		left -= p.down
 	}
@@ -193,7 +202,7 @@ func (p *pool) allowance(reason v1alpha1.MoveReason, node *Candidate) int {
 
 // awayWith counts the nodes that would be away once a node's move drains, with the moves that began before it.
 func (p *pool) awayWith(node *Candidate) int {
-	away, own := p.draining, node.Claim.Spec.Move
+	away, own := p.draining-p.shuttingDown, node.Claim.Spec.Move
 	if node.isReady {
 		away += p.down
 	}

@@ -170,10 +170,12 @@ func (d *decision) survey() {
 		if n.Claim != nil && isOpen {
 			node.pool = d.poolNamed(n.Claim.Spec.NodePool)
 			node.pool.nodes = append(node.pool.nodes, node)
+			node.pool.noteShutdown(n)
 		} else if n.Claim != nil && n.Real == nil && n.Leaving &&
 			meta.IsStatusConditionTrue(n.Claim.Status.Conditions, v1alpha1.ConditionOpened) {
 			departedFrom := d.poolNamed(n.Claim.Spec.NodePool)
 			departedFrom.departed++
+			departedFrom.noteShutdown(n)
 			departedFrom.noteMove(n.Claim.Spec.Move)
 		}
 		d.recall(node, volumes)

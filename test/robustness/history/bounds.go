@@ -93,7 +93,7 @@ func (c *checker) checkMove(before, claim *Claim) {
 func (c *checker) checkBudget(claim *Claim) {
 	var leaving []string
 	for _, other := range c.claimsOf(claim.Pool) {
-		if c.isVoluntary(other) {
+		if c.isVoluntary(other) && !other.ShuttingDown {
 			leaving = append(leaving, other.Name)
 		}
 	}

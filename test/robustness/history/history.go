@@ -123,6 +123,8 @@ type Claim struct {
 	Opened   bool   `json:"opened,omitempty"`
 	Deleting bool   `json:"deleting,omitempty"`
 	Drained  bool   `json:"drained,omitempty"`
+	// ShuttingDown is true once EC2 is ending the instance.
+	ShuttingDown bool `json:"shuttingDown,omitempty"`
 }
 
 // Pool is a NodePool's spec. A limit of 0 is none.
