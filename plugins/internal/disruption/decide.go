@@ -91,6 +91,7 @@ type Decider struct {
 		time  time.Time
 		nodes int64
 	}
+	freeings map[snapshot.Key]freeing
 }
 
 // nodeMemory is what is remembered of a node.

@@ -3,6 +3,7 @@ package disruption
 import (
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -11,6 +12,7 @@ import (
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/demand"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/planner"
+	"github.com/mortise-autoscaler/mortise/plugins/internal/snapshot"
 )
 
 const (
@@ -18,7 +20,15 @@ const (
 	unservedFor = 5 * time.Second
 	// freeingEvery is how often room is sought for such pods while no node comes or goes.
 	freeingEvery = 30 * time.Second
+	// The pause before room is freed again for pods that could not use it, as in a shortage, doubles within these.
+	shortestFreeingPause, longestFreeingPause = 5 * time.Minute, 30 * time.Minute
 )
+
+// freeing is the last time that nodes were given up for some pods that still wait.
+type freeing struct {
+	time  time.Time
+	pause time.Duration
+}
 
 // replaceAtLimit tries, the gentlest first, the ways to take away a node for whose replacement a limit leaves no room.
 func (d *decision) replaceAtLimit(ctx context.Context, q question) (bool, error) {
@@ -57,8 +67,12 @@ func (d *decision) drainFirst(ctx context.Context, node *Candidate) (bool, error
 
 // serveWaiting gives pods that can get no node the share of a limit, or the place in a static pool, that idle nodes take.
 func (d *decision) serveWaiting(ctx context.Context) error {
+	maps.DeleteFunc(d.freeings, func(_ snapshot.Key, last freeing) bool { return d.Now.Sub(last.time) > 2*longestFreeingPause })
 	var wanted demand.List
 	for _, each := range d.waiting {
+		if last := d.freeings[each.Key]; d.wasInVain(&each, last) && !d.hasCome(last.time.Add(last.pause)) {
+			continue
+		}
 		if first, _ := each.Split(1); each.Group == nil {
 			each = first
 		}
@@ -79,11 +93,28 @@ func (d *decision) serveWaiting(ctx context.Context) error {
 	if now == 0 || err != nil {
 		return err
 	}
+	begun := len(d.result.Moves)
 	_, err = d.freeLimit(ctx, "pods that wait", nil, func(freed []*Candidate) (bool, error) {
 		then, err := unplaced(freed)
 		return then < now, err
 	})
+	for i := 0; len(d.result.Moves) > begun && i < len(wanted); i++ {
+		last, pause := d.freeings[wanted[i].Key], shortestFreeingPause
+		if d.wasInVain(&wanted[i], last) {
+			pause = min(2*last.pause, longestFreeingPause)
+		}
+		if d.freeings == nil {
+			d.freeings = map[snapshot.Key]freeing{}
+		}
+		d.freeings[wanted[i].Key] = freeing{d.Now, max(pause, last.pause)}
+	}
 	return err
+}
+
+// wasInVain reports whether pods have waited through a freeing, and idle nodes have taken its place since.
+func (d *decision) wasInVain(waiting *demand.Demand, last freeing) bool {
+	return waiting.Pods[0].CreationTimestamp.Time.Before(last.time) &&
+		slices.ContainsFunc(d.idle, func(node *Candidate) bool { return node.Claim.CreationTimestamp.After(last.time) })
 }
 
 // freeLimit takes away as few idle nodes as are enough for something. It reports whether they are on their way out.

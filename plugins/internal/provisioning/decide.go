@@ -78,7 +78,10 @@ type Provisioner struct {
 	// incomplete is since when each seated group has lacked members.
 	incomplete map[string]time.Time
 	setbacks   map[string]setback
-	pools      map[string]*poolMemory
+	// contended is when each contender was lately tried in vain.
+	contended   map[string]time.Time
+	preemptions map[string]preemption
+	pools       map[string]*poolMemory
 	// freedLimit is when a node was last seen leaving so that its share of a limit could be had.
 	freedLimit time.Time
 }
@@ -98,6 +101,7 @@ func New(cfg Config) *Provisioner {
 	return &Provisioner{
 		Config: cfg, refusals: map[snapshot.Key]refusal{}, failures: map[string]failure{}, spoiled: map[snapshot.Key]streak{},
 		daemonsStopped: map[string]time.Time{}, pools: map[string]*poolMemory{}, setbacks: map[string]setback{},
+		contended: map[string]time.Time{}, preemptions: map[string]preemption{},
 	}
 }
 

@@ -57,9 +57,9 @@ func (r *Round) noteSetback(g *demand.Group) {
 		return
 	}
 	last := r.setbacks[g.Name]
-	next := setback{count: last.count + 1, time: r.Now}
+	next := setback{count: last.count + 1, time: r.Now, until: r.Now}
 	if last.count > 0 {
-		next.until = r.Now.Add(min(max(2*last.retried.Sub(last.time), shortestSetback), longestSetback))
+		next.until = r.Now.Add(min(max(2*last.retried.Sub(last.time), 2*last.until.Sub(last.time), shortestSetback), longestSetback))
 	}
 	r.setbacks[g.Name] = next
 }
@@ -74,6 +74,10 @@ func (r *Round) pauseGroups(variant *snapshot.Snapshot, wanted demand.List) {
 		members := sets.Set[klog.ObjectRef]{}
 		for _, pod := range wanted.Where(func(d *demand.Demand) bool { return d.Group == g }).Pods() {
 			members.Insert(klog.KObj(pod))
+		}
+		// Headroom's nodes may fail to launch as the group's own did.
+		for node := range variant.AllNodes {
+			node.Closed = node.Closed || len(members) > 0 && node.Real == nil && len(node.Yielding) > 0
 		}
 		for i := range variant.Pools {
 			variant.Pools[i].Block(snapshot.Block{

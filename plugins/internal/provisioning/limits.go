@@ -35,10 +35,10 @@ func (r *Round) leaveFreedLimit() {
 }
 
 // borrow ends the deadlock of a drain whose pods wait for successors that wait for its own share of a limit. It returns
-// a plan for all of those that counts on that share, and the node, or nil. The limit is exceeded until the drain ends.
+// a plan for enough of those that counts on that share, and the node, or nil. The limit is exceeded until the drain ends.
 func (r *Round) borrow(ctx context.Context, wanted demand.List) (planner.Result, *snapshot.Node) {
 	for node := range r.Unsettled {
-		if !node.Draining || !r.needsSuccessors(node) {
+		if !node.Draining || r.successorsNeeded(node) == 0 {
 			continue
 		}
 		names := sets.Set[workloads.Name]{}
@@ -49,7 +49,8 @@ func (r *Round) borrow(ctx context.Context, wanted demand.List) (planner.Result,
 			return r.refusals[d.Key].isForLimit() && (d.NodesOf == node.Claim.Spec.NodePool || names.Has(workloads.NameOf(d.Pods[0])))
 		})
 		// The only error is the end of the context.
-		if plan, _ := r.Planner.Plan(ctx, withoutShareOf(node, r.snapshotFor(owed)), owed); len(plan.NewNodes) > 0 && len(plan.Unplaced) == 0 {
+		if plan, _ := r.Planner.Plan(ctx, withoutShareOf(node, r.snapshotFor(owed)), owed); len(plan.NewNodes) > 0 &&
+			owed.Len()-len(plan.Unplaced) >= min(owed.Len(), r.successorsNeeded(node)) {
 			for _, d := range owed {
 				delete(r.refusals, d.Key)
 			}
@@ -59,8 +60,11 @@ func (r *Round) borrow(ctx context.Context, wanted demand.List) (planner.Result,
 	return planner.Result{}, nil
 }
 
-// needsSuccessors reports whether a drain would end if its pods' successors ran, and not otherwise.
-func (r *Round) needsSuccessors(node *snapshot.Node) (needs bool) {
+// successorsNeeded returns how many more pods must run before a drain can end. It is 0 too if none would end it.
+func (r *Round) successorsNeeded(node *snapshot.Node) (needed int) {
+	if node.Claim.Status.InterruptionTime != nil {
+		return 0
+	}
 	budgets, counts := protection.IndexBudgets(r.PDBs), map[*policyv1.PodDisruptionBudget]int32{}
 	for _, pod := range node.Pods {
 		if pod.DeletionTimestamp != nil {
@@ -68,14 +72,15 @@ func (r *Round) needsSuccessors(node *snapshot.Node) (needs bool) {
 		}
 		selection := budgets.Selecting(pod)
 		if isProtected, _ := protection.DoNotDisrupt(pod, r.Now); isProtected || selection.Refusal(pod) != "" && !selection.AwaitsPods() {
-			return false
+			return 0
 		}
 		for _, budget := range selection {
-			counts[budget]++
-			needs = needs || counts[budget] > budget.Status.DisruptionsAllowed
+			if counts[budget]++; counts[budget] > budget.Status.DisruptionsAllowed {
+				needed++
+			}
 		}
 	}
-	return needs && node.Claim.Status.InterruptionTime == nil
+	return needed
 }
 
 // withoutShareOf returns a variant in which a node, which may be nil, does not count against its pool's limits.

@@ -3,6 +3,7 @@ package provisioning
 import (
 	"cmp"
 	"context"
+	"maps"
 	"math"
 	"slices"
 	"sort"
@@ -12,23 +13,30 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/util/sets"
+	quota "k8s.io/apiserver/pkg/quota/v1"
 	corehelpers "k8s.io/component-helpers/scheduling/corev1"
 
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
+	"github.com/mortise-autoscaler/mortise/internal/nodepool"
 	"github.com/mortise-autoscaler/mortise/internal/workloads"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/demand"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/planner"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/snapshot"
 )
 
-// maxContenders bounds the plans made in vain for pods that no room would help.
-const maxContenders = 4
+// These bound the plans made in vain for pods that no room would help: so many contenders are tried in a round, and
+// each then waits so long for another turn.
+const maxContenders, contendsEvery = 4, 30 * time.Second
 
 // tendPrecedence ends a precedence whose pods no longer wait for room.
 func (r *Round) tendPrecedence() {
 	if !r.Unseated.Has(func(d *demand.Demand) bool { return d.Key == r.Precedence.Key }) {
 		r.Precedence = snapshot.Precedence{}
 	}
+	maps.DeleteFunc(r.contended, func(_ string, last time.Time) bool { return r.Now.Sub(last) >= contendsEvery })
+	maps.DeleteFunc(r.preemptions, func(name string, _ preemption) bool {
+		return !slices.ContainsFunc(r.Groups, func(g *demand.Group) bool { return g.Name == name })
+	})
 }
 
 // contender is the least of some refused pods that is of any use: one, or all of a group.
@@ -65,7 +73,9 @@ func (r *Round) contenders(planned demand.List) (all []contender) {
 		for _, each := range c.wanted {
 			c.Priority = min(c.Priority, corehelpers.PodPriority(each.Pods[0]))
 		}
-		all = append(all, c)
+		if r.contended[c.Name].IsZero() && c.wanted.Len() >= d.Group.Needs() {
+			all = append(all, c)
+		}
 	}
 	slices.SortStableFunc(all, func(a, b contender) int { return cmp.Compare(b.Priority, a.Priority) })
 	return all[:min(len(all), maxContenders)]
@@ -84,14 +94,15 @@ func (r *Round) takePrecedence(ctx context.Context, planned demand.List) {
 		if r.preemptFor(ctx, c) || r.awaitEnds(ctx, c) {
 			return
 		}
+		r.contended[c.Name] = r.Now
 	}
 }
 
 // tryWithout plans a contender as if the pods that pass a test had gone, and some nodes too. It keeps the room if that
-// places it, and returns where its pods go.
+// places it.
 func (r *Round) tryWithout(
 	ctx context.Context, c contender, isGone func(*corev1.Pod) bool, removed []*snapshot.Node,
-) (_ []planner.Placement, isPlaced bool) {
+) (_ planner.Result, isPlaced bool) {
 	r.Precedence = snapshot.Precedence{}
 	variant := r.snapshotFor(c.wanted)
 	for node := range variant.AllNodes {
@@ -102,26 +113,39 @@ func (r *Round) tryWithout(
 			node.Info = snapshot.WithoutPods(node.Info, gone)
 		}
 	}
-	c.Nodes, c.Pools = sets.Set[string]{}, sets.Set[string]{}
+	c.Nodes = sets.Set[string]{}
 	for _, node := range removed {
 		variant.Pool(node.Claim.Spec.NodePool).Remove(node)
 		variant.Node(node.Name()).Leaving, c.Nodes[node.Name()] = true, sets.Empty{}
 	}
 	plan, err := r.Planner.Plan(ctx, variant, c.wanted)
 	if err != nil || c.wanted.Len()-len(plan.Unplaced) < max(c.wanted[0].Group.Needs(), 1) {
-		return nil, false
+		return plan, false
 	}
 	for _, placement := range plan.Placements {
 		c.Nodes.Insert(placement.Node)
 	}
+	c.Limits = r.contested(plan.NewNodes)
+	r.Precedence = c.Precedence
+	return plan, true
+}
+
+// contested returns, by pool, the limits that have too little left for some new nodes and as much again.
+func (r *Round) contested(nodes []planner.NewNode) map[string][]corev1.ResourceName {
+	byPool, all := map[string]corev1.ResourceList{}, corev1.ResourceList{}
+	for _, node := range nodes {
+		spec := node.Claim("").Spec
+		charge := quota.RemoveZeros(nodepool.Charge(node.Pool, spec.Capacity, nodepool.Dearest(spec.Offerings)))
+		byPool[node.Pool.Name], all = quota.Add(byPool[node.Pool.Name], charge), quota.Add(all, charge)
+	}
+	contested, shared := map[string][]corev1.ResourceName{}, exceeded(r.Args.Limits, planner.UsedByAll(r.Pools), quota.Add(all, all))
 	for _, pool := range r.Pools {
-		if len(r.Args.Limits) > 0 && len(plan.NewNodes) > 0 ||
-			slices.ContainsFunc(plan.NewNodes, func(node planner.NewNode) bool { return node.Pool.Name == pool.NodePool.Name }) {
-			c.Pools.Insert(pool.NodePool.Name)
+		name := pool.NodePool.Name
+		if names := append(exceeded(pool.NodePool.Spec.Limits, pool.Used, quota.Add(byPool[name], byPool[name])), shared...); len(names) > 0 {
+			contested[name] = names
 		}
 	}
-	r.Precedence = c.Precedence
-	return plan.Placements, true
+	return contested
 }
 
 // awaitEnds keeps the room of pods that end by themselves, and the limits of as few as possible of the nodes that

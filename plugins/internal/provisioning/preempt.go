@@ -6,22 +6,37 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 	corehelpers "k8s.io/component-helpers/scheduling/corev1"
 	"k8s.io/klog/v2"
+	fwk "k8s.io/kube-scheduler/framework"
 	"k8s.io/utils/ptr"
 
+	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
+	"github.com/mortise-autoscaler/mortise/internal/gang"
 	"github.com/mortise-autoscaler/mortise/internal/handover"
 	"github.com/mortise-autoscaler/mortise/internal/history"
 	"github.com/mortise-autoscaler/mortise/internal/protection"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/demand"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/planner"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/room"
+	"github.com/mortise-autoscaler/mortise/plugins/internal/snapshot"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/writes"
 )
+
+// The pause between two preemptions for a group that still waits doubles, within these.
+const shortestPreemptionPause, longestPreemptionPause = time.Minute, 8 * time.Hour
+
+// preemption is the last for a group that has not started since.
+type preemption struct {
+	time  time.Time
+	pause time.Duration
+}
 
 // preemptFor evicts the pods that stand in a group's way, and reports whether that will let it start. Unlike upstream,
 // it takes no pod that is protected, or that a PodDisruptionBudget cannot spare.
@@ -29,24 +44,23 @@ func (r *Round) preemptFor(ctx context.Context, c contender) bool {
 	if c.wanted[0].Group.Needs() == 0 || c.wanted.Has(r.mayNotPreempt) {
 		return false
 	}
+	last, hasPreempted := r.preemptions[c.Name]
 	// Those that have been evicted may be enough.
-	if _, isPlaced := r.tryWithout(ctx, c, func(*corev1.Pod) bool { return false }, nil); isPlaced {
-		return true
+	if hasPreempted {
+		if _, isPlaced := r.tryWithout(ctx, c, sets.Set[*corev1.Pod]{}.Has, nil); isPlaced {
+			return true
+		}
 	}
-	spare := r.spareFor(c)
-	placements, isPlaced := r.tryWithout(ctx, c, func(pod *corev1.Pod) bool { return slices.Contains(spare[pod.Spec.NodeName], pod) }, nil)
-	if !isPlaced {
+	isPaused := r.Namespace != nil && metav1.HasAnnotation(r.Namespace.ObjectMeta, v1alpha1.AnnotationDisruption)
+	if isPaused || r.Now.Sub(last.time) < last.pause {
 		return false
 	}
-	kept := r.Precedence
-	var victims, all []*corev1.Pod
-	for _, placement := range placements {
-		victims, all = append(victims, r.inTheWay(placement, spare[placement.Node])...), append(all, spare[placement.Node]...)
+	victims := r.victimsFor(ctx, c)
+	if len(victims) == 0 {
+		r.Precedence = snapshot.Precedence{}
+		return false
 	}
-	// More than room may be at stake, such as a port.
-	if _, isEnough := r.tryWithout(ctx, c, sets.New(victims...).Has, nil); !isEnough {
-		victims, r.Precedence = all, kept
-	}
+	r.preemptions[c.Name] = preemption{r.Now, min(max(2*last.pause, shortestPreemptionPause), longestPreemptionPause)}
 	r.write(writes.Object{Kind: history.ReasonPreempted, Name: c.Name}, func(ctx context.Context, client *writes.Client) error {
 		return writes.Each(ctx, client, victims, func(ctx context.Context, pod *corev1.Pod) error {
 			err := handover.Evict(ctx, client.Kube, pod)
@@ -66,47 +80,115 @@ func (r *Round) mayNotPreempt(d *demand.Demand) bool {
 		r.Now.Sub(d.Captures[0].First) < d.Patience
 }
 
-// spareFor returns, by node, the pods that may be evicted for a contender, the least important and youngest first.
-func (r *Round) spareFor(c contender) map[string][]*corev1.Pod {
-	spare, budgets, spent := map[string][]*corev1.Pod{}, protection.IndexBudgets(r.PDBs), map[*policyv1.PodDisruptionBudget]int32{}
-	for node := range r.AllNodes {
-		for _, pod := range node.Pods {
-			selection := budgets.Selecting(pod)
-			if isProtected, _ := protection.DoNotDisrupt(pod, r.Now); isProtected || protection.IsUnsafeToEvict(pod) || !c.Outranks(pod) ||
-				pod.DeletionTimestamp != nil || node.Leaving || len(selection) > 1 ||
-				r.Spares != nil && r.Spares(&r.Snapshot, node, pod) {
-				continue
-			}
-			if len(selection) == 1 {
-				if spent[selection[0]]++; spent[selection[0]] > selection[0].Status.DisruptionsAllowed {
-					continue
-				}
-			}
-			spare[node.Name()] = append(spare[node.Name()], pod)
+// victimsFor returns pods without which a plan has placed a contender, or none. Members of gangs are the last resort,
+// since the rest of theirs can do nothing without them.
+func (r *Round) victimsFor(ctx context.Context, c contender) []*corev1.Pod {
+	budgets := protection.IndexBudgets(r.PDBs)
+	all := r.evictableFor(c)
+	loners := slices.DeleteFunc(slices.Clone(all), func(pod *corev1.Pod) bool { return gang.Of(pod) != "" })
+	tried := sets.New(0)
+	// The plan shows on which nodes a budget is best spent. If it wants too many, any that the budget spares must do.
+	for _, spare := range [][]*corev1.Pod{loners, spared(budgets, loners), all, spared(budgets, all)} {
+		if tried.Has(len(spare)) {
+			continue
 		}
-		slices.SortFunc(spare[node.Name()], func(a, b *corev1.Pod) int {
-			return cmp.Or(cmp.Compare(corehelpers.PodPriority(a), corehelpers.PodPriority(b)),
-				b.CreationTimestamp.Compare(a.CreationTimestamp.Time), strings.Compare(a.Name, b.Name))
-		})
+		tried.Insert(len(spare))
+		if victims := r.fewestOf(ctx, c, spare); len(victims) > 0 && len(spared(budgets, victims)) == len(victims) {
+			return victims
+		}
 	}
-	return spare
+	return nil
 }
 
-// inTheWay returns the first of a node's spare pods, until a placement has the room that it needs.
-func (r *Round) inTheWay(placement planner.Placement, spare []*corev1.Pod) []*corev1.Pod {
+// fewestOf returns those of some pods that stand in a contender's way, or none if it could not start without them.
+func (r *Round) fewestOf(ctx context.Context, c contender, spare []*corev1.Pod) []*corev1.Pod {
+	plan, isPlaced := r.tryWithout(ctx, c, sets.New(spare...).Has, nil)
+	// Launches have failed the group before, and its victims would go before it found that out again.
+	if !isPlaced || len(plan.NewNodes) > 0 && r.setbacks[c.Name].count > 0 {
+		return nil
+	}
+	var forRoom, onItsNodes []*corev1.Pod
+	for _, placement := range plan.Placements {
+		there := slices.DeleteFunc(slices.Clone(spare), func(pod *corev1.Pod) bool { return pod.Spec.NodeName != placement.Node })
+		forRoom, onItsNodes = append(forRoom, r.inTheWay(placement, there)...), append(onItsNodes, there...)
+	}
+	// More than room may be at stake, such as a port.
+	for _, victims := range [][]*corev1.Pod{forRoom, onItsNodes} {
+		if _, isEnough := r.tryWithout(ctx, c, sets.New(victims...).Has, nil); isEnough {
+			return victims
+		}
+	}
+	return nil
+}
+
+// evictableFor returns the pods that may be evicted for a contender, the most important and oldest first. Another
+// scheduler would put its pods' successors straight back.
+func (r *Round) evictableFor(c contender) (evictable []*corev1.Pod) {
+	for node := range r.AllNodes {
+		if node.Real == nil || node.Leaving {
+			continue
+		}
+		if protects, _ := protection.OfNode(node.Real, r.Now); protects != "" {
+			continue
+		}
+		for _, pod := range node.Pods {
+			if isProtected, _ := protection.DoNotDisrupt(pod, r.Now); !isProtected && !protection.IsUnsafeToEvict(pod) &&
+				c.Outranks(pod) && pod.DeletionTimestamp == nil && pod.Spec.SchedulerName == r.Scheduler &&
+				!c.wanted.Has(func(d *demand.Demand) bool { return repelsFar(d.Pods[0], pod) || repelsFar(pod, d.Pods[0]) }) &&
+				(r.Spares == nil || !r.Spares(&r.Snapshot, node, pod)) {
+				evictable = append(evictable, pod)
+			}
+		}
+	}
+	slices.SortFunc(evictable, func(a, b *corev1.Pod) int {
+		return cmp.Or(cmp.Compare(corehelpers.PodPriority(b), corehelpers.PodPriority(a)),
+			a.CreationTimestamp.Compare(b.CreationTimestamp.Time), strings.Compare(a.Name, b.Name))
+	})
+	return evictable
+}
+
+// repelsFar reports whether a pod keeps another out of more than its node. Room is only kept on nodes, so a victim's
+// successor would be in the way again.
+func repelsFar(pod, other *corev1.Pod) bool {
+	// The API server has checked the selectors.
+	terms, _ := fwk.GetAffinityTerms(pod, fwk.GetPodAntiAffinityTerms(pod.Spec.Affinity))
+	return slices.ContainsFunc(terms, func(t fwk.AffinityTerm) bool {
+		return t.TopologyKey != corev1.LabelHostname && t.Matches(other, nil)
+	})
+}
+
+// spared returns as many of some pods as their PodDisruptionBudgets can spare at once.
+func spared(budgets protection.Budgets, pods []*corev1.Pod) []*corev1.Pod {
+	spent := map[*policyv1.PodDisruptionBudget]int32{}
+	return slices.DeleteFunc(slices.Clone(pods), func(pod *corev1.Pod) bool {
+		selection := budgets.Selecting(pod)
+		if len(selection) != 1 {
+			return len(selection) > 1
+		}
+		spent[selection[0]]++
+		return spent[selection[0]] > selection[0].Status.DisruptionsAllowed
+	})
+}
+
+// inTheWay returns those of a node's spare pods that cannot stay beside a placement. As upstream does, it puts them
+// back in order.
+func (r *Round) inTheWay(placement planner.Placement, spare []*corev1.Pod) (victims []*corev1.Pod) {
 	node, needs := r.Node(placement.Node), room.Amounts{}
 	for _, pod := range placement.Pods {
 		needs.Add(room.OfPod(room.Requests(pod)), 1)
 	}
 	free := maps.Clone(node.Free)
 	for _, pod := range node.Pods {
-		if pod.DeletionTimestamp != nil {
+		if pod.DeletionTimestamp != nil || slices.Contains(spare, pod) {
 			free.Add(room.OfPod(room.Requests(pod)), 1)
 		}
 	}
-	count := 0
-	for ; count < len(spare) && free.Holds(needs) == 0; count++ {
-		free.Add(room.OfPod(room.Requests(spare[count])), 1)
+	for _, pod := range spare {
+		takes := room.OfPod(room.Requests(pod))
+		if free.Take(takes, 1); free.Holds(needs) == 0 {
+			free.Add(takes, 1)
+			victims = append(victims, pod)
+		}
 	}
-	return spare[:count]
+	return victims
 }

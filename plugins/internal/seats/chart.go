@@ -235,9 +235,9 @@ func (c *Chart) ForPlanning(isSeatable func(*corev1.Pod) bool) snapshot.Snapshot
 			addTwins(node.Info, s.Served.Pods())
 		}
 	}
-	for name := range c.Precedence.Pools {
+	for name := range c.Precedence.Limits {
 		if pool := variant.Pool(name); pool != nil {
-			pool.Block(c.Precedence.Block())
+			pool.Block(c.Precedence.Block(pool))
 		}
 	}
 	variant.Waiting = nil

@@ -38,7 +38,7 @@ func (a *author) createApp() step {
 		spec.firstZone = new(a.IntN(len(zones)))
 		kind = fmt.Sprintf("StatefulSet, with volumes from %s on,", zones[*spec.firstZone])
 	case 2, 3:
-		spec.completions, spec.runs = int(replicas)+a.IntN(4), pick[time.Duration](a, 1, 4) * time.Minute
+		spec.completions, spec.runs = int(replicas)+a.IntN(4), pick[time.Duration](a, 1, 4)*time.Minute
 		kind = fmt.Sprintf("Job, of %d completions that take %s,", spec.completions, spec.runs)
 	case 4:
 		spec.completions, spec.runs, spec.milliCPU, spec.replicas = endless, 100*time.Second, 800, 12

@@ -39,6 +39,13 @@ var faults = []func(*author) step{
 		return act(fmt.Sprintf("the account's quota is %d vCPUs from now on", quota), func(w *world) { w.quota = quota })
 	},
 	func(a *author) step {
+		more := pick[int64](a, 2, 4, 8)
+		return act(fmt.Sprintf("the account's quota leaves %d more vCPUs", more), func(w *world) {
+			w.quota = 1 << 20
+			w.quota += more - w.quotaLeft()
+		})
+	},
+	func(a *author) step {
 		length := a.length()
 		return act(fmt.Sprint("EC2 does not answer for ", length), func(w *world) {
 			w.outages++

@@ -143,7 +143,7 @@ func (w *world) unrest(stuck []stuckPod) violation {
 	}
 	for _, pod := range w.podsBy(indexNode, "") {
 		a := w.appOf(pod)
-		if refusalOf(pod) == "" {
+		if refusalOf(pod) == "" && !w.awaitsBlockedDrain(pod) {
 			return violation{"a pod that waits is told why", "pod " + pod.Name + " is not"}
 		}
 		if running := w.running(a); running > 0 && running < int(a.minMember) && !strings.Contains(refusalOf(pod), "in part") {
@@ -163,6 +163,15 @@ func (w *world) unrest(stuck []stuckPod) violation {
 		}
 	}
 	return violation{}
+}
+
+// awaitsBlockedDrain reports whether a pod is truly told that its rules tie it to pods which have yet to leave a node.
+func (w *world) awaitsBlockedDrain(pod *corev1.Pod) bool {
+	conditions := pod.Status.Conditions
+	return len(conditions) > 0 && strings.Contains(conditions[0].Message, "get out of its way") && hasRulesAboutPods(pod) &&
+		slices.ContainsFunc(w.Claims.All(), func(claim *v1alpha1.NodeClaim) bool {
+			return claim.DeletionTimestamp != nil && len(w.workloadsOn(claim.Name)) > 0
+		})
 }
 
 // wronglyStays says what is wrong with a node's still being there, or returns "".

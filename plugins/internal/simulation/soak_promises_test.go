@@ -128,7 +128,8 @@ func (w *world) checkLimits(claim *v1alpha1.NodeClaim) {
 		return
 	}
 	for _, other := range w.claimsOf(pool) {
-		if other.DeletionTimestamp != nil && w.Budgets.All() != nil && slices.ContainsFunc(specs, used.with(other, -1).isWithin) {
+		isGuarded := slices.ContainsFunc(w.workloadsOn(other.Name), func(pod *corev1.Pod) bool { return w.appOf(pod).maxUnavailable != nil })
+		if other.DeletionTimestamp != nil && isGuarded && slices.ContainsFunc(specs, used.with(other, -1).isWithin) {
 			return
 		}
 	}

@@ -12,6 +12,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/go-logr/logr"
 	gocmp "github.com/google/go-cmp/cmp"
@@ -22,6 +23,7 @@ var (
 	faultsWanted = flag.Int64("faults", 1500, "inject so many faults")
 	firstSeed    = flag.Uint64("seed", 1, "the first story's seed; with 0 it is random")
 	failures     = flag.Int64("failures", 1, "stop after so many stories have failed")
+	shrinkFor    = flag.Duration("shrink", 5*time.Minute, "shorten a story that fails for at most so long")
 	isTraced     = flag.Bool("trace", false, "print all that happens in a story that fails")
 )
 
@@ -49,7 +51,10 @@ func playStory(ctx context.Context, s story, trace *strings.Builder) (result out
 
 // report returns the shortest story that breaks the same promise as a seed's.
 func report(ctx context.Context, seed uint64, promise string) string {
-	short := storyOf(seed).shrunk(func(s story) bool { return playStory(ctx, s, nil).promise == promise })
+	start := time.Now()
+	short := storyOf(seed).shrunk(func(s story) bool {
+		return time.Since(start) < *shrinkFor && playStory(ctx, s, nil).promise == promise
+	})
 	var trace strings.Builder
 	text := fmt.Sprintf("seed %d breaks the promise that %v\n%s", seed, playStory(ctx, short, &trace).violation, short)
 	if *isTraced {

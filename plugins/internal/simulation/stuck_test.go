@@ -158,17 +158,6 @@ func TestAGangOfAHighPriorityDoesNotStarve(t *testing.T) {
 	}
 }
 
-func TestAGangPreemptsNoProtectedPod(t *testing.T) {
-	s := staged(t, onlyLarge, limit(v1alpha1.ResourceNodes, 2))
-	s.deploy("pinned", 1, 1500, annotated(v1alpha1.AnnotationDoNotDisrupt, "true"))
-	s.awaitReady(s.deploy("web", 1, 1500), 2*time.Minute)
-	s.deploy("train", 2, 1500, gangOf(2), priority(1000))
-	if s.pass(10 * time.Minute); s.bill.Evictions > 0 {
-		t.Error("a pod was preempted in vain")
-	}
-	s.end()
-}
-
 func TestAStaticPoolsNodesAreChosenForItsPods(t *testing.T) {
 	s := staged(t, onlyLarge, static(2))
 	s.pass(2 * time.Minute)
@@ -248,4 +237,35 @@ func TestALaggingWatchDoesNotMakeTheEngineSpin(t *testing.T) {
 	pools.catchUp()
 	s.awaitReady(web, 2*time.Minute)
 	s.end()
+}
+
+func TestRoomIsFreedLessAndLessOftenForPodsThatCannotUseIt(t *testing.T) {
+	for name, pool := range map[string]trait{"static": static(2), "headroom": limit(v1alpha1.ResourceNodes, 2)} {
+		t.Run(name, func(t *testing.T) {
+			s := staged(t, onlyLarge, pool)
+			lacking := v1alpha1.ClaimOffering{Zone: zones[2]}
+			s.lacking[lacking]++
+			if web := s.deploy("web", 1, 1500); name == "headroom" {
+				s.keepHeadroom(web, 1)
+			}
+			s.pass(3 * time.Minute)
+			s.createApp(appSpec{name: "db", replicas: 1, milliCPU: 800, firstZone: new(2)}, nil)
+			if s.pass(2 * time.Hour); s.bill.Launches > 10 {
+				t.Errorf("%d instances were launched", s.bill.Launches)
+			}
+			s.lacking[lacking]--
+			s.awaitReady(s.apps["db"], 35*time.Minute)
+		})
+	}
+}
+
+func TestADrainByHandEndsBesideAReplicaThatNeverFitted(t *testing.T) {
+	s := staged(t, onlyLarge, limit(v1alpha1.ResourceNodes, 2))
+	web := s.deploy("web", 5, 800, guarded(2))
+	s.pass(4 * time.Minute)
+	deleted := s.Claims.All()[0]
+	s.doom(deleted)
+	if s.pass(10 * time.Minute); s.Claims.Get(deleted.Name) != nil || web.ready != 4 {
+		t.Errorf("%d pods are Ready on %d nodes", web.ready, len(s.Claims.All()))
+	}
 }

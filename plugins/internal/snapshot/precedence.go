@@ -5,9 +5,11 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
+	quota "k8s.io/apiserver/pkg/quota/v1"
 	corehelpers "k8s.io/component-helpers/scheduling/corev1"
 
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
+	"github.com/mortise-autoscaler/mortise/internal/nodepool"
 )
 
 // Precedence keeps room from pods of a lower priority as it frees up, for some pods that need more of it at once
@@ -17,8 +19,9 @@ type Precedence struct {
 	// Name says to people whose it is.
 	Name     string
 	Priority int32
-	// Nodes names those whose room is kept, and Pools those whose limits are.
-	Nodes, Pools sets.Set[string]
+	// Nodes names those whose room is kept, and Limits has those that are kept of each pool.
+	Nodes  sets.Set[string]
+	Limits map[string][]corev1.ResourceName
 }
 
 // Outranks reports whether a pod is one of those that the room is kept from.
@@ -29,10 +32,16 @@ func (p Precedence) KeepsOff(pod *corev1.Pod, node string) bool {
 	return p.Nodes.Has(node) && p.Outranks(pod)
 }
 
-// Block returns what it means for one of its pools.
-func (p Precedence) Block() Block {
+// Block returns what it means for one of its pools: only the types that count against the kept limits are held back.
+func (p Precedence) Block(pool *Pool) Block {
+	counts := map[string]bool{}
+	for _, each := range pool.InstanceTypes {
+		charge := nodepool.Charge(pool.NodePool, each.Capacity, 1)
+		counts[each.Name] = len(quota.RemoveZeros(quota.Mask(charge, p.Limits[pool.NodePool.Name]))) > 0
+	}
 	return Block{
-		Pods: p.Outranks, Reason: v1alpha1.ReasonLimitReached,
+		Offerings: func(instanceType string, _ v1alpha1.Offering) bool { return counts[instanceType] },
+		Pods:      p.Outranks, Reason: v1alpha1.ReasonLimitReached,
 		Message: fmt.Sprintf("what its limits leave is kept for %s, which has a higher priority; raise them", p.Name),
 	}
 }

@@ -1,0 +1,108 @@
+package simulation
+
+import (
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+
+	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
+	ec2 "github.com/mortise-autoscaler/mortise/internal/instance"
+)
+
+var withGPU = trait{app: func(a *app) {
+	a.template.Spec.Containers[0].Resources.Requests[ec2.ResourceNVIDIAGPU] = resource.MustParse("1")
+}}
+
+func (s stage) expectEvictions(want int) {
+	s.t.Helper()
+	if s.bill.Evictions != want {
+		s.t.Errorf("%d pods were evicted, want %d", s.bill.Evictions, want)
+	}
+}
+
+func TestAGangPreemptsNoProtectedPod(t *testing.T) {
+	s := staged(t, onlyLarge, limit(v1alpha1.ResourceNodes, 2))
+	s.deploy("pinned", 1, 1500, annotated(v1alpha1.AnnotationDoNotDisrupt, "true"))
+	s.awaitReady(s.deploy("web", 1, 1500), 2*time.Minute)
+	s.deploy("train", 2, 1500, gangOf(2), priority(1000))
+	s.pass(10 * time.Minute)
+	s.expectEvictions(0)
+	s.end()
+}
+
+func TestAGangThatOnlyAZoneWideRuleKeepsOutHoldsNobodyUp(t *testing.T) {
+	for name, traits := range map[string][]trait{"on the same types": nil, "on others": {withGPU}} {
+		t.Run(name, func(t *testing.T) {
+			s := staged(t, requirement(corev1.LabelTopologyZone, 0, zones[0]),
+				trait{pool: func(spec *v1alpha1.NodePoolSpec) { spec.Disruption.ConsolidateAfter = v1alpha1.Never }})
+			s.awaitReady(s.deploy("web", 1, 1500), 3*time.Minute)
+			s.deploy("train", 2, 1500, append(traits, gangOf(2), priority(1000), apart(corev1.LabelTopologyZone, "web"))...)
+			s.pass(time.Minute)
+			s.awaitReady(s.deploy("later", 1, 1500), 3*time.Minute)
+			s.pass(time.Hour)
+			s.expectEvictions(0)
+		})
+	}
+}
+
+func TestAKeptLimitHoldsBackOnlyWhatCountsAgainstIt(t *testing.T) {
+	s := staged(t, limit(ec2.ResourceNVIDIAGPU, 1), limit(corev1.ResourceCPU, 1000))
+	s.createApp(appSpec{name: "job", replicas: 1, milliCPU: 3000, completions: 1, runs: 48 * time.Hour},
+		[]trait{withGPU, selects(corev1.LabelTopologyZone, zones[0])})
+	s.pass(4 * time.Minute)
+	s.deploy("infer", 1, 1500, withGPU, priority(1000), selects(corev1.LabelTopologyZone, zones[1]))
+	s.pass(time.Minute)
+	s.awaitReady(s.deploy("web", 2, 1500), 3*time.Minute)
+}
+
+func TestAGangPreemptsNoBystander(t *testing.T) {
+	s := staged(t, requirement(corev1.LabelInstanceTypeStable, 0, "g4dn.xlarge"), limit(v1alpha1.ResourceNodes, 2))
+	s.awaitReady(s.deploy("holder", 2, 200, withGPU), 4*time.Minute)
+	s.awaitReady(s.deploy("web", 10, 100), 4*time.Minute)
+	s.awaitReady(s.deploy("train", 2, 200, withGPU, gangOf(2), priority(1000)), 3*time.Minute)
+	s.expectEvictions(2)
+}
+
+func TestAGangPreemptsAnotherLast(t *testing.T) {
+	s := staged(t, onlyLarge, limit(v1alpha1.ResourceNodes, 5))
+	low := s.deploy("low", 3, 1500, gangOf(3))
+	s.awaitReady(low, 4*time.Minute)
+	s.awaitReady(s.deploy("web", 2, 1500), 4*time.Minute)
+	s.awaitReady(s.deploy("train", 2, 1500, gangOf(2), priority(1000)), 3*time.Minute)
+	if s.expectEvictions(2); low.ready != 3 {
+		t.Errorf("%d members of the other gang run", low.ready)
+	}
+}
+
+func TestAGangAboveTheQuotaPreemptsOnce(t *testing.T) {
+	s := staged(t, onlyLarge, limit(v1alpha1.ResourceNodes, 3))
+	s.quota = 4
+	web := s.deploy("web", 2, 1500)
+	s.awaitReady(web, 4*time.Minute)
+	s.deploy("train", 3, 1500, gangOf(3), priority(1000))
+	s.pass(2 * time.Hour)
+	s.expectEvictions(2)
+	s.awaitReady(web, time.Second)
+}
+
+func TestHopelessGangsDoNotTakeEveryTurn(t *testing.T) {
+	s := staged(t, onlyLarge, limit(v1alpha1.ResourceNodes, 2))
+	s.awaitReady(s.deploy("web", 2, 1500), 4*time.Minute)
+	for _, name := range []string{"a", "b", "c", "d"} {
+		s.deploy(name, 3, 1500, gangOf(3), priority(2000))
+	}
+	s.awaitReady(s.deploy("train", 2, 1500, gangOf(2), priority(1000)), 3*time.Minute)
+}
+
+func TestABudgetIsSpentOnTheNodeThatAGangNeeds(t *testing.T) {
+	for _, zone := range zones[:2] {
+		t.Run(zone, func(t *testing.T) {
+			s := staged(t, onlyLarge, requirement(corev1.LabelTopologyZone, 0, zones[:2]...), limit(v1alpha1.ResourceNodes, 2))
+			s.awaitReady(s.deploy("web", 2, 1500, guarded(1), apart(corev1.LabelTopologyZone, "")), 4*time.Minute)
+			s.awaitReady(s.deploy("train", 2, 700, gangOf(2), priority(1000), selects(corev1.LabelTopologyZone, zone)), 3*time.Minute)
+			s.expectEvictions(1)
+		})
+	}
+}
