@@ -10,7 +10,7 @@ import (
 )
 
 func TestAClaimIsShuttingDownOnlyOnceEC2SaysSo(t *testing.T) {
-	for state, want := range map[cloud.State]bool{cloud.StateRunning: false, cloud.StateStopped: false, cloud.StateShuttingDown: true} {
+	for state, want := range map[cloud.State]bool{"running": false, cloud.StateStopped: false, cloud.StateShuttingDown: true} {
 		var claim v1alpha1.NodeClaim
 		var instance tracker.Status
 		instance.State = state
