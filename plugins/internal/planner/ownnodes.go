@@ -71,8 +71,11 @@ func withoutTakers(wanted demand.Demand, chosen []NewNode) []*corev1.Pod {
 	return pods
 }
 
-// chooseForPods returns the nodes that pods would buy, as a last resort, from the pools whose own nodes are wanted.
-func (p *Planner) chooseForPods(ctx context.Context, cluster snapshot.Snapshot, wanted demand.List) (chosen []NewNode) {
+// chooseForPods returns the nodes that pods would buy, as a last resort, from the pools whose own nodes are wanted,
+// and how many pods would still have none.
+func (p *Planner) chooseForPods(
+	ctx context.Context, cluster snapshot.Snapshot, wanted demand.List,
+) (chosen []NewNode, unplaced int) {
 	opened := cluster.Fork()
 	for _, own := range wanted.Where(func(d *demand.Demand) bool { return d.NodesOf != "" }) {
 		pool := opened.Pool(own.NodesOf)
@@ -94,5 +97,5 @@ func (p *Planner) chooseForPods(ctx context.Context, cluster snapshot.Snapshot, 
 			chosen = append(chosen, node)
 		}
 	}
-	return chosen
+	return chosen, len(trial.result.Unplaced)
 }

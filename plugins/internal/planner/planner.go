@@ -91,8 +91,10 @@ func (p *Planner) Plan(ctx context.Context, cluster snapshot.Snapshot, wanted de
 	d := p.draftWith(ctx, cluster, wanted, nil)
 	// A node that is wanted for its own sake may as well suit the pods that would get no other.
 	if slices.ContainsFunc(d.result.NewNodes, isOwnNode) && len(d.result.Unplaced) > 0 {
-		if chosen := p.chooseForPods(ctx, cluster, wanted); len(chosen) > 0 {
-			if other := p.draftWith(ctx, cluster, wanted, chosen); len(other.result.Unplaced) < len(d.result.Unplaced) {
+		left := slices.DeleteFunc(slices.Clone(d.result.Unplaced), func(u Unplaced) bool { return u.NodeOf != "" })
+		// A pod with rules about zones is placed only once the launch has decided its node's.
+		if chosen, unplaced := p.chooseForPods(ctx, cluster, wanted); len(chosen) > 0 && unplaced < len(left) {
+			if other := p.draftWith(ctx, cluster, wanted, chosen); len(other.result.Unplaced) <= len(d.result.Unplaced) {
 				d = other
 			}
 		}

@@ -44,7 +44,7 @@ var plantedBugs = map[string][]plant{
 	},
 	"a Job's last pods wait for a whole gang":  {unless("features/podgroups/podgroups.go", "present+succeeded < least")},
 	"a gang of a high priority starves":        {unless("provisioning/precedence.go", "!r.refusals[d.Key].isForLimit() ||")},
-	"a static pool ignores its pods":           {leaving("planner/ownnodes.go", "wanted demand.List) (chosen []NewNode) {", "nil")},
+	"a static pool ignores its pods":           {leaving("planner/ownnodes.go", "(chosen []NewNode, unplaced int) {", "nil, 0")},
 	"a preference does not yield to minValues": {leaving("planner/remedies.go", "narrowedTooFar() []*class {", "nil")},
 	"a deleted pool's nodes open": {
 		{"provisioning/claims.go", `pool.Retirement() != ""`, `pool.Retirement() != "" && !BUG`},

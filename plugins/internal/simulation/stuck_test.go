@@ -269,3 +269,13 @@ func TestADrainByHandEndsBesideAReplicaThatNeverFitted(t *testing.T) {
 		t.Errorf("%d pods are Ready on %d nodes", web.ready, len(s.Claims.All()))
 	}
 }
+
+func TestTheLastNodeGoesToTheMostImportantPodsWhateverOthersRules(t *testing.T) {
+	for name, pool := range map[string]trait{"static": static(1), "limited": limit(v1alpha1.ResourceNodes, 1)} {
+		t.Run(name, func(t *testing.T) {
+			s := staged(t, pool)
+			s.deploy("apart", 3, 3000, apart(corev1.LabelTopologyZone, ""))
+			s.awaitReady(s.deploy("web", 2, 3000, priority(100000)), 3*time.Minute)
+		})
+	}
+}

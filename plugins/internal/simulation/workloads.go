@@ -147,7 +147,7 @@ func (c *Cluster) reconcile(w *workload) {
 		}
 		c.scale(w.sets[i], of(w.sets[i]), all)
 	}
-	if old := w.sets[0]; len(w.sets) > 1 &&
+	if old := w.sets[0]; len(w.sets) > 1 && *old.Spec.Replicas == 0 &&
 		!slices.ContainsFunc(all, func(pod *corev1.Pod) bool { return pod.OwnerReferences[0].UID == old.UID }) {
 		c.ReplicaSets.remove(old)
 		w.sets = w.sets[1:]
