@@ -199,8 +199,9 @@ func (p *Pass) doubt(nodes []*Candidate) (why string, patience time.Duration) {
 			return doubt.Message, 0
 		}
 	}
-	// A replacement that is wanted for its own sake has no seat to lose.
-	if lost := p.lostReplacement(move); lost != "" && nodepool.IsStatic(nodes[0].pool.NodePool) {
+	// No pod loses its seat with a replacement that is wanted for its own sake, or for room that yields.
+	isForPods := move.DepartureTime != nil || slices.ContainsFunc(nodes, func(node *Candidate) bool { return len(node.Pods) > 0 })
+	if lost := p.lostReplacement(move); lost != "" && (!isForPods || nodepool.IsStatic(nodes[0].pool.NodePool)) {
 		return lost, 0
 	}
 	isMoved := isSuccessorOn(nodes)

@@ -59,7 +59,9 @@ func (r *Round) noteSetback(g *demand.Group) {
 	last := r.setbacks[g.Name]
 	next := setback{count: last.count + 1, time: r.Now, until: r.Now}
 	if last.count > 0 {
-		next.until = r.Now.Add(min(max(2*last.retried.Sub(last.time), 2*last.until.Sub(last.time), shortestSetback), longestSetback))
+		pause := min(max(2*last.retried.Sub(last.time), 2*last.until.Sub(last.time), shortestSetback), longestSetback)
+		// Groups that failed together would try together for ever, and a hopeless one would take the others' quota.
+		next.until = r.Now.Add(pause - time.Duration(r.Random.Int64N(int64(pause/4))))
 	}
 	r.setbacks[g.Name] = next
 }

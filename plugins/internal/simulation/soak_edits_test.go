@@ -59,7 +59,7 @@ func (a *author) onApp(verb string, do func(*world, *app)) step {
 
 func (a *author) scale() step {
 	replicas := a.Int32N(7)
-	return a.onApp(fmt.Sprint("scale %s to ", replicas), func(w *world, each *app) { w.scale(each, replicas) })
+	return a.onApp(fmt.Sprintf("scale %%s to %d", replicas), func(w *world, each *app) { w.scale(each, replicas) })
 }
 
 // onNode takes the nth of the claims that pass a test, going round.

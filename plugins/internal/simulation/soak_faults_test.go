@@ -67,7 +67,7 @@ var faults = []func(*author) step{
 	func(a *author) step { return a.onNode("the instance of %s dies", isServing, (*world).crash) },
 	func(a *author) step {
 		length := pick(a, a.length(), forever)
-		return a.onNode(fmt.Sprint("%s is not Ready for ", length), isServing, func(w *world, claim *v1alpha1.NodeClaim) {
+		return a.onNode("%s is not Ready for "+length.String(), isServing, func(w *world, claim *v1alpha1.NodeClaim) {
 			if w.setHealth(claim.Name, corev1.ConditionUnknown); length != forever {
 				w.lasts(length, func() { w.setHealth(claim.Name, corev1.ConditionTrue) })
 			}

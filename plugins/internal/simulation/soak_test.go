@@ -102,8 +102,9 @@ func TestRandomStories(t *testing.T) {
 func TestASeedAlwaysPlaysTheSame(t *testing.T) {
 	for seed := range uint64(8) {
 		var first, second strings.Builder
-		playStory(t.Context(), storyOf(seed), &first)
-		playStory(t.Context(), storyOf(seed), &second)
+		if one, other := playStory(t.Context(), storyOf(seed), &first), playStory(t.Context(), storyOf(seed), &second); one != other {
+			t.Errorf("seed %d ends in %v, and then in %v", seed, one, other)
+		}
 		if diff := gocmp.Diff(first.String(), second.String()); diff != "" {
 			t.Errorf("seed %d plays differently (-first +second):\n%s", seed, diff)
 		}

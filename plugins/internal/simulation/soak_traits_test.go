@@ -55,7 +55,7 @@ func poolSetting[T any](name string, value T, field func(*v1alpha1.NodePoolSpec)
 
 var poolTraits = []func(*author) trait{
 	func(a *author) trait { return limit(v1alpha1.ResourceNodes, 1+a.IntN(4)) },
-	func(a *author) trait { return limit(v1alpha1.ResourceNodes, 2) },
+	func(*author) trait { return limit(v1alpha1.ResourceNodes, 2) },
 	func(a *author) trait { return limit(corev1.ResourceCPU, pick(a, 4, 8, 12, 16)) },
 	func(a *author) trait { return static(1 + a.Int64N(3)) },
 	func(*author) trait { return requirement(v1alpha1.LabelCapacityType, 0, "spot", "on-demand") },
