@@ -8,6 +8,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/demand"
@@ -113,8 +114,10 @@ func (d *decision) serveWaiting(ctx context.Context) error {
 
 // wasInVain reports whether pods have waited through a freeing, and idle nodes have taken its place since.
 func (d *decision) wasInVain(waiting *demand.Demand, last freeing) bool {
+	// An object's time is cut to the second.
+	then := metav1.NewTime(last.time).Rfc3339Copy()
 	return waiting.Pods[0].CreationTimestamp.Time.Before(last.time) &&
-		slices.ContainsFunc(d.idle, func(node *Candidate) bool { return node.Claim.CreationTimestamp.After(last.time) })
+		slices.ContainsFunc(d.idle, func(node *Candidate) bool { return !node.Claim.CreationTimestamp.Before(&then) })
 }
 
 // freeLimit takes away as few idle nodes as are enough for something. It reports whether they are on their way out.
@@ -136,6 +139,9 @@ func (d *decision) freeLimit(
 	if helps, err := isEnough(slices.Concat(going, needed)); !helps || err != nil {
 		return false, err
 	}
+	// The last are put back first, so a node that a budget holds is needed only if no other will do.
+	mayGo := func(node *Candidate) int { return min(max(node.pool.allowance(v1alpha1.MoveLimitNeeded, node), 0), 1) }
+	slices.SortStableFunc(needed, func(a, b *Candidate) int { return mayGo(b) - mayGo(a) })
 	// Whole runs of them are put back at first, since a large buffer has hundreds.
 	for size := max(len(needed)/2, 1); size > 0 && ctx.Err() == nil; size /= 2 {
 		for end := len(needed); end >= size; end -= size {

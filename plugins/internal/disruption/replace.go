@@ -85,10 +85,15 @@ func (d *decision) replaceFor(ctx context.Context, reason v1alpha1.MoveReason, n
 			// Its pods are down already, and a StatefulSet's is not made again until the node has gone.
 			d.start(Move{Reason: reason, Forced: true}, batch, "not all its pods have other room")
 			return true, nil
-		// Stand-ins that yield keep no node of a pool that will never have another.
-		case refusal.Reason == v1alpha1.ReasonLimitReached, reason == v1alpha1.MoveRetired && len(batch[0].Yielding) > 0:
+		case refusal.Reason == v1alpha1.ReasonLimitReached:
 			if moved, err := d.replaceAtLimit(ctx, t.question); moved || err != nil {
 				return moved, err
+			}
+		case len(batch[0].Yielding) > 0 && !t.squeezes:
+			// Stand-ins that yield keep no node that has to go.
+			t.squeezes = true
+			if t, err = d.tryDue(ctx, t.question); err != nil || d.startUnlessRefused(t).IsNone() {
+				return err == nil, err
 			}
 		}
 		d.refuse(batch[0], refusal, 0)

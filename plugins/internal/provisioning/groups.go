@@ -35,7 +35,7 @@ func (r *Round) tendGroups() {
 		switch at := slices.IndexFunc(r.Groups, func(g *demand.Group) bool { return g.Name == name }); {
 		case at < 0:
 			delete(r.setbacks, name)
-		case r.Groups[at].Seated > 0 && last.retried.IsZero():
+		case r.Groups[at].Seated > 0 && last.retried.IsZero() && !r.Now.Before(last.until):
 			last.retried = r.Now
 			r.setbacks[name] = last
 		}
@@ -57,6 +57,10 @@ func (r *Round) noteSetback(g *demand.Group) {
 		return
 	}
 	last := r.setbacks[g.Name]
+	// During its pause, it can only have had seats on others' nodes.
+	if r.Now.Before(last.until) {
+		return
+	}
 	next := setback{count: last.count + 1, time: r.Now, until: r.Now}
 	if last.count > 0 {
 		pause := min(max(2*last.retried.Sub(last.time), 2*last.until.Sub(last.time), shortestSetback), longestSetback)

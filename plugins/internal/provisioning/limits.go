@@ -20,16 +20,21 @@ import (
 const freedFor = 15 * time.Second
 
 // leaveFreedLimit keeps demand that yields from buying back the nodes that were taken from it.
+// A static pool's next node waits for the share too, or it would be as small as the last.
 func (r *Round) leaveFreedLimit() {
+	freeing := sets.Set[string]{}
 	for node := range r.Unsettled {
 		if move := node.Claim.Spec.Move; move != nil && move.Reason == v1alpha1.MoveLimitNeeded {
 			r.freedLimit = r.Now
+			if pool := r.Pool(node.Claim.Spec.NodePool); pool != nil && len(pool.NodePool.Spec.Limits)+len(r.Args.Limits) > 0 {
+				freeing.Insert(pool.NodePool.Name)
+			}
 		}
 	}
 	if left := freedFor - r.Now.Sub(r.freedLimit); !r.freedLimit.IsZero() && left > 0 {
 		r.lookAgainIn(min(left, busyTick))
 		for i, d := range r.Unseated {
-			r.Unseated[i].Buys = d.Buys && !d.Yields
+			r.Unseated[i].Buys = d.Buys && !d.Yields && !freeing.Has(d.NodesOf)
 		}
 	}
 }

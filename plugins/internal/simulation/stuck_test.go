@@ -279,3 +279,44 @@ func TestTheLastNodeGoesToTheMostImportantPodsWhateverOthersRules(t *testing.T) 
 		})
 	}
 }
+
+func TestHeadroomKeepsItsNodesWhenTheirReplacementFails(t *testing.T) {
+	s := staged(t, onlyLarge)
+	web := s.deploy("web", 0, 1500)
+	s.keepHeadroom(web, 1)
+	s.pass(3 * time.Minute)
+	old := s.Claims.All()[0]
+	s.spoilAll = v1alpha1.ReasonNotPermitted
+	s.expire(old)
+	if s.pass(2 * time.Minute); s.Claims.Get(old.Name) == nil {
+		t.Error("the node went without a replacement")
+	}
+	s.spoilAll = ""
+	s.end()
+}
+
+func TestAHopelessGangDoesNotAlwaysTakeAnothersQuota(t *testing.T) {
+	s := staged(t)
+	s.quota = 8
+	s.deploy("large", 3, 6000, gangOf(3))
+	s.awaitReady(s.deploy("small", 3, 800, gangOf(3), apart(corev1.LabelHostname, "")), time.Hour)
+}
+
+func TestAStaticPoolWaitsForTheShareOfTheNodeThatItGivesUp(t *testing.T) {
+	s := staged(t, static(1), limit(corev1.ResourceCPU, 9))
+	s.pass(2 * time.Minute)
+	if s.awaitReady(s.deploy("web", 1, 6000), 3*time.Minute); s.bill.Launches != 2 {
+		t.Errorf("%d instances were launched", s.bill.Launches)
+	}
+}
+
+func TestHeadroomThatFitsNowhereElseKeepsNoExpiredNode(t *testing.T) {
+	s := staged(t)
+	web := s.deploy("web", 2, 3000, apart(corev1.LabelTopologyZone, ""))
+	s.keepHeadroom(web, 3)
+	s.pass(2 * time.Minute)
+	for _, claim := range s.Claims.All() {
+		s.expire(claim)
+	}
+	s.end()
+}
