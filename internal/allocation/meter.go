@@ -58,10 +58,14 @@ func (m *Meter) Advance(now time.Time, nodes []Node, pools sets.Set[string]) {
 			continue
 		}
 		m.Spend(node.Cost.Dollars()*passed.Hours(), node.Pool, node.CapacityType)
-		if _, seen := m.costs[node.Claim.Name]; !seen && !replacements.Has(node.Claim.Name) {
+		_, seen := m.costs[node.Claim.Name]
+		if !seen && !replacements.Has(node.Claim.Name) {
 			m.buyAgain(node.Pool, node.Cost)
 		}
-		m.costs[node.Claim.Name] = node.Cost
+		// While a move's nodes overlap, a commitment may pass to the replacement.
+		if !seen || node.Claim.Spec.Move == nil {
+			m.costs[node.Claim.Name] = node.Cost
+		}
 	}
 	m.last = now
 }

@@ -102,9 +102,9 @@ func OnTop(price, listPrice, covered v1alpha1.Price) v1alpha1.Price {
 	return v1alpha1.Price(rest)
 }
 
-// Selects reports whether a commitment can cover an instance.
+// Selects reports whether a commitment can cover an instance. Commitments are for Linux, whose prices Mortise knows.
 func Selects(commitment *v1alpha1.Commitment, instance Instance) bool {
-	return instance.CapacityType == v1alpha1.CapacityTypeOnDemand &&
+	return instance.CapacityType == v1alpha1.CapacityTypeOnDemand && instance.Labels[corev1.LabelOSStable] != string(corev1.Windows) &&
 		!slices.ContainsFunc(commitment.Spec.Requirements, func(r v1alpha1.Requirement) bool {
 			value, present := instance.Labels[r.Key]
 			return !nodepool.Allows(r, value, present)

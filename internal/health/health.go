@@ -70,6 +70,14 @@ func saysDown(c corev1.NodeCondition) bool {
 	return c.Type == corev1.NodeReady && c.Status != corev1.ConditionTrue
 }
 
+// DownSince returns since when a node has not been Ready, or the zero time.
+func DownSince(node *corev1.Node) time.Time {
+	if at := slices.IndexFunc(node.Status.Conditions, saysDown); at >= 0 {
+		return node.Status.Conditions[at].LastTransitionTime.Time
+	}
+	return time.Time{}
+}
+
 // Repair returns when a node is due for repair, and a clause that says so. The time is zero if the node has no fault,
 // or if time alone will bring no repair.
 func Repair(node *corev1.Node, claim *v1alpha1.NodeClaim, pool *v1alpha1.NodePool, now time.Time) (time.Time, string) {
@@ -89,6 +97,10 @@ func Repair(node *corev1.Node, claim *v1alpha1.NodeClaim, pool *v1alpha1.NodePoo
 		return time.Time{}, "it is repaired only if it still has pods after unhealthyAfter, since " + verdict.Message
 	case verdict != nil && (slices.Contains(repairHolds, verdict.Reason) || slices.Contains(liveHolds, verdict.Reason) && !isDown):
 		return time.Time{}, "its repair is held back: " + verdict.Message
+	}
+	// A failed status check brings the repair forward, but not the end of the node's protections.
+	if isDown && verdict != nil && (slices.Contains(liveHolds, verdict.Reason) || verdict.Reason == v1alpha1.ReasonDoNotDisrupt) {
+		fault.Tolerated = DownSince(node).Add(tolerance)
 	}
 	due := slices.MaxFunc([]time.Time{fault.Tolerated, protectedUntil}, time.Time.Compare)
 	return due, "it is due for repair at " + due.UTC().Format(time.RFC3339)

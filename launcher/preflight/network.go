@@ -202,7 +202,8 @@ func (p *Preflight) checkDNS(ctx context.Context, class *v1alpha1.EC2NodeClass, 
 			selector := `{"spec":{"securityGroupSelectorTerms":[{"id":"` +
 				strings.Join(p.running[i].SecurityGroups, `"},{"id":"`) + `"}]}}`
 			return failed(p.kubectl("patch", "ec2nodeclasses.mortise.dev", class.Name, "--type", "merge", "-p", selector),
-				"node %s runs CoreDNS and does not admit %s on port 53, so new pods could resolve no name. Select that node's groups",
+				"node %s runs CoreDNS and does not admit %s on port 53, so new pods could resolve no name. "+
+					"Admit it there, or select that node's groups in place of the class's, which replaces the class's running nodes",
 				pod.Spec.NodeName, ours)
 		}
 	}

@@ -24,22 +24,28 @@ func (p *Preflight) cleanupCommand(trial string) string {
 func (t *Trial) cleanUp(ctx context.Context) Check {
 	ctx, cancel := context.WithTimeout(ctx, t.cleanupLimit)
 	defer cancel()
-	var left, overdue []string
+	var left, overdue, billed []string
 	var kubeErr, awsErr error
 	for start := time.Now(); ; {
 		left, kubeErr = t.removeObjects(ctx)
 		isGone := len(left) == 0 && kubeErr == nil
 		// The cap must hold when the launcher or the API server is down as well.
 		if isGone || time.Since(start) > t.patience {
-			var ended []string
-			ended, awsErr = t.terminate(ctx)
-			overdue = append(overdue, ended...)
+			var running []string
+			if running, awsErr = t.terminate(ctx); awsErr == nil {
+				overdue, billed = append(overdue, running...), nil
+			} else if len(running) > 0 {
+				billed = running
+			}
 		}
 		if isGone || !kube.Sleep(ctx, t.poll) {
 			break
 		}
 	}
 	switch {
+	case len(billed) > 0:
+		return failed(t.aws(append([]string{"ec2", "terminate-instances", "--instance-ids"}, billed...)...)+"; "+t.cleanupCommand(t.name),
+			"%s may still be billed, and could not be terminated: %v", billed[0], awsErr)
 	case len(left) > 0 || kubeErr != nil:
 		problem := errors.Join(kubeErr, awsErr)
 		if len(left) > 0 {

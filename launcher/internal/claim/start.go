@@ -32,8 +32,11 @@ func (c *Controller) start(ctx context.Context, name string) error {
 	switch {
 	case claim == nil || claim.DeletionTimestamp != nil:
 		return nil
-	case c.hasOutlivedTrial(claim):
+	case claim.Status.InstanceID != "" && c.hasOutlivedTrial(claim):
 		return c.Cluster.DeleteClaim(ctx, claim)
+	case !held && !kube.Is(claim, v1alpha1.ConditionLaunchFailed) && c.hasOutlivedTrial(claim):
+		// The failure opens a breaker, so that a pod which tolerates every taint is planned in another pool.
+		return c.Cluster.Fail(ctx, name, v1alpha1.ReasonLaunchError, "the preflight that made this NodePool has ended, so delete it")
 	case !slices.Contains(claim.Finalizers, v1alpha1.Finalizer):
 		return kube.SetFinalizer(ctx, c.Cluster.Mortise.MortiseV1alpha1().NodeClaims(), claim, true)
 	case kube.Is(claim, v1alpha1.ConditionLaunchFailed):

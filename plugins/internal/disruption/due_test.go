@@ -174,6 +174,13 @@ func TestOtherReasons(t *testing.T) {
 		"a failed status check is put up with for five minutes": {
 			broken(1, v1alpha1.NodeConditionInstanceReachable, 5*time.Minute), moved("Unhealthy: new-1 -> m5.large"),
 		},
+		"and does not end a pod's protection sooner": {func(w *world) {
+			node := w.node("m5.large", w.pods("db", 1, "500m", pinned))
+			w.breakNode(node, corev1.NodeReady, 10*time.Minute)
+			failed := node.Real.Status.Conditions[0]
+			failed.Type = v1alpha1.NodeConditionInstanceReachable
+			node.Real.Status.Conditions = append(node.Real.Status.Conditions, failed)
+		}, stays(v1alpha1.ReasonDoNotDisrupt, "db")},
 		"and is under the same brake": {
 			broken(2, v1alpha1.NodeConditionInstanceReachable, time.Hour), stays(v1alpha1.ReasonTooManyUnhealthy, "20%"),
 		},

@@ -50,6 +50,8 @@ type Candidate struct {
 	isReady    bool
 	// isFaulty is true when it is not Ready, or reports another fault.
 	isFaulty bool
+	// isLongDown is false while a failed status check has made it due before it has been down for unhealthyAfter.
+	isLongDown bool
 	// protection is its data, or what its own annotations say. held keeps it while it rests after a dropped move.
 	protection, held Verdict
 	// hold stops even a move that is forced.
@@ -150,7 +152,7 @@ func (n *Candidate) MarkDue(reason v1alpha1.MoveReason, why string) {
 }
 
 // isDead reports whether a node has been down for its pool's unhealthyAfter. Its pods serve nobody, so nothing protects them.
-func (n *Candidate) isDead() bool { return !n.isReady && n.due == v1alpha1.MoveUnhealthy }
+func (n *Candidate) isDead() bool { return !n.isReady && n.due == v1alpha1.MoveUnhealthy && n.isLongDown }
 
 func (d *decision) survey() {
 	for i := range d.Pools {
@@ -270,6 +272,7 @@ func (d *decision) surveyNode(node *Candidate) {
 	node.goesElsewhere = order == v1alpha1.MoveLeave
 	node.due, node.why = d.dueReason(node, order, why)
 	node.isClosed = node.isClosed || node.due != ""
+	node.isLongDown = node.due == v1alpha1.MoveUnhealthy && !node.isReady && d.hasCome(health.DownSince(node.Real).Add(node.pool.tolerance))
 	if life := node.pool.life; life > 0 {
 		left := node.Claim.CreationTimestamp.Add(life).Sub(d.Now)
 		// Its pods would be evicted at expiry anyway; a move only brings that forward.

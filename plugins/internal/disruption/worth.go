@@ -109,7 +109,20 @@ func (d *decision) saving(t *trial) snapshot.Amount {
 	return d.savingOf(t.nodes, t.plan.NewNodes, worstOffering)
 }
 
-func (d *decision) gain(t *trial) float64 { return d.gainOf(t.nodes, float64(d.saving(t).Effective)) }
+func (d *decision) gain(t *trial) float64 {
+	saving, isByWork := d.saving(t), sets.Set[bool]{}
+	for _, node := range t.nodes {
+		isByWork.Insert(node.pool.NodePool.Spec.CPUSpeed == v1alpha1.CPUSpeedPerDollar)
+	}
+	for _, node := range t.plan.NewNodes {
+		isByWork.Insert(node.Pool.Spec.CPUSpeed == v1alpha1.CPUSpeedPerDollar)
+	}
+	// A price for work cannot be compared with a plain one, so a move between such pools must save money too.
+	if isByWork.Len() > 1 {
+		saving.Effective = min(saving.Effective, saving.Paid)
+	}
+	return d.gainOf(t.nodes, float64(saving.Effective))
+}
 
 func byPrice(a, b v1alpha1.ClaimOffering) int { return cmp.Compare(a.Price, b.Price) }
 

@@ -36,7 +36,8 @@ func (k *ranking) rank(n *node, offered []options.Option) []options.Option {
 	if isSpot(n.option) {
 		offered = k.apartFromReplicas(n, offered)
 	}
-	if len(n.spent) == 0 {
+	// Only minValues adds offerings that a credit does not cover.
+	if len(n.spent) == 0 || !needsPeers(n.option) {
 		breakNearTies(k.pools[n.option.Pool].NodePool, offered)
 	}
 	if !k.market.Spot.Empty() {

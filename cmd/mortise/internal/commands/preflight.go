@@ -112,8 +112,12 @@ func (o *preflightOptions) run(command *cobra.Command) error {
 	if err != nil {
 		return err
 	}
+	// Without AWS, nothing could hold the cap if the launcher failed.
+	isBlind := slices.ContainsFunc(checked.Checks, func(c preflight.Check) bool { return c.Name == "cluster" && c.Status == preflight.Unknown })
 	if o.launch && checked.Count(preflight.Failed) > 0 {
 		command.PrintErrln("Nothing is launched, because a check has failed.")
+	} else if o.launch && isBlind {
+		command.PrintErrln("Nothing is launched, because AWS could not be asked about the cluster.")
 	} else if o.launch {
 		if err := o.runTrial(command, checked); err != nil {
 			return err
