@@ -44,7 +44,7 @@ func TestAnAccountsCatalogHasTheFactsThatEC2Tells(t *testing.T) {
 	for _, name := range []string{"c6g.metal", "g5.12xlarge", "inf2.xlarge", "m5d.large"} {
 		known, _ := instance.Lookup(instance.Builtin(), name)
 		// Under another name, nothing can come from the built-in catalog.
-		known.Name, known.Price, known.BranchENIs = "z"+name, known.Price+1000, 0
+		known.Name, known.Price, known.BranchENIs, known.CPUScore = "z"+name, known.Price+1000, 0, 0
 		sold = append(sold, known)
 	}
 	account, err := ec2emu.Start(ec2emu.Config{Catalog: sold})

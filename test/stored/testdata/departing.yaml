@@ -10,5 +10,6 @@ spec:
     reason: Drifted
     nodeClaims: [departing-x7k2p]
     evictedFirst: [shop/web]
+    usesDueNodes: true
     startTime: "2026-12-01T10:00:00Z"
     departureTime: "2026-12-01T10:01:00Z"
