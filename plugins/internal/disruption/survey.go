@@ -152,7 +152,9 @@ func (n *Candidate) MarkDue(reason v1alpha1.MoveReason, why string) {
 }
 
 // isDead reports whether a node has been down for its pool's unhealthyAfter. Its pods serve nobody, so nothing protects them.
-func (n *Candidate) isDead() bool { return !n.isReady && n.due == v1alpha1.MoveUnhealthy && n.isLongDown }
+func (n *Candidate) isDead() bool {
+	return !n.isReady && n.due == v1alpha1.MoveUnhealthy && n.isLongDown
+}
 
 func (d *decision) survey() {
 	for i := range d.Pools {

@@ -9,11 +9,14 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 )
 
 var plants = flag.Bool("planted", false, "check that the stories find each planted bug")
+
+var failedSeed = regexp.MustCompile(`(?s)seed (\d+) breaks the promise.*`)
 
 // plant is a change to the source. BUG in it is true while its bug is planted.
 type plant struct{ file, sound, broken string }
@@ -105,11 +108,15 @@ func TestTheStoriesFindPlantedBugs(t *testing.T) {
 			run := exec.CommandContext(t.Context(), binary, "-test.run=TestRandomStories", "-faults=100000")
 			run.Env = append(os.Environ(), "PLANTED="+name)
 			output, err := run.CombinedOutput()
-			if _, story, _ := strings.Cut(string(output), "breaks the promise"); err == nil || story == "" {
-				t.Errorf("no story finds it: %s", output)
-			} else {
-				t.Logf("found: it breaks the promise%s", story)
+			found := failedSeed.FindStringSubmatch(string(output))
+			if err == nil || found == nil {
+				t.Fatalf("no story finds it: %s", output)
 			}
+			sound := exec.CommandContext(t.Context(), binary, "-test.run=TestRandomStories", "-faults=1", "-shrink=0", "-seed="+found[1])
+			if sound.Run() != nil {
+				t.Fatalf("the story fails without the bug too: %s", found[0])
+			}
+			t.Log("found:", found[0])
 		})
 	}
 }
