@@ -120,6 +120,9 @@ type Offering struct {
 	// have: those that are free, and those that its NodeClaims hold.
 	// +optional
 	ReservedCount int32 `json:"reservedCount,omitempty"`
+	// reclaimTime is set if the reservation is a capacity block. It is when EC2 begins to terminate its instances.
+	// +optional
+	ReclaimTime *metav1.Time `json:"reclaimTime,omitempty"`
 }
 
 // CatalogStatus says what a class's CatalogSlices cover, so that the scheduler

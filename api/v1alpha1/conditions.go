@@ -85,6 +85,12 @@ const (
 	ReasonInstanceDied  = "InstanceDied"
 )
 
+// Reasons why the Offering of a capacity block is unavailable. The second is also a reason of ConditionInterrupted.
+const (
+	ReasonCapacityBlockNotStarted = "CapacityBlockNotStarted"
+	ReasonCapacityBlockEnding     = "CapacityBlockEnding"
+)
+
 // Reasons of ConditionUnfit.
 const (
 	ReasonTaintStayed     = "TaintStayed"

@@ -82,9 +82,9 @@ type EC2NodeClassSpec struct {
 	// +optional
 	InstanceProfile string `json:"instanceProfile,omitempty"`
 
-	// capacityReservationSelectorTerms select on-demand capacity reservations, which are used first.
-	// Capacity blocks are not used. Nor are reservations that are interruptible, dedicated, not for Linux, or in
-	// another placement group. The condition CapacityReservationsReady names them.
+	// capacityReservationSelectorTerms select on-demand capacity reservations and capacity blocks, which are used
+	// first. Reservations that are interruptible, dedicated, not for Linux, or in another placement group are not
+	// used. The condition CapacityReservationsReady names them.
 	// +kubebuilder:validation:MaxItems=30
 	// +listType=atomic
 	// +optional
@@ -277,7 +277,7 @@ type AMISelectorTerm struct {
 	SSMParameter string `json:"ssmParameter,omitempty"`
 }
 
-// CapacityReservationSelectorTerm selects on-demand capacity reservations.
+// CapacityReservationSelectorTerm selects on-demand capacity reservations and capacity blocks.
 // +kubebuilder:validation:XValidation:rule="has(self.id) != (has(self.instanceMatchCriteria) || (has(self.tags) && size(self.tags) > 0))",message="set either id, or tags or instanceMatchCriteria"
 type CapacityReservationSelectorTerm struct {
 	// tags must all be present. The value * matches any value.

@@ -15,7 +15,7 @@ const (
 	// ConditionPlacementGroupReady is True when the class selects no placement group, or one that it can launch in.
 	ConditionPlacementGroupReady = "PlacementGroupReady"
 	// ConditionCapacityReservationsReady is False when reservations cannot be
-	// looked up, or the terms select a capacity block.
+	// looked up, or the terms select one that cannot be used.
 	ConditionCapacityReservationsReady = "CapacityReservationsReady"
 	// ConditionValidationSucceeded is True when the settings make valid user
 	// data and a dry run of a launch is not refused.
@@ -47,7 +47,7 @@ type EC2NodeClassStatus struct {
 	// +optional
 	AMIs []AMI `json:"amis,omitempty"`
 
-	// capacityReservations are the active ones that the selector terms find.
+	// capacityReservations are the active ones that the selector terms find, and the capacity blocks that are to come.
 	// +listType=atomic
 	// +optional
 	CapacityReservations []CapacityReservation `json:"capacityReservations,omitempty"`
@@ -96,9 +96,16 @@ type AMI struct {
 	Variant string `json:"variant,omitempty"`
 }
 
-// CapacityReservation is an on-demand capacity reservation that a class selects.
+// CapacityReservation is an on-demand capacity reservation or a capacity block that a class selects.
 type CapacityReservation struct {
 	ID           string `json:"id"`
 	InstanceType string `json:"instanceType"`
 	Zone         string `json:"zone"`
+	// startTime is when a capacity block begins.
+	// +optional
+	StartTime *metav1.Time `json:"startTime,omitempty"`
+	// reclaimTime is when EC2 begins to terminate a capacity block's instances: 30 minutes before its end, or 60
+	// for UltraServers.
+	// +optional
+	ReclaimTime *metav1.Time `json:"reclaimTime,omitempty"`
 }

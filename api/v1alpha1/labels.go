@@ -104,3 +104,9 @@ const (
 	CapacityTypeSpot     CapacityType = "spot"
 	CapacityTypeReserved CapacityType = "reserved"
 )
+
+// The values of LabelReservationType.
+const (
+	ReservationTypeDefault       = "default"
+	ReservationTypeCapacityBlock = "capacity-block"
+)

@@ -41,4 +41,7 @@ type LaunchOption struct {
 	ImageID        string `json:"imageID"`
 	// +optional
 	ReservationID string `json:"reservationID,omitempty"`
+	// reclaimTime is set if the reservation is a capacity block.
+	// +optional
+	ReclaimTime *metav1.Time `json:"reclaimTime,omitempty"`
 }

@@ -143,6 +143,10 @@ type NodeClaimStatus struct {
 	CapacityType CapacityType `json:"capacityType,omitempty"`
 	// +optional
 	ReservationID string `json:"reservationID,omitempty"`
+	// reclaimTime is set if the reservation is a capacity block. It is when EC2 begins to terminate the block's
+	// instances, and moves if the block is extended. The node is drained before then.
+	// +optional
+	ReclaimTime *metav1.Time `json:"reclaimTime,omitempty"`
 	// +optional
 	PlacementGroupID string `json:"placementGroupID,omitempty"`
 	// price is the instance's at launch, in dollars per hour, with the class's overlays as they are now.

@@ -149,6 +149,12 @@ spec:
                             description: reason says in a word why the offering is
                               not available.
                             type: string
+                          reclaimTime:
+                            description: reclaimTime is set if the reservation is
+                              a capacity block. It is when EC2 begins to terminate
+                              its instances.
+                            format: date-time
+                            type: string
                           reservationID:
                             description: reservationID names the capacity reservation
                               of a reserved offering.

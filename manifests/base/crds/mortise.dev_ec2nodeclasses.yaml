@@ -241,12 +241,12 @@ spec:
                     1
               capacityReservationSelectorTerms:
                 description: |-
-                  capacityReservationSelectorTerms select on-demand capacity reservations, which are used first.
-                  Capacity blocks are not used. Nor are reservations that are interruptible, dedicated, not for Linux, or in
-                  another placement group. The condition CapacityReservationsReady names them.
+                  capacityReservationSelectorTerms select on-demand capacity reservations and capacity blocks, which are used
+                  first. Reservations that are interruptible, dedicated, not for Linux, or in another placement group are not
+                  used. The condition CapacityReservationsReady names them.
                 items:
                   description: CapacityReservationSelectorTerm selects on-demand capacity
-                    reservations.
+                    reservations and capacity blocks.
                   properties:
                     id:
                       description: id names one reservation.
@@ -896,14 +896,24 @@ spec:
                 x-kubernetes-list-type: set
               capacityReservations:
                 description: capacityReservations are the active ones that the selector
-                  terms find.
+                  terms find, and the capacity blocks that are to come.
                 items:
                   description: CapacityReservation is an on-demand capacity reservation
-                    that a class selects.
+                    or a capacity block that a class selects.
                   properties:
                     id:
                       type: string
                     instanceType:
+                      type: string
+                    reclaimTime:
+                      description: |-
+                        reclaimTime is when EC2 begins to terminate a capacity block's instances: 30 minutes before its end, or 60
+                        for UltraServers.
+                      format: date-time
+                      type: string
+                    startTime:
+                      description: startTime is when a capacity block begins.
+                      format: date-time
                       type: string
                     zone:
                       type: string

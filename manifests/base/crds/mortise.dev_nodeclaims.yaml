@@ -505,6 +505,11 @@ spec:
                           type: string
                         launchTemplate:
                           type: string
+                        reclaimTime:
+                          description: reclaimTime is set if the reservation is a
+                            capacity block.
+                          format: date-time
+                          type: string
                         reservationID:
                           type: string
                         subnetID:
@@ -572,6 +577,12 @@ spec:
                   with the class's overlays as they are now.
                 maxLength: 20
                 pattern: ^[0-9]{1,6}([.][0-9]+)?$
+                type: string
+              reclaimTime:
+                description: |-
+                  reclaimTime is set if the reservation is a capacity block. It is when EC2 begins to terminate the block's
+                  instances, and moves if the block is extended. The node is drained before then.
+                format: date-time
                 type: string
               reservationID:
                 type: string
