@@ -82,6 +82,9 @@ const (
 	// removes spot pods first. If the share stays short for ten seconds, Mortise replaces just enough spot nodes.
 	// Other schedulers ignore the share.
 	AnnotationMinOnDemand = "mortise.dev/min-on-demand"
+	// AnnotationCollectFor on a PodGroup is how long the gang keeps the nodes that it has won while EC2 lacks the rest.
+	// It is a duration such as "2h", of at most a week, and counts from the first node. Those nodes are billed.
+	AnnotationCollectFor = "mortise.dev/collect-for"
 	// AnnotationPreemptAfter on a PriorityClass is how long its pods wait for a new node before they may evict others.
 	// The wait restarts when the scheduler's leader changes. mortise plan never preempts.
 	AnnotationPreemptAfter = "mortise.dev/preempt-after"
