@@ -20,5 +20,6 @@ soak-sim: ## Play random stories with FAULTS faults in simulation, and check for
 	$(SOAK_SIM) -run TestRandomStories -faults=$(FAULTS) -seed=$(SEED) $(if $(TRACE),-trace)
 
 .PHONY: soak-planted
+soak-planted: FAULTS = 100000
 soak-planted: ## Check that those stories find each of some planted bugs
-	$(SOAK_SIM) -run TestTheStoriesFindPlantedBugs -planted
+	$(SOAK_SIM) -run TestTheStoriesFindPlantedBugs -planted -faults=$(FAULTS)

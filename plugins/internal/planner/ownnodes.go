@@ -20,13 +20,12 @@ import (
 )
 
 // buyNodes buys a node of its pool for each pod that wants one to itself, whether or not that pool buys for others.
-// chosen are some of those nodes.
-func (d *draft) buyNodes(wanted demand.List, chosen []NewNode) {
-	d.accept(Result{NewNodes: chosen})
+// The draft may have some of those nodes already.
+func (d *draft) buyNodes(wanted demand.List) {
 	byPool := func(a, b demand.Demand) int { return strings.Compare(a.NodesOf, b.NodesOf) }
 	for _, each := range slices.SortedFunc(slices.Values(wanted), byPool) {
 		current, name := d.current(), each.NodesOf
-		if each.Pods = withoutTakers(each, chosen); len(each.Pods) == 0 {
+		if each.Pods = withoutTakers(each, d.result.NewNodes); len(each.Pods) == 0 {
 			continue
 		}
 		pool := *current.Pool(name)
@@ -71,13 +70,35 @@ func withoutTakers(wanted demand.Demand, chosen []NewNode) []*corev1.Pod {
 	return pods
 }
 
-// chooseForPods returns the nodes that pods would buy, as a last resort, from the pools whose own nodes are wanted,
-// and how many pods would still have none.
-func (p *Planner) chooseForPods(
-	ctx context.Context, cluster snapshot.Snapshot, wanted demand.List,
-) (chosen []NewNode, unplaced int) {
+func wantsNodes(d *demand.Demand) bool { return d.NodesOf != "" }
+
+// suitOwnNodes returns a draft whose static pools' nodes are chosen for the pods, if that places more than the plain one.
+func (p *Planner) suitOwnNodes(ctx context.Context, cluster snapshot.Snapshot, wanted demand.List, plain *draft) *draft {
+	trial := p.chooseForPods(ctx, cluster, wanted)
+	var chosen []NewNode
+	for _, node := range trial.NewNodes {
+		if node.Pods = nil; isOwnNode(node) {
+			chosen = append(chosen, node)
+		}
+	}
+	left := slices.DeleteFunc(slices.Clone(plain.result.Unplaced), func(u Unplaced) bool { return u.NodeOf != "" })
+	if len(chosen) == 0 || len(trial.Unplaced) >= len(left) {
+		return plain
+	}
+	// Planned again, the pods fill those nodes before they buy others. But an empty claim takes no pod with rules about
+	// what its launch has yet to decide, so the trial itself may place more.
+	asTried := &draft{Planner: p, ctx: ctx, snapshot: cluster}
+	asTried.accept(trial)
+	asTried.buyNodes(wanted.Where(wantsNodes))
+	return slices.MinFunc([]*draft{p.draftWith(ctx, cluster, wanted, chosen), plain, asTried}, func(a, b *draft) int {
+		return len(a.result.Unplaced) - len(b.result.Unplaced)
+	})
+}
+
+// chooseForPods plans as if pods could buy, as a last resort, from the pools whose own nodes are wanted.
+func (p *Planner) chooseForPods(ctx context.Context, cluster snapshot.Snapshot, wanted demand.List) Result {
 	opened := cluster.Fork()
-	for _, own := range wanted.Where(func(d *demand.Demand) bool { return d.NodesOf != "" }) {
+	for _, own := range wanted.Where(wantsNodes) {
 		pool := opened.Pool(own.NodesOf)
 		pool.NodePool, pool.Trend = pool.NodePool.DeepCopy(), snapshot.Trend{}
 		spec, most := &pool.NodePool.Spec, pool.Used[v1alpha1.ResourceNodes].DeepCopy()
@@ -89,13 +110,12 @@ func (p *Planner) chooseForPods(
 		}
 		spec.Replicas, spec.Weight = nil, -1
 	}
-	trial := p.draftWith(ctx, opened, wanted.Where(func(d *demand.Demand) bool { return d.NodesOf == "" }), nil)
-	for _, node := range trial.result.NewNodes {
-		if node.Pool = cluster.Pool(node.Pool.Name).NodePool; isOwnNode(node) {
-			node.Pods = nil
+	trial := p.draftWith(ctx, opened, wanted.Where(func(d *demand.Demand) bool { return d.NodesOf == "" }), nil).result
+	for i := range trial.NewNodes {
+		node := &trial.NewNodes[i]
+		if node.Pool = cluster.Pool(node.Pool.Name).NodePool; isOwnNode(*node) {
 			node.Why = fmt.Sprintf("NodePool %s keeps %s, and %s", node.Pool.Name, plural(int(*node.Pool.Spec.Replicas), "node"), node.Why)
-			chosen = append(chosen, node)
 		}
 	}
-	return chosen, len(trial.result.Unplaced)
+	return trial
 }

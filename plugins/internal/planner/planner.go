@@ -91,13 +91,7 @@ func (p *Planner) Plan(ctx context.Context, cluster snapshot.Snapshot, wanted de
 	d := p.draftWith(ctx, cluster, wanted, nil)
 	// A node that is wanted for its own sake may as well suit the pods that would get no other.
 	if slices.ContainsFunc(d.result.NewNodes, isOwnNode) && len(d.result.Unplaced) > 0 {
-		left := slices.DeleteFunc(slices.Clone(d.result.Unplaced), func(u Unplaced) bool { return u.NodeOf != "" })
-		// A pod with rules about zones is placed only once the launch has decided its node's.
-		if chosen, unplaced := p.chooseForPods(ctx, cluster, wanted); len(chosen) > 0 && unplaced < len(left) {
-			if other := p.draftWith(ctx, cluster, wanted, chosen); len(other.result.Unplaced) <= len(d.result.Unplaced) {
-				d = other
-			}
-		}
+		d = p.suitOwnNodes(ctx, cluster, wanted, d)
 	}
 	d.placeYielding(wanted.Where(func(d *demand.Demand) bool { return d.Yields }).Pods())
 	if len(originals) > 0 {
@@ -116,7 +110,8 @@ func (p *Planner) Plan(ctx context.Context, cluster snapshot.Snapshot, wanted de
 // draftWith plans all but the demand that yields. Each stage plans on what those before it have bought and placed.
 func (p *Planner) draftWith(ctx context.Context, cluster snapshot.Snapshot, wanted demand.List, chosen []NewNode) *draft {
 	d := &draft{Planner: p, ctx: ctx, snapshot: cluster}
-	d.buyNodes(wanted.Where(func(d *demand.Demand) bool { return d.NodesOf != "" }), chosen)
+	d.accept(Result{NewNodes: chosen})
+	d.buyNodes(wanted.Where(wantsNodes))
 	d.placePods(wanted.Where(func(d *demand.Demand) bool { return d.NodesOf == "" && !d.Yields && !avoidsNodes(d) }))
 	d.placeAvoiding(wanted.Where(avoidsNodes))
 	return d

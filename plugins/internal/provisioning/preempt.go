@@ -41,7 +41,8 @@ type preemption struct {
 // preemptFor evicts the pods that stand in a group's way, and reports whether that will let it start. Unlike upstream,
 // it takes no pod that is protected, or that a PodDisruptionBudget cannot spare.
 func (r *Round) preemptFor(ctx context.Context, c contender) bool {
-	if c.wanted[0].Group.Needs() == 0 || c.wanted.Has(r.mayNotPreempt) {
+	// Upstream preempts for the members that may be bound one by one, and would take victims of its own.
+	if g := c.wanted[0].Group; g.Needs() == 0 || !g.IsGated || c.wanted.Has(r.mayNotPreempt) {
 		return false
 	}
 	last, hasPreempted := r.preemptions[c.Name]

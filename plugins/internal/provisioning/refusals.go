@@ -58,6 +58,11 @@ func (r refusal) isForLimit() bool {
 	return r.reason == v1alpha1.ReasonLimitReached || r.reason == v1alpha1.ReasonGangIncomplete
 }
 
+// isForOthers is true when other pods, or their nodes, may be all that is in the way.
+func (r refusal) isForOthers() bool {
+	return r.isForLimit() || r.reason == v1alpha1.ReasonPlacementRules
+}
+
 // standsWith reports whether nothing that bears on the refusal has changed.
 func (r refusal) standsWith(supply snapshot.Supply) bool {
 	return r.supply == supply || (r.isFundamental() && r.supply.Setup == supply.Setup)

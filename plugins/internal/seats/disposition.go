@@ -58,7 +58,7 @@ type Disposition struct {
 	// IsImpatient is true once it has waited for a new node as long as it needs to, and may preempt.
 	IsImpatient bool
 
-	isCaptured bool
+	isCaptured, isGated bool
 }
 
 // Change is a pod's new Disposition.
@@ -203,13 +203,14 @@ func (p *disposal) give(list demand.List, common Disposition, isRefused bool, pa
 			if d.Captures != nil {
 				capture = d.Captures[i]
 			}
+			now.isGated = d.Group != nil && d.Group.IsGated
 			if now.isCaptured = !capture.Time.IsZero(); now.isCaptured {
 				now.IsImpatient = d.Patience > 0 && (isRefused || !p.isBefore(capture.First.Add(d.Patience)))
 				now.IsParked = !now.IsImpatient && parks(capture, &d)
 				// The queue sets a pod aside itself when it captures it untried.
 				wasParked := before.IsParked || capture.Untried && !before.isCaptured
 				now.Wakes = !now.IsParked && (wasParked || now.IsImpatient && !before.IsImpatient ||
-					now.Stage == Unseated && before.Stage != Unseated ||
+					now.Stage == Unseated && before.Stage != Unseated || before.isGated && !now.isGated ||
 					now.Stage == Called && (before.Stage != Called || !before.isCaptured || p.Now.Sub(capture.Time) > retryCalledAfter))
 			}
 			if now.IsImpatient {

@@ -3,6 +3,7 @@ package seats
 
 import (
 	"cmp"
+	"math"
 	"slices"
 	"time"
 
@@ -88,8 +89,16 @@ func (l *Ledger) Holders() (claims sets.Set[string], controllers []*metav1.Owner
 	return claims, controllers
 }
 
+// rank is lowest for a seat that yields, whatever the priority of its pods.
+func (s *Seating) rank() int64 {
+	if s.Yields {
+		return int64(s.Priority) - math.MaxUint32
+	}
+	return int64(s.Priority)
+}
+
 func byPriority(a, b *Seating) int {
-	return cmp.Or(cmp.Compare(b.Priority, a.Priority),
+	return cmp.Or(cmp.Compare(b.rank(), a.rank()),
 		cmp.Compare(a.Key.Owner, b.Key.Owner), cmp.Compare(a.Key.Shape, b.Key.Shape))
 }
 

@@ -52,7 +52,25 @@ func newQueue(p *process) *queue {
 	q := &queue{process: p, framework: p.engine.Scheduler.Profiles[p.cluster.Profile.SchedulerName], waiting: map[types.UID]*queued{}}
 	// The engine has checked this.
 	q.nodes = q.framework.SnapshotSharedLister().(*schedulercache.Snapshot)
+	q.framework.SetPodNominator(nominator{p.engine.Scheduler.SchedulingQueue, q})
 	return q
+}
+
+// nominator is upstream's, which knows only the name of a pod that is not in upstream's queue.
+type nominator struct {
+	fwk.PodNominator
+	queue *queue
+}
+
+func (n nominator) NominatedPodsForNode(node string) []fwk.PodInfo {
+	pods := n.PodNominator.NominatedPodsForNode(node)
+	for i, named := range pods {
+		if each := n.queue.waiting[named.GetPod().UID]; each != nil {
+			// The error is about affinity terms, which upstream ignores too.
+			pods[i], _ = framework.NewPodInfo(each.pod)
+		}
+	}
+	return pods
 }
 
 func (q *queue) Add(_ context.Context, pod *corev1.Pod) {

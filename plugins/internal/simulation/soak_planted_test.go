@@ -46,8 +46,8 @@ var plantedBugs = map[string][]plant{
 		{"disruption/limit.go", "q.squeezes = true", "q.squeezes = true\nif BUG { return d.drainFirst(ctx, q.nodes[0]) }"},
 	},
 	"a Job's last pods wait for a whole gang":  {unless("features/podgroups/podgroups.go", "present+succeeded < least")},
-	"a gang of a high priority starves":        {unless("provisioning/precedence.go", "!r.refusals[d.Key].isForLimit() ||")},
-	"a static pool ignores its pods":           {leaving("planner/ownnodes.go", "(chosen []NewNode, unplaced int) {", "nil, 0")},
+	"a gang of a high priority starves":        {unless("provisioning/precedence.go", "!r.refusals[d.Key].isForOthers() ||")},
+	"a static pool ignores its pods":           {leaving("planner/ownnodes.go", "plain *draft) *draft {", "plain")},
 	"a preference does not yield to minValues": {leaving("planner/remedies.go", "narrowedTooFar() []*class {", "nil")},
 	"a deleted pool's nodes open": {
 		{"provisioning/claims.go", `pool.Retirement() != ""`, `pool.Retirement() != "" && !BUG`},
@@ -105,7 +105,8 @@ func TestTheStoriesFindPlantedBugs(t *testing.T) {
 	}
 	for name := range plantedBugs {
 		t.Run(name, func(t *testing.T) {
-			run := exec.CommandContext(t.Context(), binary, "-test.run=TestRandomStories", "-faults=100000")
+			run := exec.CommandContext(t.Context(), binary, "-test.run=TestRandomStories",
+				fmt.Sprint("-faults=", *faultsWanted), fmt.Sprint("-shrink=", *shrinkFor))
 			run.Env = append(os.Environ(), "PLANTED="+name)
 			output, err := run.CombinedOutput()
 			found := failedSeed.FindStringSubmatch(string(output))

@@ -15,8 +15,12 @@ import (
 	"github.com/mortise-autoscaler/mortise/plugins/internal/snapshot"
 )
 
-// predictionHolds is how long a successor is not foreseen again, unless something has been edited.
-const predictionHolds = 10 * time.Second
+const (
+	// predictionHolds is how long a successor is not foreseen again, unless something has been edited.
+	predictionHolds = 10 * time.Second
+	// stuckAfter is how long a drain may go without a pod's leaving before its successors give way to pods that exist.
+	stuckAfter = 5 * time.Minute
+)
 
 // Watch has the Predictor learn from its informers' events. Call it before they start.
 func (p *Predictor) Watch(c *cache.Cache) error {
@@ -68,7 +72,7 @@ func (p *Predictor) Demand(c *cache.Cache) demand.Provider {
 				if !snapshot.HasSuccessor(pod) {
 					made[foreseen.Key]++
 				} else if node.Claim.Spec.Move != nil || !protection.AwaitsWork(node.Claim, pod, all.Now) {
-					awaited = append(awaited, withPolicy(foreseen.Demand, pod, node, c.SchedulerName))
+					awaited = append(awaited, withPolicy(foreseen.Demand, pod, node, c.SchedulerName, all.Now))
 				}
 			}
 		}
@@ -103,7 +107,7 @@ func (p *Predictor) demandOf(pod *corev1.Pod, node *snapshot.Node) demand.Demand
 	}
 }
 
-func withPolicy(d demand.Demand, pod *corev1.Pod, node *snapshot.Node, scheduler string) demand.Demand {
+func withPolicy(d demand.Demand, pod *corev1.Pod, node *snapshot.Node, scheduler string, now time.Time) demand.Demand {
 	move, kind := node.Claim.Spec.Move, workloads.ControllerOf(pod).Kind
 	isDeparting := move != nil && move.DepartureTime != nil
 	// A move whose pods have not begun to leave is dropped, not bought for, when it loses a seat. A terminating pod
@@ -111,5 +115,8 @@ func withPolicy(d demand.Demand, pod *corev1.Pod, node *snapshot.Node, scheduler
 	d.Buys = (node.Draining || isDeparting) && pod.DeletionTimestamp == nil
 	// A Job backs off first, and an ordered StatefulSet takes one pod at a time.
 	d.KeepsSeat = node.Draining && (kind == "Job" || kind == "StatefulSet") || isDeparting && pod.Spec.SchedulerName == scheduler
+	// A protected pod may stay for ever.
+	deleted := node.Claim.DeletionTimestamp
+	d.Yields = deleted != nil && min(now.Sub(deleted.Time), now.Sub(node.LastUsed)) > stuckAfter
 	return d
 }

@@ -97,7 +97,12 @@ func (f *Feature) Demand(all *demand.Collection) {
 				policies[name].Least, policies[name].Binding, policies[name].IsGated = r.least, r.assumed, r.isGated
 			}
 		}
-		all.List[i].Group = policies[name]
+		if g := policies[name]; !d.Yields {
+			all.List[i].Group = g
+		} else if g != nil && d.Buys {
+			// These stand for members whose drain is stuck, and which therefore go on running.
+			g.Running += len(d.Pods)
+		}
 	}
 }
 
@@ -108,6 +113,8 @@ type roster struct {
 	// bound are its members' nodes. assumed members have been given one, but are not bound yet.
 	bound   []string
 	assumed int
+	// unbound counts all that are not bound yet.
+	unbound int
 	// least is how many must be bound together, and isGated is true until they are.
 	least   int
 	isGated bool
@@ -131,7 +138,7 @@ func (f *Feature) rosterOf(name string) (r roster) {
 			r.assumed++
 		}
 	}
-	if r.group != nil {
+	if r.unbound = present - len(r.bound); r.group != nil {
 		r.least = Least(r.group, present, (*f.finished.Load())[name])
 	}
 	r.isGated = len(r.bound) == 0 && (r.group == nil || r.least > 1)
