@@ -5,15 +5,10 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/resource"
 
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
 	ec2 "github.com/mortise-autoscaler/mortise/internal/instance"
 )
-
-var withGPU = trait{app: func(a *app) {
-	a.template.Spec.Containers[0].Resources.Requests[ec2.ResourceNVIDIAGPU] = resource.MustParse("1")
-}}
 
 func (s stage) expectEvictions(want int) {
 	s.t.Helper()

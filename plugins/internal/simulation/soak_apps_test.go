@@ -45,7 +45,7 @@ type appSpec struct {
 type app struct {
 	*workload
 	firstZone, maxUnavailable *int
-	minMember                 int32
+	minMember, headroom       int32
 	// isQueued is true while its controllers are about to look at it.
 	isQueued bool
 	// wasted has when each instance ended that was bought for its gang and never used.
@@ -82,7 +82,9 @@ func (w *world) createApp(spec appSpec, traits []trait) {
 			Selector: selectorOf(a.name), Template: a.template, PodManagementPolicy: appsv1.ParallelPodManagement,
 		}})
 	}
-	w.setReplicas(a, a.replicas)
+	if w.setReplicas(a, a.replicas); a.headroom > 0 {
+		w.keepHeadroom(a, a.headroom)
+	}
 }
 
 // scale leaves a Job as it is, and gives a gang the members that it needs.
@@ -245,7 +247,7 @@ func (w *world) preemptInTurn(q *queue, state fwk.CycleState, pod *corev1.Pod) s
 func (w *world) stopVictims(victims []*corev1.Pod) {
 	for _, victim := range victims {
 		if latest := w.Pods.Get(keyOf(victim)); latest != nil && latest.UID == victim.UID {
-			w.upset = w.clock.Now()
+			w.upset, w.preempted = w.clock.Now(), w.preempted+1
 			w.stir("pod " + victim.Name + " was preempted")
 			w.stop(latest, false)
 		}

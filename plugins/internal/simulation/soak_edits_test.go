@@ -80,9 +80,23 @@ func (a *author) editPool(traits ...trait) step {
 	return step{text: "edit the pool " + name, traits: traits, do: func(w *world, traits []trait) { w.editPool(name, traits) }}
 }
 
+// capPool leaves a pool no more than it has. Progress is hardest where a limit binds, which a random one seldom does.
+func (a *author) capPool() step {
+	name, limited := pick(a, poolNames[0], poolNames[0], poolNames[1]), pick(a, v1alpha1.ResourceNodes, corev1.ResourceCPU)
+	return act(fmt.Sprintf("limit the pool %s to the %s that it has", name, limited), func(w *world) {
+		if used := usageOfAll(w.claimsOf(name)).of(limited); used > 0 {
+			w.editPool(name, []trait{limit(limited, int(used))})
+		}
+	})
+}
+
 // edits are what operators do.
 var edits = []func(*author) step{
-	(*author).createApp, (*author).createApp, (*author).scale,
+	(*author).createApp, (*author).createApp, (*author).scale, (*author).capPool,
+	func(a *author) step {
+		limited := pick(a, limit(v1alpha1.ResourceNodes, 2+a.IntN(4)), limit(corev1.ResourceCPU, pick(a, 8, 16, 24)))
+		return act("restart the scheduler with "+limited.text+" in all pools", func(w *world) { w.limitAllPools(limited) })
+	},
 	func(a *author) step { return a.onApp("delete %s", (*world).deleteApp) },
 	func(a *author) step {
 		return a.onApp("roll out %s", func(w *world, each *app) {
@@ -118,12 +132,6 @@ var edits = []func(*author) step{
 	},
 	func(a *author) step {
 		replicas := pick[int32](a, 0, 1, 3, 12)
-		return a.onApp(fmt.Sprintf("keep headroom for %d pods of %%s", replicas), func(w *world, each *app) {
-			w.keepHeadroom(each, replicas)
-		})
-	},
-	func(a *author) step {
-		replicas := pick[int32](a, 3, 12)
 		return a.onApp(fmt.Sprintf("keep headroom for %d pods of %%s", replicas), func(w *world, each *app) {
 			w.keepHeadroom(each, replicas)
 		})
@@ -169,6 +177,13 @@ func (w *world) editPool(name string, traits []trait) {
 		}
 		w.NodePools.change(pool, func(pool *v1alpha1.NodePool) { pool.Spec, pool.Generation = *spec, pool.Generation+1 })
 	}
+}
+
+func (w *world) limitAllPools(limited trait) {
+	var spec v1alpha1.NodePoolSpec
+	limited.pool(&spec)
+	w.Args.Limits = spec.Limits
+	w.killScheduler(time.Second)
 }
 
 func (w *world) editNode(name string, edit func(*corev1.Node)) {

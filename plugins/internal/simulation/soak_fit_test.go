@@ -113,7 +113,13 @@ func (s *sketch) places(pods ...*corev1.Pod) bool {
 // buyFor adds the smallest node that takes a pod.
 func (s *sketch) buyFor(pod *corev1.Pod) bool {
 	for _, pool := range s.NodePools.All() {
-		if pool.DeletionTimestamp != nil || pool.Spec.Replicas != nil && s.staying[pool.Name] >= *pool.Spec.Replicas {
+		if pool.DeletionTimestamp != nil || pool.Spec.Replicas != nil && !s.lacksNodes(pool) {
+			continue
+		}
+		// A static pool has the first call on a shared limit.
+		if s.Args.Limits != nil && slices.ContainsFunc(s.NodePools.All(), func(other *v1alpha1.NodePool) bool {
+			return other != pool && s.lacksNodes(other)
+		}) {
 			continue
 		}
 		able := slices.DeleteFunc(s.offersOf(pool), func(each *site) bool { return !s.takes(each, pod) })
@@ -121,23 +127,38 @@ func (s *sketch) buyFor(pod *corev1.Pod) bool {
 			continue
 		}
 		// A claim that offers several types counts at the largest.
-		counted, bought := able[0], able[0]
+		counted := able[:1]
 		if slices.ContainsFunc(pool.Spec.Template.Spec.Requirements, func(r v1alpha1.Requirement) bool { return r.MinValues > 0 }) {
-			counted = able[len(able)-1]
+			counted = able
 		}
-		vcpus := vcpusOf(counted.labels[corev1.LabelInstanceTypeStable])
-		s.used[pool.Name], s.quotaLeft = usage{s.used[pool.Name].nodes + 1, s.used[pool.Name].vcpus + vcpus}, s.quotaLeft-vcpus
-		s.sites = append(s.sites, bought)
+		var names []string
+		for _, each := range counted {
+			names = append(names, each.labels[corev1.LabelInstanceTypeStable])
+		}
+		charge := chargeOf(names...)
+		s.used[pool.Name], s.quotaLeft = s.used[pool.Name].plus(charge, 1), s.quotaLeft-charge.vcpus
+		s.sites = append(s.sites, able[0])
 		s.staying[pool.Name]++
 		return true
 	}
 	return false
 }
 
+func (s *sketch) lacksNodes(pool *v1alpha1.NodePool) bool {
+	return pool.Spec.Replicas != nil && s.staying[pool.Name] < *pool.Spec.Replicas
+}
+
 // offersOf returns the on-demand nodes that a pool could buy now, the smallest first. Every pool buys on demand.
 func (s *sketch) offersOf(pool *v1alpha1.NodePool) (offers []*site) {
+	var usedByAll usage
+	for _, used := range s.used {
+		usedByAll = usedByAll.plus(used, 1)
+	}
 	for _, name := range instanceTypes {
-		offered, used := catalog().Find(name), s.used[pool.Name]
+		offered, charge := catalog().Find(name), chargeOf(name)
+		if charge.vcpus > s.quotaLeft || !s.used[pool.Name].hasRoomFor(charge, pool.Spec.Limits) || !usedByAll.hasRoomFor(charge, s.Args.Limits) {
+			continue
+		}
 		for _, zone := range zones {
 			each := siteOf(&corev1.Node{Status: corev1.NodeStatus{Allocatable: offered.Allocatable}}, nil)
 			each.taints, each.labels = pool.Spec.Template.Spec.Taints, map[string]string{
@@ -147,8 +168,7 @@ func (s *sketch) offersOf(pool *v1alpha1.NodePool) (offers []*site) {
 			isRefused := slices.ContainsFunc(pool.Spec.Template.Spec.Requirements, func(r v1alpha1.Requirement) bool {
 				return !slices.Contains(r.Values, each.labels[r.Key])
 			})
-			if !isRefused && !s.isHidden(v1alpha1.ClaimOffering{InstanceType: name, Zone: zone, CapacityType: "on-demand"}) &&
-				vcpusOf(name) <= s.quotaLeft && (usage{used.nodes + 1, used.vcpus + vcpusOf(name)}).isWithin(pool.Spec) {
+			if !isRefused && !s.isHidden(v1alpha1.ClaimOffering{InstanceType: name, Zone: zone, CapacityType: "on-demand"}) {
 				offers = append(offers, each)
 			}
 		}
@@ -245,7 +265,7 @@ func (s *sketch) keepsSpread(at *site, pod *corev1.Pod) bool {
 // mayGo reports whether nothing keeps an empty node whose share of a limit is needed.
 func (w *world) mayGo(at *site) bool {
 	pool, node := w.NodePools.Get(at.claim.Spec.NodePool), w.Nodes.Get(at.claim.Name)
-	return len(at.pods) == 0 && !at.isClosed && pool != nil && (pool.Spec.Limits != nil || pool.Spec.Replicas != nil) &&
+	return len(at.pods) == 0 && !at.isClosed && pool != nil && (len(pool.Spec.Limits)+len(w.Args.Limits) > 0 || pool.Spec.Replicas != nil) &&
 		node.Annotations[v1alpha1.AnnotationDoNotDisrupt] == "" &&
 		w.away(pool.Name) < allowance(pool.Spec, len(w.claimsOf(pool.Name)))
 }

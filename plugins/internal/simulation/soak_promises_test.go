@@ -97,43 +97,70 @@ func (w *world) claimsOf(pool string) []*v1alpha1.NodeClaim {
 }
 
 // usage is what counts against a limit.
-type usage struct{ nodes, vcpus int64 }
+type usage struct{ nodes, vcpus, gpus int64 }
 
-func (u usage) with(claim *v1alpha1.NodeClaim, times int64) usage {
-	most := int64(0)
-	for _, offering := range claim.Spec.Offerings {
-		most = max(most, vcpusOf(cmp.Or(claim.Status.InstanceType, offering.InstanceType)))
+// chargeOf returns the most that a node of one of some types counts.
+func chargeOf(instanceTypes ...string) usage {
+	most := usage{nodes: 1}
+	for _, name := range instanceTypes {
+		most.vcpus = max(most.vcpus, vcpusOf(name))
+		most.gpus = max(most.gpus, catalog().Find(name).Capacity.Name(ec2.ResourceNVIDIAGPU, "").Value())
 	}
-	return usage{u.nodes + times, u.vcpus + times*most}
+	return most
 }
 
-func (w *world) usageOf(pool string) (used usage) {
-	for _, claim := range w.claimsOf(pool) {
+func (u usage) plus(other usage, times int64) usage {
+	return usage{u.nodes + times*other.nodes, u.vcpus + times*other.vcpus, u.gpus + times*other.gpus}
+}
+
+func (u usage) with(claim *v1alpha1.NodeClaim, times int64) usage {
+	var possible []string
+	for _, offering := range claim.Spec.Offerings {
+		possible = append(possible, cmp.Or(claim.Status.InstanceType, offering.InstanceType))
+	}
+	return u.plus(chargeOf(possible...), times)
+}
+
+func usageOfAll(claims []*v1alpha1.NodeClaim) (used usage) {
+	for _, claim := range claims {
 		used = used.with(claim, 1)
 	}
 	return used
 }
 
-func (u usage) isWithin(spec v1alpha1.NodePoolSpec) bool {
-	nodes, hasNodes := spec.Limits[v1alpha1.ResourceNodes]
-	vcpus, hasVCPUs := spec.Limits[corev1.ResourceCPU]
-	return (!hasNodes || u.nodes <= nodes.Value()) && (!hasVCPUs || u.vcpus <= vcpus.Value())
+func (u usage) of(name corev1.ResourceName) int64 {
+	return map[corev1.ResourceName]int64{v1alpha1.ResourceNodes: u.nodes, corev1.ResourceCPU: u.vcpus, ec2.ResourceNVIDIAGPU: u.gpus}[name]
 }
 
-// checkLimits lets a pool borrow the share of one node whose drain has pods under a PodDisruptionBudget.
-func (w *world) checkLimits(claim *v1alpha1.NodeClaim) {
-	pool := claim.Spec.NodePool
-	used, specs := w.usageOf(pool), w.specsOf(pool)
-	if len(specs) == 0 || slices.ContainsFunc(specs, used.isWithin) {
-		return
-	}
-	for _, other := range w.claimsOf(pool) {
-		isGuarded := slices.ContainsFunc(w.workloadsOn(other.Name), func(pod *corev1.Pod) bool { return w.appOf(pod).maxUnavailable != nil })
-		if other.DeletionTimestamp != nil && isGuarded && slices.ContainsFunc(specs, used.with(other, -1).isWithin) {
-			return
+// hasRoomFor looks only at the limits that a charge counts against.
+func (u usage) hasRoomFor(charge usage, limits corev1.ResourceList) bool {
+	for name, most := range limits {
+		if charge.of(name) > 0 && u.of(name)+charge.of(name) > most.Value() {
+			return false
 		}
 	}
-	w.violate("no limit is exceeded", "claim %s takes pool %s to %+v", claim.Name, pool, used)
+	return true
+}
+
+func (w *world) checkLimits(claim *v1alpha1.NodeClaim) {
+	pool := claim.Spec.NodePool
+	own, specs := w.claimsOf(pool), w.specsOf(pool)
+	if len(specs) > 0 && !slices.ContainsFunc(specs, func(spec v1alpha1.NodePoolSpec) bool { return w.keepsTo(spec.Limits, claim, own) }) {
+		w.violate("no limit is exceeded", "claim %s takes pool %s to %+v", claim.Name, pool, usageOfAll(own))
+	}
+	if all := w.Claims.All(); !w.keepsTo(w.Args.Limits, claim, all) {
+		w.violate("no limit is exceeded", "claim %s takes all pools to %+v", claim.Name, usageOfAll(all))
+	}
+}
+
+// keepsTo lets the newest of some claims borrow the share of one whose drain has pods under a PodDisruptionBudget.
+func (w *world) keepsTo(limits corev1.ResourceList, newest *v1alpha1.NodeClaim, claims []*v1alpha1.NodeClaim) bool {
+	before, charge := usageOfAll(claims).with(newest, -1), usage{}.with(newest, 1)
+	isGuarded := func(pod *corev1.Pod) bool { return w.appOf(pod).maxUnavailable != nil }
+	return before.hasRoomFor(charge, limits) || slices.ContainsFunc(claims, func(other *v1alpha1.NodeClaim) bool {
+		return other.DeletionTimestamp != nil && slices.ContainsFunc(w.workloadsOn(other.Name), isGuarded) &&
+			before.with(other, -1).hasRoomFor(charge, limits)
+	})
 }
 
 // isChosen reports whether nothing but the scheduler's own choice takes a node away.

@@ -55,7 +55,7 @@ func some[T any](a *author, oneIn int, kinds []T) []T {
 
 func (a *author) traits(kinds []func(*author) trait) (traits []trait) {
 	for _, kind := range kinds {
-		if a.IntN(len(kinds)+1) < 2 {
+		if a.IntN(len(kinds)+2) < 3 {
 			traits = append(traits, kind(a))
 		}
 	}
@@ -71,6 +71,13 @@ func storyOf(seed uint64) (s story) {
 	for range 1 + a.IntN(3) {
 		s = append(s, a.createApp())
 	}
+	then := func(next step) {
+		next.wait = pick[time.Duration](a, 0, 0, 1, 3, 10, 25, 60, 100) * time.Second
+		s = append(s, next)
+	}
+	if a.IntN(2) == 0 {
+		then(a.capPool())
+	}
 	ownEdits, ownFaults := some(a, 4, edits), some(a, 4, faults)
 	for range pick(a, 3, 10, 30, 100) {
 		next := pick(a, ownEdits...)(a)
@@ -78,8 +85,11 @@ func storyOf(seed uint64) (s story) {
 			next = pick(a, ownFaults...)(a)
 			next.isFault = true
 		}
-		next.wait = pick[time.Duration](a, 0, 0, 1, 3, 10, 25, 60, 100) * time.Second
-		s = append(s, next)
+		then(next)
+	}
+	// Whatever state all that has left, the cluster must still do what it is asked next.
+	for range a.IntN(3) {
+		then(pick(a, (*author).createApp, pick(a, edits...))(a))
 	}
 	return s
 }

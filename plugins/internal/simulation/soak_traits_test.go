@@ -3,6 +3,7 @@ package simulation
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -33,12 +34,20 @@ type trait struct {
 
 func limit(name corev1.ResourceName, amount int) trait {
 	return trait{text: fmt.Sprintf("at most %d %s", amount, name), pool: func(p *v1alpha1.NodePoolSpec) {
-		p.Limits = corev1.ResourceList{name: *resource.NewQuantity(int64(amount), resource.DecimalSI)}
+		limits := corev1.ResourceList{}
+		maps.Copy(limits, p.Limits)
+		limits[name], p.Limits = *resource.NewQuantity(int64(amount), resource.DecimalSI), limits
 	}}
 }
 
 func static(replicas int64) trait {
 	return trait{text: fmt.Sprint("static with ", replicas), pool: func(p *v1alpha1.NodePoolSpec) { p.Replicas = &replicas }}
+}
+
+func budgetOf(nodes string) trait {
+	return trait{text: "a budget of " + nodes, pool: func(p *v1alpha1.NodePoolSpec) {
+		p.Disruption.Budgets = []v1alpha1.Budget{{Nodes: nodes}}
+	}}
 }
 
 func requirement(key string, minValues int32, values ...string) trait {
@@ -57,6 +66,7 @@ var poolTraits = []func(*author) trait{
 	func(a *author) trait { return limit(v1alpha1.ResourceNodes, 1+a.IntN(4)) },
 	func(*author) trait { return limit(v1alpha1.ResourceNodes, 2) },
 	func(a *author) trait { return limit(corev1.ResourceCPU, pick(a, 4, 8, 12, 16)) },
+	func(a *author) trait { return limit(ec2.ResourceNVIDIAGPU, a.IntN(3)) },
 	func(a *author) trait { return static(1 + a.Int64N(3)) },
 	func(*author) trait { return requirement(v1alpha1.LabelCapacityType, 0, "spot", "on-demand") },
 	func(a *author) trait {
@@ -65,12 +75,7 @@ var poolTraits = []func(*author) trait{
 	func(*author) trait { return requirement(corev1.LabelInstanceTypeStable, 2, instanceTypes...) },
 	func(a *author) trait { return requirement(corev1.LabelTopologyZone, 0, zones[a.IntN(3):]...) },
 	func(*author) trait { return requirement(corev1.LabelTopologyZone, 2, zones...) },
-	func(a *author) trait {
-		nodes := pick(a, "0", "1", "50%")
-		return trait{text: "a budget of " + nodes, pool: func(p *v1alpha1.NodePoolSpec) {
-			p.Disruption.Budgets = []v1alpha1.Budget{{Nodes: nodes}}
-		}}
-	},
+	func(a *author) trait { return budgetOf(pick(a, "0", "1", "50%")) },
 	func(a *author) trait {
 		return poolSetting("consolidateAfter", pick(a, "5m", v1alpha1.Never),
 			func(p *v1alpha1.NodePoolSpec) *v1alpha1.Duration { return &p.Disruption.ConsolidateAfter })
@@ -113,6 +118,13 @@ func apart(key, other string) trait {
 	}}
 }
 
+var together = trait{text: "together in a zone", app: func(a *app) {
+	terms := []corev1.PodAffinityTerm{{TopologyKey: corev1.LabelTopologyZone, LabelSelector: selectorOf(a.name)}}
+	a.template.Spec.Affinity = &corev1.Affinity{
+		PodAffinity: &corev1.PodAffinity{RequiredDuringSchedulingIgnoredDuringExecution: terms},
+	}
+}}
+
 func selects(key, value string) trait {
 	return trait{text: "in " + value, app: func(a *app) { a.template.Spec.NodeSelector = map[string]string{key: value} }}
 }
@@ -135,6 +147,14 @@ func priority(value int32) trait {
 	return trait{text: fmt.Sprint("priority ", value), app: func(a *app) { a.template.Spec.Priority = &value }}
 }
 
+func withHeadroom(replicas int32) trait {
+	return trait{text: fmt.Sprint("headroom for ", replicas), app: func(a *app) { a.headroom = replicas }}
+}
+
+var withGPU = trait{text: "with a GPU", app: func(a *app) {
+	a.template.Spec.Containers[0].Resources.Requests[ec2.ResourceNVIDIAGPU] = resource.MustParse("1")
+}}
+
 var appTraits = []func(*author) trait{
 	func(*author) trait { return spread(corev1.LabelTopologyZone, corev1.DoNotSchedule) },
 	func(*author) trait { return spread(corev1.LabelTopologyZone, corev1.ScheduleAnyway) },
@@ -143,14 +163,7 @@ var appTraits = []func(*author) trait{
 	func(a *author) trait {
 		return apart(pick(a, corev1.LabelHostname, corev1.LabelTopologyZone), pick(a, a.apps...))
 	},
-	func(*author) trait {
-		return trait{text: "together in a zone", app: func(a *app) {
-			terms := []corev1.PodAffinityTerm{{TopologyKey: corev1.LabelTopologyZone, LabelSelector: selectorOf(a.name)}}
-			a.template.Spec.Affinity = &corev1.Affinity{
-				PodAffinity: &corev1.PodAffinity{RequiredDuringSchedulingIgnoredDuringExecution: terms},
-			}
-		}}
-	},
+	func(*author) trait { return together },
 	func(a *author) trait { return selects(corev1.LabelTopologyZone, pick(a, zones...)) },
 	func(a *author) trait { return selects(v1alpha1.LabelNodePool, pick(a, poolNames...)) },
 	func(*author) trait {
@@ -160,11 +173,8 @@ var appTraits = []func(*author) trait{
 	},
 	func(a *author) trait { return priority(pick[int32](a, 1000, 100000)) },
 	func(a *author) trait { return priority(pick[int32](a, 1000, 100000)) },
-	func(*author) trait {
-		return trait{text: "with a GPU", app: func(a *app) {
-			a.template.Spec.Containers[0].Resources.Requests[ec2.ResourceNVIDIAGPU] = resource.MustParse("1")
-		}}
-	},
+	func(*author) trait { return withGPU },
+	func(a *author) trait { return withHeadroom(pick[int32](a, 1, 3, 12)) },
 	func(a *author) trait { return guarded(pick(a, 0, 1, 1, 1)) },
 	func(*author) trait { return guarded(1) },
 	func(*author) trait { return annotated(v1alpha1.AnnotationDoNotDisrupt, "true") },

@@ -39,6 +39,8 @@ type world struct {
 	templates *Table[corev1.PodTemplate, *corev1.PodTemplate]
 	apps      map[string]*app
 	succeeded []corev1.Pod
+	// preempted counts the victims of upstream's preemption.
+	preempted int
 
 	// calmFrom is when the last fault ends. missed counts those that found no node.
 	calmFrom time.Duration

@@ -320,3 +320,72 @@ func TestHeadroomThatFitsNowhereElseKeepsNoExpiredNode(t *testing.T) {
 	}
 	s.end()
 }
+
+func TestAStuckDrainKeepsNoRoomFromPodsThatExist(t *testing.T) {
+	for name, zone := range map[string]string{"its room": zones[0], "its share of the limit": zones[1]} {
+		t.Run(name, func(t *testing.T) {
+			s := staged(t, onlyLarge, limit(v1alpha1.ResourceNodes, 2), budgetOf("100%"))
+			pinned := s.deploy("pinned", 1, 1500, annotated(v1alpha1.AnnotationDoNotDisrupt, "true"),
+				selects(corev1.LabelTopologyZone, zones[0]))
+			s.awaitReady(pinned, 2*time.Minute)
+			s.doom(s.Claims.All()[0])
+			s.pass(time.Minute)
+			web := s.deploy("web", 1, 1500, selects(corev1.LabelTopologyZone, zone))
+			if s.pass(3 * time.Minute); web.ready > 0 {
+				t.Error("a drain that has only just begun has lost its successor's seat")
+			}
+			s.awaitReady(web, 4*time.Minute)
+			s.end()
+		})
+	}
+}
+
+func TestTheLastPodOfAGangsJobPreemptsOnce(t *testing.T) {
+	s := staged(t, limit(v1alpha1.ResourceNodes, 2))
+	s.createApp(appSpec{name: "stream", replicas: 12, milliCPU: 800, completions: endless, runs: 100 * time.Second}, nil)
+	s.createApp(appSpec{name: "train", replicas: 3, milliCPU: 3000, completions: 4, runs: 4 * time.Minute},
+		[]trait{gangOf(3), priority(1000)})
+	if s.pass(10 * time.Minute); s.apps["train"].unfinished > 0 {
+		t.Errorf("%d pods have not run", s.apps["train"].unfinished)
+	}
+	if stopped := s.preempted + s.bill.Evictions; stopped > 3 {
+		t.Errorf("%d pods made way, and three are enough", stopped)
+	}
+}
+
+func TestAStaticPoolsNodeSuitsPodsWhateverTheirNeighboursRules(t *testing.T) {
+	s := staged(t, static(3), requirement(corev1.LabelInstanceTypeStable, 2, instanceTypes...))
+	s.deploy("db", 2, 3000)
+	s.createApp(appSpec{name: "job", replicas: 3, milliCPU: 3000, completions: 6, runs: 4 * time.Minute}, nil)
+	s.deploy("apart", 3, 3000, apart(corev1.LabelTopologyZone, "db"))
+	s.pass(10 * time.Second)
+	s.deploy("web", 2, 3000)
+	s.pass(75 * time.Second)
+	for _, claim := range s.Claims.All() {
+		s.expire(claim)
+	}
+	s.end()
+}
+
+func TestAGangGrowsBesideAMemberWhoseDrainIsStuck(t *testing.T) {
+	s := staged(t, onlyLarge, limit(v1alpha1.ResourceNodes, 3))
+	train := s.deploy("train", 2, 1500, gangOf(2), annotated(v1alpha1.AnnotationDoNotDisrupt, "true"))
+	s.awaitReady(train, 2*time.Minute)
+	for _, claim := range s.Claims.All() {
+		s.doom(claim)
+	}
+	s.pass(6 * time.Minute)
+	s.scale(train, 3)
+	s.awaitReady(train, 3*time.Minute)
+}
+
+func TestJobsOfALowerPriorityGiveUpANodeThatUpsetsASpread(t *testing.T) {
+	s := staged(t, limit(corev1.ResourceCPU, 4))
+	s.createApp(appSpec{name: "early", replicas: 2, milliCPU: 800, completions: 3, runs: 4 * time.Minute}, nil)
+	s.pass(3 * time.Second)
+	s.createApp(appSpec{name: "urgent", replicas: 12, milliCPU: 800, completions: endless, runs: 100 * time.Second},
+		[]trait{spread(corev1.LabelTopologyZone, corev1.DoNotSchedule), together, priority(100000)})
+	s.pass(time.Second)
+	s.createApp(appSpec{name: "late", replicas: 5, milliCPU: 800, completions: 7, runs: 4 * time.Minute}, nil)
+	s.end()
+}
