@@ -158,10 +158,11 @@ func (p priceList) price(m machine) (Node, commitment.Instance) {
 		node.Unpriced = "it has no label " + corev1.LabelInstanceTypeStable
 	case labels[corev1.LabelOSStable] == string(corev1.Windows):
 		node.Unpriced = "the catalog has no prices for Windows"
-	case price == 0:
-		node.Unpriced = "the catalog has no price for " + node.InstanceType
+	// Some types are sold only in capacity blocks. They have no list price, and are paid for all the same.
 	case node.CapacityType == v1alpha1.CapacityTypeReserved:
 		node.Covered, node.Estimated = price, estimated
+	case price == 0:
+		node.Unpriced = "the catalog has no price for " + node.InstanceType
 	default:
 		node.Cost, node.Estimated, described.ListPrice = price, estimated, price
 	}

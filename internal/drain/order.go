@@ -4,6 +4,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
 	"github.com/mortise-autoscaler/mortise/internal/workloads"
@@ -63,8 +64,10 @@ func Deadline(claim *v1alpha1.NodeClaim) time.Time {
 	if period, finite := claim.Spec.TerminationGracePeriod.Finite(); finite {
 		deadline = claim.DeletionTimestamp.Add(period)
 	}
-	if at := claim.Status.InterruptionTime; at != nil && (deadline.IsZero() || at.Time.Before(deadline)) {
-		deadline = at.Time
+	for _, at := range []*metav1.Time{claim.Status.InterruptionTime, claim.Status.ReclaimTime} {
+		if at != nil && (deadline.IsZero() || at.Time.Before(deadline)) {
+			deadline = at.Time
+		}
 	}
 	return deadline
 }

@@ -23,7 +23,8 @@ var (
 		"Time from a NodeClaim's creation until its node opens.", nodeBuckets, nodePool)
 	Interruptions = Launcher.counter("interruptions_total",
 		"Instances that EC2 took away or advised leaving.", nodePool, oneOf("reason",
-			"SpotInterruption", "ReservationInterruption", "ScheduledMaintenance", v1alpha1.ReasonRebalanceRecommended, v1alpha1.ReasonInstanceDied))
+			"SpotInterruption", "ReservationInterruption", "ScheduledMaintenance", v1alpha1.ReasonCapacityBlockEnding,
+			v1alpha1.ReasonRebalanceRecommended, v1alpha1.ReasonInstanceDied))
 
 	DrainedPods = Launcher.counter("drained_pods_total",
 		"Pods that drains evicted, or deleted at a deadline. The scheduler counts those that moves evicted before.", nodePool, oneOf("method", "evicted", "deleted"))

@@ -67,7 +67,10 @@ func OfferingLabels(offering v1alpha1.Offering) map[string]string {
 	}
 	if offering.ReservationID != "" {
 		labels[v1alpha1.LabelReservationID] = offering.ReservationID
-		labels[v1alpha1.LabelReservationType] = "default"
+		labels[v1alpha1.LabelReservationType] = v1alpha1.ReservationTypeDefault
+	}
+	if offering.ReclaimTime != nil {
+		labels[v1alpha1.LabelReservationType] = v1alpha1.ReservationTypeCapacityBlock
 	}
 	return labels
 }

@@ -96,6 +96,9 @@ func (p *Preflight) checkQuotas(ctx context.Context, pool *v1alpha1.NodePool) Ch
 			messages, fix, hasRoom = append(messages, check.Message), cmp.Or(fix, check.Fix), hasRoom || check.Status == Passed
 		}
 	}
+	if block := p.blockOf[pool.Name]; block != "" {
+		messages, hasRoom = append(messages, "capacity block "+block+" needs no quota"), true
+	}
 	switch message := strings.Join(messages, "; "); {
 	case message == "":
 		return warning("", "the pool allows no type that has a vCPU quota, on demand or as spot")

@@ -36,6 +36,9 @@ func (p *Preflight) checkClass(ctx context.Context, class *v1alpha1.EC2NodeClass
 	for _, key := range diskKeys(class, images) {
 		p.add("disk-key", object, p.checkKey(ctx, class, key))
 	}
+	if len(class.Spec.CapacityReservationSelectorTerms) > 0 {
+		p.add("reservations", object, p.checkReservations(ctx, class, subnets))
+	}
 	p.add("dry-run", object, p.checkVerdict(class))
 }
 

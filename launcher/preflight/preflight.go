@@ -63,11 +63,13 @@ type Preflight struct {
 	// roleARN is the launcher's, or "". nodeRoles and queueARN are what it needs rights to.
 	roleARN, queueARN string
 	nodeRoles         []string
+	// blockOf has, by pool, the id of a capacity block that it can use.
+	blockOf map[string]string
 }
 
 // Run makes every check, and only reads. An error means that it could not tell what to check.
 func Run(ctx context.Context, options Options) (*Preflight, error) {
-	p := &Preflight{options: options}
+	p := &Preflight{options: options, blockOf: map[string]string{}}
 	if err := p.readCluster(ctx); err != nil {
 		return nil, err
 	}

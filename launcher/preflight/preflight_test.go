@@ -137,6 +137,15 @@ func TestEachFaultIsFoundByItsCheckAlone(t *testing.T) {
 			w.pool = launchertest.Pool("default", v1alpha1.Requirement{Key: key, Operator: v1alpha1.OperatorIn, Values: []string{value}})
 		}
 	}
+	withBlock := func(key, value string) func(*world) {
+		return func(w *world) {
+			requiring(key, value)(w)
+			w.fault("capacity-block g5.xlarge us-east-1a 1 24h 24h")
+			w.class.Spec.CapacityReservationSelectorTerms = []v1alpha1.CapacityReservationSelectorTerm{
+				{Tags: map[string]string{ec2emu.DiscoveryTag: "*"}},
+			}
+		}
+	}
 	// want has the name and status of each check that does not pass. fix is a part of the first one's command.
 	for name, test := range map[string]struct {
 		fault     string
@@ -147,6 +156,12 @@ func TestEachFaultIsFoundByItsCheckAlone(t *testing.T) {
 		"another cluster": {
 			"", func(w *world) { w.objects[1].(*corev1.ConfigMap).Data["CLUSTER_NAME"] = "other" }, "cluster failed", "list-clusters",
 		},
+		"a block that is to come":     {"", withBlock(v1alpha1.LabelReservationType, "capacity-block"), "", ""},
+		"a pool for a block alone":    {"", withBlock(v1alpha1.LabelCapacityType, "reserved"), "", ""},
+		"a block that no pool allows": {"", withBlock(v1alpha1.LabelCapacityType, "on-demand"), "reservations warning", "nodepools"},
+		"no reservation": {"", func(w *world) {
+			w.class.Spec.CapacityReservationSelectorTerms = []v1alpha1.CapacityReservationSelectorTerm{{Tags: nothing}}
+		}, "reservations warning", "edit"},
 		"no answer": {"fail DescribeCluster AccessDeniedException", nil, "cluster unknown", ""},
 		"no role":   {"lacks pod-identity", nil, "launcher-role failed, rights unknown", "cloudformation deploy"},
 		"a missing right": {"deny ec2:TerminateInstances", nil, "rights failed",

@@ -337,6 +337,8 @@ Resources:
           - EC2 Spot Instance Interruption Warning
           - EC2 Instance Rebalance Recommendation
           - EC2 Capacity Reservation Instance Interruption Warning
+          - Capacity Block Expiration Warning
+          - Capacity Block Reservation Expiration Warning
       Targets: [{Id: mortise, Arn: !GetAtt InterruptionQueue.Arn}]
 
   StateChangeRule:

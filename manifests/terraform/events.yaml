@@ -5,6 +5,8 @@ warning:
     - EC2 Spot Instance Interruption Warning
     - EC2 Instance Rebalance Recommendation
     - EC2 Capacity Reservation Instance Interruption Warning
+    - Capacity Block Expiration Warning
+    - Capacity Block Reservation Expiration Warning
 state-change:
   source: [aws.ec2]
   detail-type: [EC2 Instance State-change Notification]

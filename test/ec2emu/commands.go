@@ -105,7 +105,7 @@ var commands = []command{
 		s.faults.repliesHeld = append(s.faults.repliesHeld, args[0])
 	})},
 	{"list-late DELAY", "new instances are unknown to other calls for so long", changing(func(s *Server, args []string) {
-		s.faults.listingDelay, _ = time.ParseDuration(args[0])
+		s.faults.listingDelay = checkedDuration(args[0])
 	})},
 	{"zonal-shift ZONE", "ARC shifts the cluster away from one zone", func(s *Server, args []string) error {
 		if zoneIDs[args[0]] == "" {
@@ -124,7 +124,7 @@ var commands = []command{
 	})},
 
 	{"interrupt INSTANCE_ID [NOTICE=2m]", "a spot warning, and termination after the notice", changing(func(s *Server, args []string) {
-		notice, _ := time.ParseDuration(args[1])
+		notice := checkedDuration(args[1])
 		s.interrupt(s.machineByID[args[0]], notice)
 	})},
 	{"rebalance INSTANCE_ID", "a rebalance recommendation", onInstance((*Server).recommendRebalance)},
@@ -141,14 +141,15 @@ var commands = []command{
 		}
 	})},
 	{"reserve TYPE ZONE COUNT", "a targeted capacity reservation appears, with the discovery tag", func(s *Server, args []string) error {
-		if !slices.Contains(s.pools(), pool{args[0], args[1]}) {
-			return errors.New("name one type and one zone that offers it")
-		}
-		s.addReservation(Reservation{
-			Type: args[0], Zone: args[1], Count: checkedNumber(args[2]), Targeted: true, Tags: map[string]string{DiscoveryTag: DiscoveryValue},
-		})
-		return nil
+		return s.reserve(Reservation{Targeted: true}, args)
 	}},
+	{"capacity-block TYPE ZONE COUNT STARTS_IN LENGTH", "a capacity block appears, with the discovery tag", func(s *Server, args []string) error {
+		start := time.Now().Add(checkedDuration(args[3]))
+		return s.reserve(Reservation{CapacityBlock: true, Start: start, End: start.Add(checkedDuration(args[4]))}, args)
+	}},
+	{"extend-blocks LENGTH", "each capacity block that is not over ends so much later", changing(func(s *Server, args []string) {
+		s.extendBlocks(checkedDuration(args[0]))
+	})},
 	{"release-images", "AWS releases new AL2023 and Bottlerocket images", changing(func(s *Server, _ []string) { s.releaseImages() })},
 	{"add-authority", "EKS adds a successor to the cluster's certificate authority", func(s *Server, _ []string) error {
 		return s.addAuthority()
@@ -243,6 +244,9 @@ func (s *Server) checkArgument(kind, arg string) (wanted string, ok bool) {
 	case "NOTICE", "DELAY":
 		notice, err := time.ParseDuration(arg)
 		return "a duration from 0s to 2m", err == nil && notice >= 0 && notice <= spotNotice
+	case "STARTS_IN", "LENGTH":
+		length, err := time.ParseDuration(arg)
+		return "a duration, such as 0s or 24h", err == nil && length >= 0
 	case "DOLLARS":
 		_, err := v1alpha1.ParsePrice(arg)
 		return "dollars per hour, such as 0.05", err == nil
@@ -260,4 +264,19 @@ func (s *Server) checkArgument(kind, arg string) (wanted string, ok bool) {
 func checkedNumber(arg string) int {
 	n, _ := strconv.Atoi(arg)
 	return n
+}
+
+func checkedDuration(arg string) time.Duration {
+	length, _ := time.ParseDuration(arg)
+	return length
+}
+
+// reserve adds a reservation of the TYPE, ZONE and COUNT that a command's arguments begin with.
+func (s *Server) reserve(r Reservation, args []string) error {
+	if !slices.Contains(s.pools(), pool{args[0], args[1]}) {
+		return errors.New("name one type and one zone that offers it")
+	}
+	r.Type, r.Zone, r.Count, r.Tags = args[0], args[1], checkedNumber(args[2]), map[string]string{DiscoveryTag: DiscoveryValue}
+	s.addReservation(r)
+	return nil
 }

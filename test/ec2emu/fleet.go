@@ -79,7 +79,7 @@ func readFleet(f *form) *fleetRequest {
 	fleet := &fleetRequest{
 		token: f.clientToken(), fingerprint: f.values.Encode(), dryRun: f.flag("DryRun"),
 		count:             f.number(capacity+"TotalTargetCapacity", 1, maxFleetSize),
-		market:            v1alpha1.CapacityType(f.oneOf(capacity+"DefaultTargetCapacityType", "on-demand", "spot")),
+		market:            v1alpha1.CapacityType(f.oneOf(capacity+"DefaultTargetCapacityType", "on-demand", "spot", marketBlock)),
 		strategy:          f.oneOf("OnDemandOptions.AllocationStrategy", "lowest-price", "prioritized"),
 		reservationsFirst: f.oneOf("OnDemandOptions.CapacityReservationOptions.UsageStrategy", "use-capacity-reservations-first") != "",
 		tags:              f.tagSpecs("TagSpecification", "fleet", "instance", "volume", "network-interface"),
@@ -89,6 +89,9 @@ func readFleet(f *form) *fleetRequest {
 	f.oneOf("SpotOptions.InstanceInterruptionBehavior", "terminate")
 	if fleet.market == v1alpha1.CapacityTypeSpot {
 		fleet.strategy = spotStrategy
+	}
+	if fleet.market == marketBlock && fleet.reservationsFirst {
+		f.fail(invalidCombination("CapacityReservationOptions cannot go with the target capacity type capacity-block."))
 	}
 	configs := f.members("LaunchTemplateConfigs")
 	if len(configs) > maxFleetTemplates {
@@ -160,6 +163,9 @@ func (s *Server) resolveFleet(fleet *fleetRequest) error {
 			return badRequest("InvalidFleetConfig", "The fleet configuration contains duplicate instance pools.")
 		}
 		seen[c.pool()] = true
+		if fleet.market == marketBlock && c.template.reservationID != fleet.candidates[0].template.reservationID {
+			return badRequest("InvalidFleetConfig", "A fleet can target only one Capacity Block.")
+		}
 	}
 	return nil
 }

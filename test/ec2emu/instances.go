@@ -292,6 +292,8 @@ func (s *Server) instanceXML(m *machine) instanceXML {
 	}
 	if m.CapacityType == string(v1alpha1.CapacityTypeSpot) {
 		described.Lifecycle = m.CapacityType
+	} else if m.reservation != nil && m.reservation.CapacityBlock {
+		described.Lifecycle = marketBlock
 	}
 	if m.stateReason != "" {
 		described.StateReason = &reasonXML{m.stateReason, m.stateReason}

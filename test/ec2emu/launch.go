@@ -120,6 +120,10 @@ func (s *Server) misconfigured(c *candidate, market v1alpha1.CapacityType, tags 
 		return invalidValue("Value (%s) for parameter iamInstanceProfile.name is invalid. Invalid IAM Instance Profile name", t.profile)
 	case t.settings.IPv6Addresses > 0 && !s.isIPv6():
 		return invalidValue("The subnet '%s' does not have an IPv6 CIDR block.", c.subnet.ID)
+	case (market == marketBlock) != (t.market == marketBlock), market == marketBlock && t.reservationID == "":
+		return wrongMarket()
+	case market == marketBlock && t.placementGroupID != "":
+		return invalidCombination("Capacity Blocks do not support placement groups.")
 	case spot && t.reservationID != "":
 		return invalidCombination("Spot instances cannot target a capacity reservation.")
 	case !spot && t.launchTags["spot-instances-request"] != nil:
@@ -170,7 +174,7 @@ const snapshotGiB = 20
 // launch starts one instance of a candidate that is not misconfigured, if there is room for it.
 func (s *Server) launch(c *candidate, market v1alpha1.CapacityType, tags map[string]string, token string) (*machine, *apiError) {
 	var reserved *reservation
-	if market == v1alpha1.CapacityTypeOnDemand {
+	if market != v1alpha1.CapacityTypeSpot {
 		var failure *apiError
 		if reserved, failure = s.reservationFor(c.template, c.pool()); failure != nil {
 			return nil, failure

@@ -6,7 +6,7 @@ import (
 	"time"
 )
 
-// Reservation is an on-demand capacity reservation.
+// Reservation is an on-demand capacity reservation or a capacity block.
 type Reservation struct {
 	ID    string
 	Type  string
@@ -14,11 +14,17 @@ type Reservation struct {
 	Count int
 	// Targeted keeps it for launches that name it. Otherwise any matching on-demand launch uses it.
 	Targeted bool
-	// CapacityBlock makes it a capacity block, which an on-demand launch cannot use.
+	// CapacityBlock makes it a capacity block, which only a launch into that market can use.
 	CapacityBlock bool
+	// UltraServer makes EC2 take the block's instances back an hour before its End, not half an hour.
+	UltraServer bool
+	// Payment is payment-pending or payment-failed for a block that is not paid for.
+	Payment string
+	// Start is when a block begins. When zero, now.
+	Start time.Time
 	// PlacementGroupID keeps it for launches in that cluster placement group.
 	PlacementGroupID string
-	// End is when it expires. When zero, never.
+	// End is when it expires. When zero, never, or for a block a day after its Start.
 	End  time.Time
 	Tags map[string]string
 }
@@ -38,19 +44,28 @@ func (s *Server) AddReservation(r Reservation) string {
 
 func (s *Server) addReservation(r Reservation) string {
 	r.ID, r.Tags = cmp.Or(r.ID, s.newID("cr")), maps.Clone(r.Tags)
-	s.reservations = append(s.reservations, &reservation{Reservation: r, groupARN: s.placementGroupByID(r.PlacementGroupID).arn()})
+	added := &reservation{Reservation: r, groupARN: s.placementGroupByID(r.PlacementGroupID).arn()}
+	if s.reservations = append(s.reservations, added); r.CapacityBlock {
+		added.Start = cmp.Or(r.Start, time.Now())
+		s.setBlockEnd(added, cmp.Or(r.End, added.Start.Add(24*time.Hour)))
+	}
 	return r.ID
 }
 
 func (r *reservation) state() string {
-	if !r.End.IsZero() && time.Now().After(r.End) {
+	switch {
+	case r.Payment != "":
+		return r.Payment
+	case time.Now().Before(r.Start):
+		return "scheduled"
+	case !r.End.IsZero() && time.Now().After(r.End):
 		return "expired"
 	}
 	return "active"
 }
 
 func (r *reservation) free() int {
-	if r.state() != "active" {
+	if r.state() != "active" || r.CapacityBlock && !time.Now().Before(r.reclaimTime()) {
 		return 0
 	}
 	return r.Count - r.used
@@ -67,7 +82,7 @@ func (r *reservation) suits(t *template, p pool) bool {
 	return (pool{r.Type, r.Zone}) == p && (r.PlacementGroupID == "" || r.PlacementGroupID == t.placementGroupID)
 }
 
-// reservationFor returns the reservation that an on-demand launch would use, if any.
+// reservationFor returns the reservation that a launch other than spot would use, if any.
 func (s *Server) reservationFor(t *template, p pool) (*reservation, *apiError) {
 	if t.reservationID == "" {
 		open := find(s.reservations, func(r *reservation) bool {
@@ -78,12 +93,16 @@ func (s *Server) reservationFor(t *template, p pool) (*reservation, *apiError) {
 		}
 		return open, nil
 	}
-	target := find(s.reservations, func(r *reservation) bool { return r.ID == t.reservationID })
+	target := s.reservationByID(t.reservationID)
 	switch {
 	case target == nil:
 		return nil, badRequest("InvalidCapacityReservationId.NotFound", "The capacity reservation '%s' does not exist", t.reservationID)
-	case !target.suits(t, p) || target.CapacityBlock:
+	case target.CapacityBlock != (t.market == marketBlock):
+		return nil, wrongMarket()
+	case !target.suits(t, p):
 		return nil, invalidValue("The attributes of the capacity reservation '%s' do not match the request.", target.ID)
+	case target.free() == 0 && target.CapacityBlock:
+		return nil, badRequest("InsufficientInstanceCapacity", "The Capacity Block '%s' has no capacity available.", target.ID)
 	case target.free() == 0:
 		return nil, badRequest("ReservationCapacityExceeded", "The requested reservation does not have sufficient compatible and available capacity for this request.")
 	}
@@ -105,6 +124,8 @@ type reservationXML struct {
 	Criteria string   `xml:"instanceMatchCriteria"`
 	Kind     string   `xml:"reservationType"`
 	EndType  string   `xml:"endDateType"`
+	Start    string   `xml:"startDate,omitempty"`
+	Launch   string   `xml:"launchStatus,omitempty"`
 	End      string   `xml:"endDate,omitempty"`
 	GroupARN string   `xml:"placementGroupArn,omitempty"`
 	Tags     []tagXML `xml:"tagSet>item"`
@@ -117,7 +138,12 @@ func (r *reservation) xml() reservationXML {
 		Kind: "default", EndType: "unlimited", Tags: tagsXML(r.Tags), GroupARN: r.groupARN,
 	}
 	if r.CapacityBlock {
-		described.Kind = "capacity-block"
+		described.Kind, described.Start = marketBlock, timestamp(r.Start)
+	}
+	if r.UltraServer {
+		if described.Launch = "launchable"; r.state() != "active" {
+			described.Launch = "unlaunchable"
+		}
 	}
 	if !r.End.IsZero() {
 		described.EndType, described.End = "limited", timestamp(r.End)

@@ -35,7 +35,7 @@ type template struct {
 	placementGroupID string
 	partition        int
 
-	reservationID, reservationPreference string
+	reservationID, reservationPreference, market string
 }
 
 type templateDisk struct {
@@ -118,6 +118,7 @@ func readTemplateData(f *form, key string) *template {
 			DetailedMonitoring: f.flag(key + "Monitoring.Enabled"),
 		},
 		launchTags:    f.tagSpecs(key+"TagSpecification", "instance", "volume", "network-interface", "spot-instances-request"),
+		market:        f.oneOf(key+"InstanceMarketOptions.MarketType", marketBlock),
 		reservationID: f.text(key + "CapacityReservationSpecification.CapacityReservationTarget.CapacityReservationId"),
 		reservationPreference: f.oneOf(key+"CapacityReservationSpecification.CapacityReservationPreference",
 			"open", "none", "capacity-reservations-only"),

@@ -28,6 +28,7 @@ func TestFeatures(t *testing.T) {
 	c.Parts(map[string]func(*testing.T, *Cluster){
 		"gangs": gangs, "headroom": headroom, "spot share": spotShare, "static pools": staticPools,
 		"preemption": preemption, "reserves and limits": reservesAndLimits, "expiry": expiry, "repair": repair,
+		"capacity blocks": capacityBlocks,
 	})
 }
 

@@ -126,7 +126,7 @@ func classSaysWhatIsWrong(t *testing.T, c *Cluster) {
 	}
 
 	t.Log("A missing permission shows before a pod needs the class, and granting it needs no restart.")
-	block := c.EC2.AddReservation(ec2emu.Reservation{Type: "m5.large", Zone: "us-east-1a", Count: 1, CapacityBlock: true})
+	block := c.EC2.AddReservation(ec2emu.Reservation{Type: "m5.large", Zone: "us-east-1a", Count: 1, CapacityBlock: true, Payment: "payment-failed"})
 	class := classWith("default", func(s *spec) {
 		s.CapacityReservationSelectorTerms = []v1alpha1.CapacityReservationSelectorTerm{{ID: block}}
 	})

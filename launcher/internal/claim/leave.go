@@ -36,6 +36,9 @@ func (c *Controller) leave(ctx context.Context, name string) error {
 		c.Cluster.History.Removed(claim)
 		return c.letGo(ctx, claim)
 	}
+	if changed, err := c.followBlock(ctx, claim); changed || err != nil {
+		return err
+	}
 	node := c.Cluster.NodeOfInstance(id)
 	if node != nil {
 		if kept, err := c.keepIfUninstalling(ctx, claim, node); kept || err != nil {

@@ -60,10 +60,9 @@ func register(node *corev1.Node, claim *v1alpha1.NodeClaim, typeLabels map[strin
 	if !fresh {
 		return
 	}
-	status := claim.Status
 	maps.Copy(node.Labels, claim.Spec.Labels)
 	maps.Copy(node.Labels, typeLabels)
-	maps.Copy(node.Labels, nodepool.OfferingLabels(v1alpha1.Offering{Zone: status.Zone, ZoneID: status.ZoneID, CapacityType: status.CapacityType, ReservationID: status.ReservationID}))
+	maps.Copy(node.Labels, nodepool.OfferingLabels(kube.OfferingOf(claim)))
 	node.Labels[v1alpha1.LabelNodePool], node.Labels[v1alpha1.LabelNodeClass] = claim.Spec.NodePool, claim.Spec.NodeClass
 
 	taints := claim.Spec.Taints

@@ -62,6 +62,9 @@ func (c *Controller) start(ctx context.Context, name string) error {
 
 // follow looks after a claim that has an instance.
 func (c *Controller) follow(ctx context.Context, claim *v1alpha1.NodeClaim) error {
+	if changed, err := c.followBlock(ctx, claim); changed || err != nil {
+		return err
+	}
 	id := claim.Status.InstanceID
 	node := c.Cluster.NodeOfInstance(id)
 	instance := c.Instances.Status(id)

@@ -74,13 +74,17 @@ func fleetInput(launch *v1alpha1.Launch) *ec2.CreateFleetInput {
 		TagSpecifications: tagSpecifications(launch.Tags, append(slices.Clone(instanceResources), ec2types.ResourceTypeFleet)...),
 	}
 	spot := launch.CapacityType == v1alpha1.CapacityTypeSpot
-	if spot {
+	block := slices.ContainsFunc(launch.Options, func(option v1alpha1.LaunchOption) bool { return option.ReclaimTime != nil })
+	switch {
+	case block:
+		input.TargetCapacitySpecification.DefaultTargetCapacityType = ec2types.DefaultTargetCapacityTypeCapacityBlock
+	case spot:
 		input.TargetCapacitySpecification.DefaultTargetCapacityType = ec2types.DefaultTargetCapacityTypeSpot
 		input.SpotOptions = &ec2types.SpotOptionsRequest{AllocationStrategy: ec2types.SpotAllocationStrategyPriceCapacityOptimized}
 		if launch.Prioritized {
 			input.SpotOptions.AllocationStrategy = ec2types.SpotAllocationStrategyCapacityOptimizedPrioritized
 		}
-	} else {
+	default:
 		input.OnDemandOptions = &ec2types.OnDemandOptionsRequest{AllocationStrategy: ec2types.FleetOnDemandAllocationStrategyPrioritized}
 	}
 	configOf := map[string]int{}
@@ -100,7 +104,7 @@ func fleetInput(launch *v1alpha1.Launch) *ec2.CreateFleetInput {
 			SubnetId:         &option.SubnetID,
 			ImageId:          &option.ImageID,
 		}
-		if !spot || launch.Prioritized {
+		if input.OnDemandOptions != nil || launch.Prioritized {
 			override.Priority = aws.Float64(float64(rank))
 		}
 		config := &input.LaunchTemplateConfigs[configOf[option.LaunchTemplate]]

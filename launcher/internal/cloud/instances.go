@@ -129,8 +129,11 @@ func instanceOf(described ec2types.Instance) Instance {
 	for _, group := range described.SecurityGroups {
 		found.SecurityGroups = append(found.SecurityGroups, aws.ToString(group.GroupId))
 	}
-	if described.InstanceLifecycle == ec2types.InstanceLifecycleTypeSpot {
+	switch described.InstanceLifecycle {
+	case ec2types.InstanceLifecycleTypeSpot:
 		found.CapacityType = v1alpha1.CapacityTypeSpot
+	case ec2types.InstanceLifecycleTypeCapacityBlock:
+		found.CapacityType = v1alpha1.CapacityTypeReserved
 	}
 	return found
 }

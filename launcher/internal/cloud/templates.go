@@ -31,7 +31,9 @@ type Template struct {
 	IPv6               bool
 	DetailedMonitoring bool
 	ReservationID      string
-	PlacementGroupID   string
+	// IsBlock says that the reservation is a capacity block. A template is named for its JSON, which others keep.
+	IsBlock          bool `json:",omitempty"`
+	PlacementGroupID string
 	// Partition is 0 to let EC2 choose.
 	Partition int32
 	// Interfaces is empty for the usual one.
@@ -123,6 +125,11 @@ func templateData(t Template) *ec2types.RequestLaunchTemplateData {
 			CapacityReservationPreference: ec2types.CapacityReservationPreferenceCapacityReservationsOnly,
 			CapacityReservationTarget:     &ec2types.CapacityReservationTarget{CapacityReservationId: &t.ReservationID},
 		}
+	}
+	if t.IsBlock {
+		data.InstanceMarketOptions = &ec2types.LaunchTemplateInstanceMarketOptionsRequest{MarketType: ec2types.MarketTypeCapacityBlock}
+		// A block's instances run nowhere else, so its target says all.
+		data.CapacityReservationSpecification.CapacityReservationPreference = ""
 	}
 	return data
 }

@@ -7,7 +7,6 @@ import (
 	"sync"
 	"time"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/klog/v2"
 
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
@@ -99,6 +98,9 @@ func (l *Listener) handle(ctx context.Context, body string) error {
 		klog.FromContext(ctx).Error(err, "Dropping a message that is not an event")
 		return nil
 	}
+	if notice.block != "" {
+		notice.instances = l.endBlock(notice)
+	}
 	var errs []error
 	for _, id := range notice.instances {
 		switch claim := l.Cluster.ClaimOfInstance(id); {
@@ -110,6 +112,22 @@ func (l *Listener) handle(ctx context.Context, body string) error {
 		}
 	}
 	return errors.Join(errs...)
+}
+
+// endBlock closes a capacity block to launches, and returns its instances. It returns none if the block has been
+// extended since the warning, which is by a day at least.
+func (l *Listener) endBlock(notice notice) (instances []string) {
+	const slack = time.Hour
+	for _, claim := range l.Cluster.AllClaims() {
+		status := &claim.Status
+		if status.ReservationID == notice.block && (status.ReclaimTime == nil || status.ReclaimTime.Sub(notice.deadline) < slack) {
+			instances = append(instances, status.InstanceID)
+		}
+	}
+	if len(instances) > 0 {
+		l.Shortages.RecordBlockEnding(notice.block, notice.deadline)
+	}
+	return instances
 }
 
 // interrupt marks a claim. The claim's controller then deletes it, which starts the replacement and the drain together.
@@ -127,13 +145,6 @@ func (l *Listener) interrupt(ctx context.Context, claim *v1alpha1.NodeClaim, not
 		}
 	}
 	return l.Cluster.UpdateStatus(ctx, claim.Name, func(claim *v1alpha1.NodeClaim) {
-		known := claim.Status.InterruptionTime
-		sooner := !notice.deadline.IsZero() && (known == nil || notice.deadline.Before(known.Time))
-		if sooner {
-			claim.Status.InterruptionTime = &metav1.Time{Time: notice.deadline.Truncate(time.Second)}
-		}
-		if sooner || !kube.IsInterrupted(claim) {
-			kube.Set(claim, v1alpha1.ConditionInterrupted, true, notice.reason, notice.message)
-		}
+		kube.Interrupt(claim, notice.reason, notice.message, notice.deadline)
 	})
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
 	"github.com/mortise-autoscaler/mortise/launcher/internal/cloud"
+	"github.com/mortise-autoscaler/mortise/launcher/internal/pricing"
 )
 
 // Reasons of ConditionInterrupted.
@@ -17,8 +18,11 @@ const (
 	reasonReservation = "ReservationInterruption"
 )
 
-// warningLead is the notice that EC2 gives before it reclaims an instance.
-const warningLead = 2 * time.Minute
+// EC2 gives this much notice before it reclaims an instance, or those of a capacity block.
+const (
+	warningLead      = 2 * time.Minute
+	blockWarningLead = 10 * time.Minute
+)
 
 // notice is what one event says of some instances.
 type notice struct {
@@ -27,6 +31,8 @@ type notice struct {
 	reason, message string
 	// deadline is when the instances go, if the event says so.
 	deadline time.Time
+	// block is set, in place of instances, when the event is about all those of a capacity block.
+	block string
 }
 
 // event is an EventBridge envelope, with the details that we read.
@@ -36,6 +42,7 @@ type event struct {
 	Time       time.Time `json:"time"`
 	Detail     struct {
 		InstanceID       string      `json:"instance-id"`
+		ReservationID    string      `json:"capacity-reservation-id"`
 		State            cloud.State `json:"state"`
 		Service          string      `json:"service"`
 		Category         string      `json:"eventTypeCategory"`
@@ -59,12 +66,23 @@ func parse(body string, now time.Time) (notice, error) {
 	if e.Time.Unix() <= 0 || e.Time.After(now) {
 		e.Time = now
 	}
-	reclaimed := e.Time.Add(warningLead)
+	reclaiming := func(reason, kind string) notice {
+		at := e.Time.Add(warningLead)
+		message := fmt.Sprintf("EC2 reclaims the %s instance at %s", kind, at.UTC().Format(time.RFC3339))
+		return notice{instances: one, reason: reason, message: message, deadline: at}
+	}
 	switch e.Source + ": " + e.DetailType {
 	case "aws.ec2: EC2 Spot Instance Interruption Warning":
-		return notice{one, reasonSpot, "EC2 reclaims the spot instance at " + reclaimed.UTC().Format(time.RFC3339), reclaimed}, nil
+		return reclaiming(reasonSpot, "spot"), nil
 	case "aws.ec2: EC2 Capacity Reservation Instance Interruption Warning":
-		return notice{one, reasonReservation, "EC2 reclaims the reserved instance at " + reclaimed.UTC().Format(time.RFC3339), reclaimed}, nil
+		return reclaiming(reasonReservation, "reserved"), nil
+	// AWS's guide has given the event both names.
+	case "aws.ec2: Capacity Block Expiration Warning", "aws.ec2: Capacity Block Reservation Expiration Warning":
+		// An instance that has outlived the warning is in a block that was extended.
+		if at := e.Time.Add(blockWarningLead); at.After(now) {
+			ending := pricing.BlockEnding(e.Detail.ReservationID, at)
+			return notice{block: e.Detail.ReservationID, reason: ending.Reason, message: ending.Message, deadline: at}, nil
+		}
 	case "aws.ec2: EC2 Instance Rebalance Recommendation":
 		return notice{instances: one, reason: v1alpha1.ReasonRebalanceRecommended, message: "EC2 says that the spot instance is at a raised risk of interruption"}, nil
 	case "aws.ec2: EC2 Instance State-change Notification":

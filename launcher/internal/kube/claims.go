@@ -92,6 +92,16 @@ func (c *Cluster) announce(ctx context.Context, before, after *v1alpha1.NodeClai
 	}
 }
 
+// OfferingOf returns what a claim has launched.
+func OfferingOf(claim *v1alpha1.NodeClaim) v1alpha1.Offering {
+	status := &claim.Status
+	return v1alpha1.Offering{
+		Zone: status.Zone, ZoneID: status.ZoneID, CapacityType: status.CapacityType,
+		ReservationID: status.ReservationID, ReclaimTime: status.ReclaimTime,
+		Price: status.Price, Overlay: status.Overlay, ListPrice: status.ListPrice,
+	}
+}
+
 // Fail gives up on a claim.
 func (c *Cluster) Fail(ctx context.Context, name, reason, message string) error {
 	return IgnoreGone(c.UpdateStatus(ctx, name, func(claim *v1alpha1.NodeClaim) {

@@ -57,6 +57,18 @@ func IsInterrupted(claim *v1alpha1.NodeClaim) bool {
 	return interrupted.Status == metav1.ConditionTrue && interrupted.Reason != v1alpha1.ReasonRebalanceRecommended
 }
 
+// Interrupt marks a claim whose instance EC2 is taking away, at a deadline unless that is zero. The sooner of two stands.
+func Interrupt(claim *v1alpha1.NodeClaim, reason, message string, deadline time.Time) {
+	known := claim.Status.InterruptionTime
+	sooner := !deadline.IsZero() && (known == nil || deadline.Before(known.Time))
+	if sooner {
+		claim.Status.InterruptionTime = &metav1.Time{Time: deadline.Truncate(time.Second)}
+	}
+	if sooner || !IsInterrupted(claim) {
+		Set(claim, v1alpha1.ConditionInterrupted, true, reason, message)
+	}
+}
+
 // StartupTimeout returns the time that a claim's node has to become Ready.
 func StartupTimeout(claim *v1alpha1.NodeClaim) v1alpha1.Duration {
 	return claim.Spec.StartupTimeout.Or(v1alpha1.DefaultStartupTimeout)

@@ -7,6 +7,7 @@ import (
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
 	"github.com/mortise-autoscaler/mortise/internal/effective"
 	"github.com/mortise-autoscaler/mortise/internal/instance"
+	"github.com/mortise-autoscaler/mortise/launcher/internal/kube"
 	"github.com/mortise-autoscaler/mortise/launcher/internal/nodeclass"
 )
 
@@ -36,10 +37,7 @@ func isChosenAgainstPrice(offerings []v1alpha1.ClaimOffering) bool {
 // SetPrice prices a claim's instance. AWS's price is read once, and the class's overlays apply as they are now.
 func (l *Launcher) SetPrice(claim *v1alpha1.NodeClaim) {
 	status := &claim.Status
-	offering := v1alpha1.Offering{
-		Zone: status.Zone, ZoneID: status.ZoneID, CapacityType: status.CapacityType, ReservationID: status.ReservationID,
-		Price: status.Price, Overlay: status.Overlay, ListPrice: status.ListPrice,
-	}
+	offering := kube.OfferingOf(claim)
 	// A node can be adopted before prices are known.
 	if instance.ListPrice(offering) == 0 {
 		snapshot, _ := l.Market.Snapshot()

@@ -103,7 +103,7 @@ func (l *Launcher) fill(claim *v1alpha1.NodeClaim, launch *v1alpha1.Launch, inst
 	for _, option := range launch.Options {
 		if option.InstanceType == instance.Type && (option.SubnetID == instance.SubnetID || option.Zone == instance.Zone) {
 			status.Zone, status.ZoneID, status.SubnetID = option.Zone, option.ZoneID, option.SubnetID
-			status.ImageID, status.ReservationID = option.ImageID, option.ReservationID
+			status.ImageID, status.ReservationID, status.ReclaimTime = option.ImageID, option.ReservationID, option.ReclaimTime
 		}
 	}
 	l.SetPrice(claim)

@@ -103,8 +103,10 @@ func (l *Launcher) options(class *nodeclass.Resolved, offerings []v1alpha1.Claim
 		image, hasImage := class.ImageFor(sold.Type)
 		zone, hasZone := zones[offering.Zone]
 		quote, isSold := snapshot.Quote(sold, offering.Zone, offering.CapacityType)
+		reclaim := class.ReclaimTime(offering.ReservationID)
 		priced := l.overlaid(class, sold.Type, v1alpha1.Offering{
-			Zone: zone.Name, ZoneID: zone.ID, CapacityType: offering.CapacityType, ReservationID: offering.ReservationID, Price: quote.Price,
+			Zone: zone.Name, ZoneID: zone.ID, CapacityType: offering.CapacityType, Price: quote.Price,
+			ReservationID: offering.ReservationID, ReclaimTime: reclaim,
 		})
 		shortage := class.ShortageOf(l.Shortages, sold.Type, zone, offering.CapacityType, offering.ReservationID)
 		switch {
@@ -119,6 +121,10 @@ func (l *Launcher) options(class *nodeclass.Resolved, offerings []v1alpha1.Claim
 			first = cmp.Or(first, shortage)
 			continue
 		}
+		// EC2 takes a capacity block only alone.
+		if len(options) > 0 && (reclaim != nil || options[0].ReclaimTime != nil) {
+			continue
+		}
 		template := fmt.Sprint(class.Fitting(sold.Type, offering.ReservationID))
 		if len(templates) == maxTemplates && !templates[template] {
 			continue
@@ -127,7 +133,7 @@ func (l *Launcher) options(class *nodeclass.Resolved, offerings []v1alpha1.Claim
 		prices = append(prices, priced)
 		options = append(options, v1alpha1.LaunchOption{
 			InstanceType: offering.InstanceType, Zone: zone.Name, ZoneID: zone.ID,
-			SubnetID: subnets[zone.Name], ImageID: image.ID, ReservationID: offering.ReservationID,
+			SubnetID: subnets[zone.Name], ImageID: image.ID, ReservationID: offering.ReservationID, ReclaimTime: reclaim,
 		})
 	}
 	why := *cmp.Or(first, &pricing.Shortage{})

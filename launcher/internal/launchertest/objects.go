@@ -5,12 +5,14 @@ import (
 	"testing"
 	"time"
 
+	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
 	"github.com/mortise-autoscaler/mortise/internal/instance"
 	"github.com/mortise-autoscaler/mortise/launcher/internal/cloud"
+	"github.com/mortise-autoscaler/mortise/launcher/internal/kube"
 	"github.com/mortise-autoscaler/mortise/launcher/internal/pricing"
 	"github.com/mortise-autoscaler/mortise/test/ec2emu"
 )
@@ -65,4 +67,16 @@ func Await(t *testing.T, what string, holds func() bool) {
 	if err := wait.PollUntilContextTimeout(t.Context(), 2*time.Millisecond, wait.ForeverTestTimeout, true, poll); err != nil {
 		t.Fatalf("Waiting until %s: %v", what, err)
 	}
+}
+
+// Claim returns a claim once the cluster's cache has caught up with it. Fake clients give no resource versions, so
+// the cache cannot tell that its own write is newer.
+func Claim(t *testing.T, cluster *kube.Cluster, name string) *v1alpha1.NodeClaim {
+	t.Helper()
+	stored, err := cluster.Mortise.MortiseV1alpha1().NodeClaims().Get(t.Context(), name, metav1.GetOptions{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	Await(t, "the cache shows NodeClaim "+name, func() bool { return equality.Semantic.DeepEqual(cluster.Claim(name), stored) })
+	return stored
 }

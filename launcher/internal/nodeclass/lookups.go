@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
@@ -74,7 +73,9 @@ func (r *Resolver) resolve(ctx context.Context, class *v1alpha1.EC2NodeClass, sn
 	spec := &class.Spec
 
 	var lookups sync.WaitGroup
+	hasSubnets := make(chan struct{})
 	lookups.Go(func() {
+		defer close(hasSubnets)
 		subnets, err := r.cloud.Subnets(ctx, spec.SubnetSelectorTerms)
 		if err == nil && len(subnets) == 0 {
 			err = problemf(reasonNotFound, "no subnet in %s matches spec.subnetSelectorTerms %s", r.cloud.Region(), asJSON(spec.SubnetSelectorTerms))
@@ -106,8 +107,10 @@ func (r *Resolver) resolve(ctx context.Context, class *v1alpha1.EC2NodeClass, sn
 	lookups.Go(func() {
 		group, err := r.findGroup(ctx, spec.PlacementGroupSelector)
 		settle(ctx, a, v1alpha1.ConditionPlacementGroupReady, &next.Group, last.Group, group, err)
-		reservations, err := r.findReservations(ctx, spec.CapacityReservationSelectorTerms, next.Group)
+		<-hasSubnets
+		reservations, err := r.findReservations(ctx, next)
 		settle(ctx, a, v1alpha1.ConditionCapacityReservationsReady, &next.Reservations, last.Reservations, reservations, err)
+		next.formerReservations = r.findFormerReservations(ctx, next)
 	})
 	lookups.Wait()
 
@@ -153,39 +156,6 @@ func (r *Resolver) findProfile(ctx context.Context, class *v1alpha1.EC2NodeClass
 		return "", problemf(reasonInvalid, "the instance profile %s has no role, so its nodes could not join", name)
 	}
 	return name, nil
-}
-
-// findReservations returns the usable reservations even beside an error that names the others.
-func (r *Resolver) findReservations(ctx context.Context, terms []v1alpha1.CapacityReservationSelectorTerm, group *cloud.PlacementGroup) ([]cloud.Reservation, error) {
-	if len(terms) == 0 {
-		return nil, nil
-	}
-	// Counted before the look-up, a launch in between is missed and never counted twice.
-	held := map[string]int32{}
-	for _, claim := range r.config.Cluster.AllClaims() {
-		held[claim.Status.ReservationID]++
-	}
-	found, err := r.cloud.Reservations(ctx, terms)
-	if err != nil {
-		return nil, err
-	}
-	var usable []cloud.Reservation
-	var refused []string
-	for _, reservation := range found {
-		if arn := reservation.PlacementGroupARN; arn != "" && (group == nil || group.ARN != arn) {
-			reservation.Unsupported = "in a placement group that the class does not select"
-		}
-		if reservation.Unsupported != "" {
-			refused = append(refused, reservation.ID+" is "+reservation.Unsupported)
-			continue
-		}
-		reservation.Free = min(reservation.Total, reservation.Free+held[reservation.ID])
-		usable = append(usable, reservation)
-	}
-	if len(refused) > 0 {
-		return usable, problemf(reasonUnsupported, "Mortise cannot use these capacity reservations: %s", strings.Join(refused, "; "))
-	}
-	return usable, nil
 }
 
 func (r *Resolver) avoidedZones(ctx context.Context, next, last *Resolved) map[string]string {

@@ -30,7 +30,10 @@ type Resolved struct {
 	// Images are sorted best first.
 	Images []cloud.Image
 	// Reservations count as Free those instances too that this cluster's claims hold.
+	// Capacity blocks come last, in the order of their start.
 	Reservations []cloud.Reservation
+	// formerReservations are those that the class's nodes are in, and that it can no longer launch into.
+	formerReservations []cloud.Reservation
 	// Group is nil for a class that selects no placement group.
 	Group           *cloud.PlacementGroup
 	InstanceProfile string
@@ -165,6 +168,10 @@ func (r *Resolved) Zones(shortages *pricing.Shortages, group Occupancy) []Zone {
 
 // ShortageOf returns why an offering of the class cannot be launched now, or nil.
 func (r *Resolved) ShortageOf(shortages *pricing.Shortages, t instance.Type, zone Zone, capacityType v1alpha1.CapacityType, reservationID string) *pricing.Shortage {
+	reservation, _ := r.Reservation(reservationID)
+	if closed := outsideWindow(reservation, time.Now()); closed != nil {
+		return closed
+	}
 	if zone.Shortage != nil {
 		return zone.Shortage
 	}
@@ -173,7 +180,7 @@ func (r *Resolved) ShortageOf(shortages *pricing.Shortages, t instance.Type, zon
 		return &pricing.Shortage{Reason: v1alpha1.ReasonSubnetFull, Message: fmt.Sprintf(
 			"no subnet in %s has the %d free IP addresses that a new %s takes for itself and its first pods", zone.Name, needed, t.Name)}
 	}
-	if reservation, _ := r.Reservation(reservationID); reservationID != "" && reservation.Free == 0 {
+	if reservationID != "" && reservation.Free == 0 {
 		return &pricing.Shortage{Reason: v1alpha1.ReasonNoCapacity, Message: fmt.Sprintf("capacity reservation %s is used up or has ended", reservationID)}
 	}
 	return shortages.Of(pricing.Origin{Class: r.Class.Name, GroupID: r.GroupID()}, t, zone.Name, capacityType, reservationID)

@@ -112,7 +112,7 @@ func (r *Resolver) sync(ctx context.Context, name string) error {
 	}
 	r.config.Changed(name)
 
-	pause := r.config.RefreshInterval
+	pause := resolved.untilBlocksChange(time.Now(), r.config.RefreshInterval)
 	if why, passing := resolved.NotReady(); passing {
 		pause = min(pause, passingRetry)
 	} else if why != "" || resolved.passing {

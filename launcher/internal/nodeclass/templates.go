@@ -33,6 +33,7 @@ type Fitting struct {
 	Interfaces    []v1alpha1.NetworkInterface
 	ImageDisks    []instance.ImageDisk
 	ReservationID string
+	IsBlock       bool
 	// Partition is of the class's placement group, or 0 to let EC2 choose.
 	Partition int32
 }
@@ -40,8 +41,10 @@ type Fitting struct {
 // Fitting returns what a type needs of its launch template.
 func (r *Resolved) Fitting(t instance.Type, reservationID string) Fitting {
 	image, _ := r.ImageFor(t)
+	reservation, _ := r.Reservation(reservationID)
 	return Fitting{
-		Sizing: r.Sizes.Kubelet(t), Interfaces: r.Sizes.Interfaces(t), ImageDisks: image.Disks, ReservationID: reservationID,
+		Sizing: r.Sizes.Kubelet(t), Interfaces: r.Sizes.Interfaces(t), ImageDisks: image.Disks,
+		ReservationID: reservationID, IsBlock: reservation.IsBlock(),
 	}
 }
 
@@ -85,6 +88,7 @@ func (t *Templates) content(r *Resolved, boot Boot, fitting Fitting) (cloud.Temp
 		IPv6:               r.Cluster.ServiceCIDR.Addr().Is6(),
 		DetailedMonitoring: spec.DetailedMonitoring,
 		ReservationID:      fitting.ReservationID,
+		IsBlock:            fitting.IsBlock,
 		PlacementGroupID:   r.GroupID(),
 		Partition:          fitting.Partition,
 		Interfaces:         fitting.Interfaces,

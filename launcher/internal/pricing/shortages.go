@@ -43,7 +43,8 @@ type Shortage struct {
 // LaunchReason is why a claim fails that has no other offering. A refusal of some offerings counts as a want of
 // capacity, because for any other reason the scheduler holds back the pool's whole capacity type.
 func (s Shortage) LaunchReason() string {
-	if s.Reason == reasonForbidden || s.Reason == reasonUnsupported {
+	switch s.Reason {
+	case reasonForbidden, reasonUnsupported, v1alpha1.ReasonCapacityBlockNotStarted, v1alpha1.ReasonCapacityBlockEnding:
 		return v1alpha1.ReasonNoCapacity
 	}
 	return s.Reason
@@ -153,6 +154,17 @@ func (s *Shortages) Forget(class string) {
 func (s *Shortages) RecordInterruption(instanceType, zone string) {
 	s.add(scope{capacityType: v1alpha1.CapacityTypeSpot, instanceType: instanceType, zone: zone}, capacityPause, 0,
 		Shortage{Reason: v1alpha1.ReasonNoCapacity, Message: fmt.Sprintf("EC2 is reclaiming spot %s in %s", instanceType, zone)})
+}
+
+// RecordBlockEnding notes that EC2 is about to take a capacity block's instances back.
+func (s *Shortages) RecordBlockEnding(id string, reclaim time.Time) {
+	s.add(scope{reservation: id}, time.Until(reclaim), 0, BlockEnding(id, reclaim))
+}
+
+// BlockEnding says that a capacity block is about to be taken back.
+func BlockEnding(id string, reclaim time.Time) Shortage {
+	return Shortage{Reason: v1alpha1.ReasonCapacityBlockEnding, Message: fmt.Sprintf(
+		"capacity block %s is ending, and EC2 terminates its instances from %s", id, reclaim.UTC().Format(time.RFC3339))}
 }
 
 // Remember takes over the shortages that an earlier launcher has published.

@@ -105,7 +105,10 @@ func (p *Publisher) offerings(class *nodeclass.Resolved, snapshot pricing.Snapsh
 		}
 		for _, reservation := range class.Reservations {
 			if reservation.InstanceType == sold.Name && reservation.Zone == zone.Name {
-				add(v1alpha1.Offering{CapacityType: v1alpha1.CapacityTypeReserved, ReservationID: reservation.ID, ReservedCount: reservation.Free})
+				add(v1alpha1.Offering{
+					CapacityType: v1alpha1.CapacityTypeReserved, ReservationID: reservation.ID,
+					ReservedCount: reservation.Free, ReclaimTime: reservation.ReclaimTime,
+				})
 			}
 		}
 	}

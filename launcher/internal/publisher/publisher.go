@@ -272,9 +272,15 @@ func sameSlice(have, want *v1alpha1.CatalogSlice) bool {
 
 // sameType avoids reflection, since every change compares a thousand types.
 func sameType(a, b v1alpha1.InstanceType) bool {
-	return a.Name == b.Name && a.Learned == b.Learned && a.CPUScore == b.CPUScore && slices.Equal(a.Offerings, b.Offerings) &&
+	return a.Name == b.Name && a.Learned == b.Learned && a.CPUScore == b.CPUScore && slices.EqualFunc(a.Offerings, b.Offerings, sameOffering) &&
 		maps.Equal(a.Labels, b.Labels) && maps.Equal(a.VolumeLimits, b.VolumeLimits) &&
 		maps.EqualFunc(a.Capacity, b.Capacity, resource.Quantity.Equal) && maps.EqualFunc(a.Allocatable, b.Allocatable, resource.Quantity.Equal)
+}
+
+func sameOffering(a, b v1alpha1.Offering) bool {
+	sameTimes := a.RetryTime.Equal(b.RetryTime) && a.ReclaimTime.Equal(b.ReclaimTime)
+	a.RetryTime, a.ReclaimTime = b.RetryTime, b.ReclaimTime
+	return sameTimes && a == b
 }
 
 func (p *Publisher) writeStatus(ctx context.Context, class *v1alpha1.EC2NodeClass, resolved *nodeclass.Resolved, catalog *v1alpha1.CatalogStatus) error {

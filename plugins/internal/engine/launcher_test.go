@@ -142,13 +142,16 @@ func (w *world) launch(claim *v1alpha1.NodeClaim, l launcher) {
 		return
 	}
 	got := stocked[0]
+	published := must(w.mortise.MortiseV1alpha1().CatalogSlices().Get(w.ctx, "default", metav1.GetOptions{}))
 	claim = w.changeClaim(claim.Name, func(claim *v1alpha1.NodeClaim) {
 		s := &claim.Status
+		if offering := snapshot.Catalog(published.Spec.InstanceTypes).Offering(got); offering != nil {
+			s.ReclaimTime = offering.ReclaimTime
+		}
 		s.InstanceType, s.Zone, s.CapacityType, s.Price = got.InstanceType, got.Zone, got.CapacityType, got.Price
 		s.InstanceID, s.ReservationID = "i-"+claim.Name, got.ReservationID
 		meta.SetStatusCondition(&s.Conditions, metav1.Condition{Type: v1alpha1.ConditionLaunched, Status: metav1.ConditionTrue})
 	})
-	published := must(w.mortise.MortiseV1alpha1().CatalogSlices().Get(w.ctx, "default", metav1.GetOptions{}))
 	node := snapshot.Expected(claim, published.Spec.InstanceTypes, nil).Info.Node().DeepCopy()
 	maps.Copy(node.Labels, claim.Labels)
 	maps.Copy(node.Labels, map[string]string{

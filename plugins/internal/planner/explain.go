@@ -116,7 +116,7 @@ func (e *explainer) explainPool(d *pendingPod, index int) verdict {
 		return verdict{v1alpha1.ReasonPlacementRules, e.explainRules(c, fitting)}
 	}
 	if v, short := e.explainSupply(c, index, ruled); short {
-		return v
+		return e.withAwaitedBlock(v, ruled)
 	}
 	if lacking := lacksVariety(ruled.And(e.buyable(c.blocks))); lacking != nil {
 		return because(v1alpha1.ReasonNoInstanceTypeFits,

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -236,6 +237,10 @@ func (r *run) why(n *node, o options.Option, types int) string {
 	}
 	if n.growth > 0 {
 		load += ", with room for " + plural(n.growth, "more pod") + " since the pool is growing"
+	}
+	if at := o.Offering.ReclaimTime; at != nil {
+		return fmt.Sprintf("%s is paid for by capacity block %s until %s, and holds %s",
+			o.Type.Name, o.Offering.ReservationID, at.UTC().Format(time.RFC3339), load)
 	}
 	if o.Offering.ReservationID != "" {
 		return fmt.Sprintf("%s is paid for by capacity reservation %s, and holds %s", o.Type.Name, o.Offering.ReservationID, load)

@@ -214,6 +214,22 @@ func (r *run) inStock() options.Set {
 	}))
 }
 
+// withAwaitedBlock adds to why none of some options can be had when the first capacity block among them begins.
+func (r *run) withAwaitedBlock(v verdict, among options.Set) verdict {
+	awaited := among.And(r.market.Reserved).Select(func(o options.Option) bool {
+		return o.Offering.Reason == v1alpha1.ReasonCapacityBlockNotStarted
+	})
+	if awaited.Empty() {
+		return v
+	}
+	// A type's blocks are listed in the order of their start.
+	first := awaited.Cheapest()
+	if v.reason == v1alpha1.ReasonNoOfferingInStock {
+		v.message = "nothing else that suits the pod is in stock; allow more types, zones or capacity types to start sooner"
+	}
+	return because(v.reason, "%s, and has %s for the pod; until then %s", first.Offering.Message, first.Type.Name, v.message)
+}
+
 // bestTier returns those of some options that a pod must try first, among which
 // price decides. One of them has room for the size, unless the result is empty.
 func (r *run) bestTier(pod *corev1.Pod, among options.Set, size packing.Vector) options.Set {

@@ -77,6 +77,8 @@ func row(t v1alpha1.InstanceType) []string {
 		case !offering.Available:
 			notes = append(notes, offering.Reason+" for "+string(offering.CapacityType)+" in "+offering.Zone)
 			continue
+		case offering.ReclaimTime != nil:
+			notes = append(notes, printing.Number(offering.ReservedCount)+" in a capacity block in "+offering.Zone)
 		case offering.CapacityType == v1alpha1.CapacityTypeReserved:
 			notes = append(notes, printing.Number(offering.ReservedCount)+" reserved in "+offering.Zone)
 		}
