@@ -90,6 +90,14 @@ func TestConversionKeepsMeaning(t *testing.T) {
 			want:  map[string]string{template + "requirements": "[{key: beta.kubernetes.io/arch, operator: In, values: [arm64]}, {key: karpenter.k8s.aws/instance-family, operator: Exists}]"},
 			notes: []string{"instance-pods is dropped"},
 		},
+		"a pool and a class for a capacity block stay so": {
+			input: v1Class("c", plainClass+", capacityReservationSelectorTerms: [{id: cr-1}]") + v1Pool("p", `template: {spec: {nodeClassRef: {name: c},
+				requirements: [{key: karpenter.k8s.aws/capacity-reservation-type, operator: In, values: [capacity-block]}]}}`),
+			want: map[string]string{
+				"EC2NodeClass/c/spec/capacityReservationSelectorTerms": "[{id: cr-1}]",
+				template + "requirements":                              "[{key: karpenter.k8s.aws/capacity-reservation-type, operator: In, values: [capacity-block]}]",
+			},
+		},
 		"seconds become durations": {
 			input: provisioner("p", "providerRef: {name: c}, ttlSecondsUntilExpired: 2592000, ttlSecondsAfterEmpty: 10080, weight: 5, limits: {resources: {cpu: 5k}}"),
 			want: map[string]string{

@@ -83,7 +83,7 @@ func (r *run) labelTests(c *class) []corev1.NodeSelectorRequirement {
 		tests = append(tests, nodeselect.Expressions(added.RequiredDuringSchedulingIgnoredDuringExecution)...)
 	}
 	for _, claim := range c.volumes.claims {
-		tests = append(append(tests, claim.labelTests()...), r.storage.readyVolumeTests(claim)...)
+		tests = append(append(tests, claim.labelTests()...), r.supplyTests(claim)...)
 	}
 	return tests
 }
@@ -191,7 +191,7 @@ func (r *run) verdictOn(pod *corev1.Pod, status *fwk.Status) *verdict {
 	switch kind := r.filters.KindOf(status); {
 	case kind == filters.Volumes:
 		v = verdict{v1alpha1.ReasonVolumeUnavailable, status.Message()}
-		if claims := r.storage.describeClaims(pod); claims != "" {
+		if claims := r.describeClaims(pod); claims != "" {
 			v.message = fmt.Sprintf("%s (%s: %s)", claims, status.Plugin(), v.message)
 		}
 	case !status.IsRejected():

@@ -9,6 +9,7 @@ import (
 	"k8s.io/klog/v2"
 	fwk "k8s.io/kube-scheduler/framework"
 
+	"github.com/mortise-autoscaler/mortise/internal/volumes"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/planner/options"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/planner/packing"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/room"
@@ -28,6 +29,8 @@ type clusterState struct {
 	moving sets.Set[*corev1.Pod]
 	// takenVolumes are the ready-made volumes that placed pods will bind, by claim.
 	takenVolumes map[string]*corev1.PersistentVolume
+	// book is nil until capacity opens it.
+	book *volumes.Book
 }
 
 // node is an existing or a planned node.
@@ -130,6 +133,7 @@ func (r *run) boundAntiAffinity(yield func(fwk.AffinityTerm) bool) {
 
 func (r *run) resetNodes() {
 	r.nodes, r.infos, r.takenVolumes = r.existing(), nil, map[string]*corev1.PersistentVolume{}
+	r.book.Reset()
 	r.version++
 	width := r.dimensions.Len()
 	amounts := make(packing.Vector, width*len(r.nodes))

@@ -54,6 +54,10 @@ func (r *run) substitutesAmong(among options.Set, n *node, settled []*scope) opt
 			able = able.And(r.inZone(n.option.Offering.Zone))
 		}
 	}
+	// Another type's disks may hold each of the volumes, and not all of them.
+	if slices.ContainsFunc(n.pods, func(d *pendingPod) bool { return d.class.volumes.zonal && r.capacity().IsPerNode(d.pod) }) {
+		able = able.Select(func(o options.Option) bool { return o.Type == n.option.Type })
+	}
 	return able
 }
 

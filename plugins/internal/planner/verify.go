@@ -30,7 +30,9 @@ func (k *checker) accepts(d *pendingPod, n fwk.NodeInfo) *fwk.Status {
 		return status
 	}
 	if status = k.cycle.Filter(k.ctx, allButSpread, n); status == nil && len(k.class.volumes.claims) > 0 {
-		_, status = k.matchReadyVolumes(d.pod, n.Node())
+		if _, status = k.matchReadyVolumes(d.pod, n.Node()); status == nil {
+			status = k.checkCapacity(d.pod, n)
+		}
 	}
 	if status != nil && !status.IsRejected() {
 		d.verdict = k.verdictOn(d.pod, status)
@@ -68,6 +70,7 @@ func (k *checker) commit(d *pendingPod, n *node) {
 	if len(k.class.volumes.claims) > 0 {
 		chosen, _ := k.matchReadyVolumes(d.pod, n.base.Node())
 		maps.Copy(k.takenVolumes, chosen)
+		k.capacity().Take(d.pod, n.base.Node())
 	}
 	k.place(d, n)
 	if k.cycle.Added(k.ctx, filters.Affinity, d, n.info) != nil {

@@ -19,12 +19,13 @@ import (
 
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
 	"github.com/mortise-autoscaler/mortise/internal/nodeselect"
+	"github.com/mortise-autoscaler/mortise/internal/volumes"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/planner/options"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/snapshot"
 )
 
 type storage struct {
-	claims   corelisters.PersistentVolumeClaimLister
+	reports  volumes.Reports
 	volumes  corelisters.PersistentVolumeLister
 	classes  storagelisters.StorageClassLister
 	csiNodes storagelisters.CSINodeLister
@@ -32,7 +33,7 @@ type storage struct {
 
 func newStorage(factory informers.SharedInformerFactory) storage {
 	return storage{
-		claims:   factory.Core().V1().PersistentVolumeClaims().Lister(),
+		reports:  volumes.NewReports(factory),
 		volumes:  factory.Core().V1().PersistentVolumes().Lister(),
 		classes:  factory.Storage().V1().StorageClasses().Lister(),
 		csiNodes: factory.Storage().V1().CSINodes().Lister(),
@@ -52,16 +53,11 @@ type claim struct {
 func (s storage) claimsOf(pod *corev1.Pod) []claim {
 	var claims []claim
 	for i := range pod.Spec.Volumes {
-		var c claim
-		switch volume := &pod.Spec.Volumes[i]; {
-		case volume.PersistentVolumeClaim != nil:
-			c.name = volume.PersistentVolumeClaim.ClaimName
-		case volume.Ephemeral != nil:
-			c.name, c.ephemeral = ephemeral.VolumeClaimName(pod, volume), true
-		default:
+		c := claim{name: volumes.ClaimName(pod, &pod.Spec.Volumes[i]), ephemeral: pod.Spec.Volumes[i].Ephemeral != nil}
+		if c.name == "" {
 			continue
 		}
-		if c.object, _ = s.claims.PersistentVolumeClaims(pod.Namespace).Get(c.name); c.object != nil {
+		if c.object, _ = s.reports.Get(pod.Namespace, c.name); c.object != nil {
 			c.volume, _ = s.volumes.Get(c.object.Spec.VolumeName)
 			c.class, _ = s.classes.Get(storagehelpers.GetPersistentVolumeClaimClass(c.object))
 		}
@@ -117,12 +113,13 @@ type volumeUse struct {
 
 type volumeReader struct {
 	storage
+	capacity func() *volumes.Book
 	// users counts pods by claim: the demand's, and those on nodes.
 	users map[string]int
 }
 
 func (r *run) newVolumeReader(pods []*corev1.Pod) volumeReader {
-	reader := volumeReader{r.storage, map[string]int{}}
+	reader := volumeReader{r.storage, r.capacity, map[string]int{}}
 	for _, pod := range pods {
 		for _, volume := range pod.Spec.Volumes {
 			if source := volume.PersistentVolumeClaim; source != nil {
@@ -168,7 +165,8 @@ func (v volumeReader) read(pod *corev1.Pod) volumeUse {
 		followsFirstPod := !c.isBound() && c.object != nil &&
 			!slices.Contains(c.object.Spec.AccessModes, corev1.ReadWriteMany) &&
 			!slices.Contains(c.object.Spec.AccessModes, corev1.ReadOnlyMany)
-		use.zonal = use.zonal || followsFirstPod || c.needsReadyVolume() || len(c.labelTests()) > 0
+		use.zonal = use.zonal || followsFirstPod || c.needsReadyVolume() || len(c.labelTests()) > 0 ||
+			len(v.capacity().LabelTests(c.object)) > 0
 		if followsFirstPod && v.users[id] > 1 {
 			use.shared = append(use.shared, id)
 			key = appendText(key, id)
@@ -200,11 +198,11 @@ func (c claim) appendKey(key []byte, pod *corev1.Pod) []byte {
 	return appendText(key, pod.Namespace+"/"+c.name)
 }
 
-// readyVolumeTests returns what the volumes that a claim could bind ask of node labels.
-func (s storage) readyVolumeTests(c claim) []corev1.NodeSelectorRequirement {
-	var tests []corev1.NodeSelectorRequirement
+// supplyTests returns what the volumes that a claim could bind, or the capacity to make one, ask of node labels.
+func (r *run) supplyTests(c claim) []corev1.NodeSelectorRequirement {
+	tests := r.capacity().LabelTests(c.object)
 	if c.needsReadyVolume() {
-		for _, volume := range s.volumesOf(c.class) {
+		for _, volume := range r.storage.volumesOf(c.class) {
 			tests = append(tests, nodeselect.OfVolume(volume)...)
 		}
 	}
@@ -252,9 +250,9 @@ func (r *run) matchReadyVolumes(pod *corev1.Pod, node *corev1.Node) (map[string]
 }
 
 // describeClaims says what confines or spoils each of a pod's claims.
-func (s storage) describeClaims(pod *corev1.Pod) string {
+func (r *run) describeClaims(pod *corev1.Pod) string {
 	var notes phrases
-	for _, c := range s.claimsOf(pod) {
+	for _, c := range r.storage.claimsOf(pod) {
 		if c.object == nil {
 			notes.addf("claim %s does not exist", c.name)
 			continue
@@ -276,6 +274,9 @@ func (s storage) describeClaims(pod *corev1.Pod) string {
 			notes.addf("claim %s needs a free volume of StorageClass %s, which provisions none", c.name, className)
 		case len(tests) > 0:
 			notes.addf("claim %s has StorageClass %s, which allows only %s", c.name, className, nodeselect.DescribeValues(tests))
+		}
+		if capacity := r.capacity().Describe(c.object); capacity != "" {
+			notes.addf("%s", capacity)
 		}
 	}
 	return strings.Join(notes, ", ")

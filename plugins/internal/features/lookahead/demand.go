@@ -37,10 +37,11 @@ func Watch(c *cache.Cache) (Feature, error) {
 // with seats are provided too, only to keep the seats, since all that it has created so far may be bound already.
 func (f Feature) Demand(all *demand.Collection) {
 	type owner struct {
-		uid     types.UID
-		buys    bool
-		pending int
-		sample  *corev1.Pod
+		uid      types.UID
+		buys     bool
+		isSeated bool
+		pending  int
+		sample   *corev1.Pod
 	}
 	var owners []*owner
 	byUID := map[types.UID]*owner{}
@@ -58,13 +59,15 @@ func (f Feature) Demand(all *demand.Collection) {
 		}
 	}
 	for _, controller := range all.Seated {
-		of(controller)
+		of(controller).isSeated = true
 	}
 	forecast := f.owners.Forecast(all.Now)
 	for _, o := range owners {
 		if o.sample != nil && forecast.WantsAtMost(o.sample, o.pending) {
 			continue
 		}
+		// No pod follows one of an ordered StatefulSet that gets no node.
+		o.buys = o.buys && (o.isSeated || !forecast.isOrdered(o.sample))
 		// A pod that was created since the snapshot must be foreseen, or it would count nowhere.
 		seen := slices.DeleteFunc(f.cache.PodsOf(o.uid), func(pod *corev1.Pod) bool {
 			return pod.Spec.NodeName == "" && !f.cache.Knows(pod.UID)

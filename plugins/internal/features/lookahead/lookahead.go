@@ -19,6 +19,8 @@ import (
 	batchlisters "k8s.io/client-go/listers/batch/v1"
 	corelisters "k8s.io/client-go/listers/core/v1"
 	"k8s.io/utils/ptr"
+
+	"github.com/mortise-autoscaler/mortise/internal/volumes"
 )
 
 const (
@@ -35,7 +37,7 @@ type Owners struct {
 	replicaSets  appslisters.ReplicaSetLister
 	statefulSets appslisters.StatefulSetLister
 	jobs         batchlisters.JobLister
-	claims       corelisters.PersistentVolumeClaimLister
+	claims       volumes.Claims
 	quotas       corelisters.ResourceQuotaLister
 
 	// lagging is when each workload was first seen waiting for its controller. Only IsScaling uses it.
@@ -51,7 +53,7 @@ func New(factory informers.SharedInformerFactory) *Owners {
 		replicaSets:  factory.Apps().V1().ReplicaSets().Lister(),
 		statefulSets: factory.Apps().V1().StatefulSets().Lister(),
 		jobs:         factory.Batch().V1().Jobs().Lister(),
-		claims:       factory.Core().V1().PersistentVolumeClaims().Lister(),
+		claims:       volumes.NewClaims(factory),
 		quotas:       factory.Core().V1().ResourceQuotas().Lister(),
 	}
 }
@@ -79,7 +81,7 @@ func (f *Forecast) Pods(existing []*corev1.Pod) []*corev1.Pod {
 	sample := slices.MaxFunc(live, func(a, b *corev1.Pod) int {
 		return cmp.Or(a.CreationTimestamp.Compare(b.CreationTimestamp.Time), strings.Compare(a.Name, b.Name))
 	})
-	if f.isStalled(sample) || hasObjectsOfItsOwn(sample) {
+	if !f.isOrdered(sample) && f.isStalled(sample) || hasObjectsOfItsOwn(sample) {
 		return nil
 	}
 	var pods []*corev1.Pod
@@ -93,11 +95,11 @@ func (f *Forecast) Pods(existing []*corev1.Pod) []*corev1.Pod {
 			pods = copies(sample, wantedByJob(job)-len(existing))
 		}
 	case "StatefulSet":
-		if set, err := f.owners.statefulSets.StatefulSets(sample.Namespace).Get(controller.Name); err == nil && controls(set, sample) {
+		if set := f.statefulSetOf(sample); set != nil {
 			pods = f.missingOrdinals(set, sample, existing)
 		}
 	}
-	return pods[:f.quotas.admit(sample, len(pods))]
+	return pods[:f.quotas.admitPods(sample, len(pods))]
 }
 
 // WantsAtMost reports whether a pod is a ReplicaSet's that wants no more than so many. It is quicker than listing them for Pods.
@@ -164,45 +166,4 @@ func standIn(sample *corev1.Pod, name string) *corev1.Pod {
 	pod := &corev1.Pod{ObjectMeta: sample.ObjectMeta, Spec: sample.Spec}
 	pod.Name, pod.Spec.NodeName, pod.CreationTimestamp = name, "", metav1.Time{}
 	return pod
-}
-
-// missingOrdinals leaves out an ordered StatefulSet, which waits for each pod
-// to be Ready, and the pods whose volume claims do not exist yet.
-func (f *Forecast) missingOrdinals(set *appsv1.StatefulSet, sample *corev1.Pod, existing []*corev1.Pod) (pods []*corev1.Pod) {
-	if set.Spec.PodManagementPolicy != appsv1.ParallelPodManagement {
-		return nil
-	}
-	exists := make(map[string]bool, len(existing))
-	for _, pod := range existing {
-		exists[pod.Name] = true
-	}
-	first := int(ptr.Deref(set.Spec.Ordinals, appsv1.StatefulSetOrdinals{}).Start)
-	for i := range min(int(ptr.Deref(set.Spec.Replicas, 1)), len(existing)+maxPerOwner) {
-		name := fmt.Sprintf("%s-%d", set.Name, first+i)
-		if exists[name] {
-			continue
-		}
-		if pod := standIn(sample, name); f.giveOwnVolumes(pod, set) {
-			pods = append(pods, pod)
-		}
-	}
-	return pods
-}
-
-func (f *Forecast) giveOwnVolumes(pod *corev1.Pod, set *appsv1.StatefulSet) bool {
-	if len(set.Spec.VolumeClaimTemplates) == 0 {
-		return true
-	}
-	pod.Spec.Volumes = slices.Clone(pod.Spec.Volumes)
-	for _, template := range set.Spec.VolumeClaimTemplates {
-		claim, err := f.owners.claims.PersistentVolumeClaims(pod.Namespace).Get(template.Name + "-" + pod.Name)
-		i := slices.IndexFunc(pod.Spec.Volumes, func(v corev1.Volume) bool { return v.Name == template.Name })
-		if err != nil || i < 0 {
-			return false
-		}
-		pod.Spec.Volumes[i].PersistentVolumeClaim = &corev1.PersistentVolumeClaimVolumeSource{ClaimName: claim.Name}
-	}
-	// Its volumes make it a shape of its own, and shapes are remembered by UID.
-	pod.UID = ""
-	return true
 }

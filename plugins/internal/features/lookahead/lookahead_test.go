@@ -81,7 +81,7 @@ func TestHowManyAreToCome(t *testing.T) {
 		"none of a work queue that is dry": {kind: "Job", objects: job(batchv1.JobSpec{}, batchv1.JobStatus{Succeeded: 1})},
 		"none of a suspended Job":          {kind: "Job", objects: job(batchv1.JobSpec{Suspend: new(true)}, batchv1.JobStatus{})},
 		"a parallel StatefulSet":           {kind: "StatefulSet", objects: statefulSet(appsv1.ParallelPodManagement), want: 8},
-		"none of an ordered StatefulSet":   {kind: "StatefulSet", objects: statefulSet(appsv1.OrderedReadyPodManagement)},
+		"none behind an unready ordinal":   {kind: "StatefulSet", objects: statefulSet(appsv1.OrderedReadyPodManagement)},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -112,7 +112,7 @@ func TestAStatefulSetsPodsGetTheirOwnVolumes(t *testing.T) {
 	for _, pod := range forecast(t, now, set, st.MakePersistentVolumeClaim().Namespace("shop").Name("data-web-3").Obj()).Pods(existing) {
 		got[pod.Name] = pod.Spec.Volumes[0].PersistentVolumeClaim.ClaimName
 	}
-	if diff := cmp.Diff(map[string]string{"web-3": "data-web-3"}, got); diff != "" {
+	if diff := cmp.Diff(map[string]string{"web-2": "data-web-2", "web-3": "data-web-3"}, got); diff != "" {
 		t.Error(diff)
 	}
 }

@@ -3,7 +3,9 @@ package lookahead
 import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
+	apiquota "k8s.io/apiserver/pkg/quota/v1"
 	corelisters "k8s.io/client-go/listers/core/v1"
 	"k8s.io/kubernetes/pkg/quota/v1/evaluator/core"
 	"k8s.io/utils/clock"
@@ -21,14 +23,22 @@ func newQuotaBook(quotas corelisters.ResourceQuotaLister) quotaBook {
 	return quotaBook{quotas: quotas, left: map[types.NamespacedName]room.Amounts{}}
 }
 
-// admit returns how many of count more such pods the quotas would let in, and charges them.
-func (b quotaBook) admit(pod *corev1.Pod, count int) int {
-	quotas, _ := b.quotas.ResourceQuotas(pod.Namespace).List(labels.Everything())
+// admitPods returns how many of count more such pods the quotas would let in, and charges them.
+func (b quotaBook) admitPods(pod *corev1.Pod, count int) int {
+	return b.admit(core.NewPodEvaluator(nil, clock.RealClock{}), pod, pod.Namespace, count)
+}
+
+// admitClaim reports whether the quotas would let a volume claim in, and charges it.
+func (b quotaBook) admitClaim(claim *corev1.PersistentVolumeClaim) bool {
+	return b.admit(core.NewPersistentVolumeClaimEvaluator(nil), claim, claim.Namespace, 1) == 1
+}
+
+func (b quotaBook) admit(evaluator apiquota.Evaluator, object runtime.Object, namespace string, count int) int {
+	quotas, _ := b.quotas.ResourceQuotas(namespace).List(labels.Everything())
 	if count == 0 || len(quotas) == 0 {
 		return count
 	}
-	evaluator := core.NewPodEvaluator(nil, clock.RealClock{})
-	usage, err := evaluator.Usage(pod)
+	usage, err := evaluator.Usage(object)
 	if err != nil {
 		return 0
 	}
@@ -36,7 +46,7 @@ func (b quotaBook) admit(pod *corev1.Pod, count int) int {
 	var charged []room.Amounts
 	for _, quota := range quotas {
 		// A quota whose scope cannot be read is taken to apply.
-		if matches, err := evaluator.Matches(quota, pod); err == nil && !matches && len(quota.Status.Hard) > 0 {
+		if matches, err := evaluator.Matches(quota, object); err == nil && !matches && len(quota.Status.Hard) > 0 {
 			continue
 		}
 		name := types.NamespacedName{Namespace: quota.Namespace, Name: quota.Name}

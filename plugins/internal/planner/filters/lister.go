@@ -3,6 +3,8 @@ package filters
 import (
 	"fmt"
 
+	corev1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
 	fwk "k8s.io/kube-scheduler/framework"
 	"k8s.io/kubernetes/pkg/scheduler/backend/cache"
 )
@@ -15,6 +17,8 @@ type ClusterView interface {
 	Node(name string) fwk.NodeInfo
 	// UsesClaim reports whether a pod on some node uses the claim namespace/name.
 	UsesClaim(key string) bool
+	// ExpectedCapacity returns the storage capacity that a node will report for itself once it has started.
+	ExpectedCapacity(*corev1.Node) []*storagev1.CSIStorageCapacity
 	// VolumeLimits is a Prediction.
 	VolumeLimits(node string) (map[string]int32, bool)
 }
@@ -40,6 +44,13 @@ func (l *lister) volumeLimits(node string) (map[string]int32, bool) {
 		return nil, false
 	}
 	return l.cluster.VolumeLimits(node)
+}
+
+func (l *lister) expectedCapacity() []*storagev1.CSIStorageCapacity {
+	if l.cluster == nil || l.judged == nil {
+		return nil
+	}
+	return l.cluster.ExpectedCapacity(l.judged.Node())
 }
 
 func (l *lister) IsPVCUsedByPods(key string) bool {

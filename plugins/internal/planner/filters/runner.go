@@ -19,6 +19,7 @@ import (
 	frameworkruntime "k8s.io/kubernetes/pkg/scheduler/framework/runtime"
 	"k8s.io/kubernetes/pkg/scheduler/metrics"
 
+	"github.com/mortise-autoscaler/mortise/internal/volumes"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/profile"
 )
 
@@ -114,7 +115,7 @@ func New(ctx context.Context, cfg config.KubeSchedulerProfile, users frameworkru
 	}
 	options = append(options,
 		frameworkruntime.WithLogger(klog.FromContext(ctx).V(4)),
-		frameworkruntime.WithInformerFactory(factory),
+		frameworkruntime.WithInformerFactory(volumes.Foreseeing(factory, r.lister.expectedCapacity)),
 		frameworkruntime.WithSnapshotSharedLister(r.lister),
 		frameworkruntime.WithSharedCSIManager(PredictedCSINodes(factory, r.lister.volumeLimits)),
 		frameworkruntime.WithWaitingPods(frameworkruntime.NewWaitingPodsMap()),
