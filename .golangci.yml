@@ -27,6 +27,7 @@ linters:
           files:
           - "**/plugins/internal/admission/*.go"
           - "**/plugins/internal/daemons/*.go"
+          - "**/plugins/internal/devices/*.go"
           - "**/plugins/internal/hypothetical/*.go"
           - "**/plugins/internal/profile/*.go"
           - "**/plugins/internal/room/*.go"
@@ -42,6 +43,7 @@ linters:
           deny: *the-rest
           allow:
           - github.com/mortise-autoscaler/mortise/plugins/internal/daemons
+          - github.com/mortise-autoscaler/mortise/plugins/internal/devices
           - github.com/mortise-autoscaler/mortise/plugins/internal/hypothetical
           - github.com/mortise-autoscaler/mortise/plugins/internal/room
         # These know only the model.
@@ -54,6 +56,7 @@ linters:
           - "!$test"
           deny: *the-rest
           allow:
+          - github.com/mortise-autoscaler/mortise/plugins/internal/devices
           - github.com/mortise-autoscaler/mortise/plugins/internal/room
           - github.com/mortise-autoscaler/mortise/plugins/internal/snapshot
         # Seats know what wants room, and no plan.
@@ -63,6 +66,7 @@ linters:
           deny: *the-rest
           allow:
           - github.com/mortise-autoscaler/mortise/plugins/internal/demand
+          - github.com/mortise-autoscaler/mortise/plugins/internal/devices
           - github.com/mortise-autoscaler/mortise/plugins/internal/room
           - github.com/mortise-autoscaler/mortise/plugins/internal/snapshot
         # The planner knows policies, and no feature, seat, move or API server.
@@ -73,6 +77,7 @@ linters:
           allow:
           - github.com/mortise-autoscaler/mortise/plugins/internal/daemons
           - github.com/mortise-autoscaler/mortise/plugins/internal/demand
+          - github.com/mortise-autoscaler/mortise/plugins/internal/devices
           - github.com/mortise-autoscaler/mortise/plugins/internal/hypothetical
           - github.com/mortise-autoscaler/mortise/plugins/internal/planner
           - github.com/mortise-autoscaler/mortise/plugins/internal/profile
@@ -118,6 +123,7 @@ linters:
           - github.com/mortise-autoscaler/mortise/plugins/internal/breaker
           - github.com/mortise-autoscaler/mortise/plugins/internal/daemons
           - github.com/mortise-autoscaler/mortise/plugins/internal/demand
+          - github.com/mortise-autoscaler/mortise/plugins/internal/devices
           - github.com/mortise-autoscaler/mortise/plugins/internal/room
           - github.com/mortise-autoscaler/mortise/plugins/internal/snapshot
           - github.com/mortise-autoscaler/mortise/plugins/internal/upstream
@@ -139,6 +145,7 @@ linters:
           deny: *the-rest
           allow:
           - github.com/mortise-autoscaler/mortise/plugins/internal/daemons
+          - github.com/mortise-autoscaler/mortise/plugins/internal/devices
           - github.com/mortise-autoscaler/mortise/plugins/internal/profile
           - github.com/mortise-autoscaler/mortise/plugins/internal/room
           - github.com/mortise-autoscaler/mortise/plugins/internal/seats

@@ -75,6 +75,10 @@ type InstanceType struct {
 	// volumeLimits is how many volumes a node can attach, by CSI driver.
 	// +optional
 	VolumeLimits map[string]int32 `json:"volumeLimits,omitempty"`
+	// devices are what a node publishes for dynamic resource allocation, if its drivers run.
+	// +listType=atomic
+	// +optional
+	Devices []DeviceGroup `json:"devices,omitempty"`
 	// +listType=atomic
 	Offerings []Offering `json:"offerings"`
 }

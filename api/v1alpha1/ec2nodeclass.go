@@ -149,6 +149,14 @@ type EC2NodeClassSpec struct {
 	// +optional
 	ExtraResources corev1.ResourceList `json:"extraResources,omitempty"`
 
+	// devices declare what drivers of dynamic resource allocation publish, so that the first node can be bought for
+	// a ResourceClaim. NVIDIA's GPUs and EFA need no entry. What a real node publishes replaces an entry, and
+	// changing one drifts no node.
+	// +kubebuilder:validation:MaxItems=50
+	// +listType=atomic
+	// +optional
+	Devices []DeclaredDevices `json:"devices,omitempty"`
+
 	// avoidZones, by name or id, get no new nodes. Nodes that are there stay, and
 	// while the list is not empty no node of the class is disrupted voluntarily.
 	// An ARC zonal shift has the same effect, if the EKS cluster has zonal shift enabled.

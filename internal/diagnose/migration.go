@@ -155,7 +155,7 @@ func (m *migration) place(mover mover) {
 	n := needsOf(pod, volumes...)
 	willing, refusals := m.ask(n)
 	isFenced := pod.Labels[karpenter.LabelFence] != "false"
-	if len(willing) > 0 && len(pod.Spec.ResourceClaims) == 0 {
+	if len(willing) > 0 {
 		m.used.Insert(willing...)
 		if isFenced && m.runsElsewhere(pod) {
 			m.differences.add(ReasonPlacedDifferently, mover.workload,
@@ -170,8 +170,6 @@ func (m *migration) place(mover mover) {
 	reason, message := ReasonNoPoolSuits, "No pool would buy a node for the pods. "+someSentences(refusals)
 	unbound, _ := m.ask(needsOf(pod))
 	switch {
-	case len(pod.Spec.ResourceClaims) > 0:
-		reason, message = v1alpha1.ReasonResourceClaims, "The pods use dynamic resource claims, for which Mortise buys no node."
 	case len(m.targets) == 0:
 		reason, message = v1alpha1.ReasonNoNodePool, "There is no NodePool, so Mortise can buy no node."
 	case len(unbound) > 0:

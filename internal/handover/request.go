@@ -57,13 +57,30 @@ func Obstacle(pod *corev1.Pod, workload workloads.Workload, claims corelisters.P
 	if names := unsharedClaims(pod.Namespace, &pod.Spec, claims); len(names) > 0 {
 		return "only one node at a time can mount its PersistentVolumeClaim " + names[0]
 	}
+	if name := namedResourceClaim(pod); name != "" {
+		return "the devices of its ResourceClaim " + name + " are on one node until no pod uses them"
+	}
 	return ""
 }
 
-// IsTied reports whether all of a workload's replicas mount a volume that only one node can, so that none moves without the others.
+// IsTied reports whether all of a workload's replicas use a volume or devices that only one node can,
+// so that none moves without the others.
 func IsTied(pod *corev1.Pod, workload workloads.Workload, claims corelisters.PersistentVolumeClaimLister) bool {
-	return workload.Replicas > 1 && workload.Template != nil && slices.ContainsFunc(unsharedClaims(pod.Namespace, &workload.Template.Spec, claims),
+	if workload.Replicas <= 1 || workload.Template == nil {
+		return false
+	}
+	return namedResourceClaim(pod) != "" || slices.ContainsFunc(unsharedClaims(pod.Namespace, &workload.Template.Spec, claims),
 		func(name string) bool { return slices.Contains(unsharedClaims(pod.Namespace, &pod.Spec, claims), name) })
+}
+
+// namedResourceClaim returns one that a pod's successor would share with it, or "".
+func namedResourceClaim(pod *corev1.Pod) string {
+	for _, claim := range pod.Spec.ResourceClaims {
+		if claim.ResourceClaimName != nil {
+			return *claim.ResourceClaimName
+		}
+	}
+	return ""
 }
 
 func unsharedClaims(namespace string, spec *corev1.PodSpec, claims corelisters.PersistentVolumeClaimLister) (names []string) {

@@ -37,6 +37,7 @@ type Profile struct {
 	kubelet       ClassKubelet
 	network       v1alpha1.PodNetwork
 	extra         corev1.ResourceList
+	declared      []v1alpha1.DeclaredDevices
 	overlays      Overlays
 	interfaces    []v1alpha1.NetworkInterface
 	allEFAs       bool
@@ -52,6 +53,7 @@ func NewProfile(spec *v1alpha1.EC2NodeClassSpec) (*Profile, error) {
 	p := &Profile{
 		network:       *cmp.Or(spec.PodNetwork, &v1alpha1.PodNetwork{}),
 		extra:         spec.ExtraResources,
+		declared:      spec.Devices,
 		interfaces:    spec.NetworkInterfaces,
 		allEFAs:       spec.AllEFAInterfaces,
 		instanceStore: spec.InstanceStorePolicy == "RAID0",
@@ -64,6 +66,9 @@ func NewProfile(spec *v1alpha1.EC2NodeClassSpec) (*Profile, error) {
 		return nil, fmt.Errorf("spec.podNetwork.reservedENIs: %d is negative", p.network.ReservedENIs)
 	}
 	if err := validateExtra("spec.extraResources", p.extra); err != nil {
+		return nil, err
+	}
+	if err := validateDevices(p.declared); err != nil {
 		return nil, err
 	}
 	if p.overlays, err = newOverlays(spec.Overlays); err != nil {
@@ -128,6 +133,7 @@ func (p *Profile) InstanceType(t Type, region string) (v1alpha1.InstanceType, er
 		Capacity:     capacity,
 		Allocatable:  allocatable,
 		CPUScore:     t.CPUScore,
+		Devices:      p.devices(t, labels),
 		VolumeLimits: map[string]int32{EBSDriver: p.volumeLimit(t)},
 	}, nil
 }

@@ -24,6 +24,7 @@ type lister func(context.Context) error
 
 func (c *Client) listers(o *Objects, namespace string) map[string]lister {
 	core, apps, batch, storage, ours := c.Kube.CoreV1(), c.Kube.AppsV1(), c.Kube.BatchV1(), c.Kube.StorageV1(), c.Mortise.MortiseV1alpha1()
+	devices := c.Kube.ResourceV1()
 	return map[string]lister{
 		"NodePool":              list(&o.Pools, ours.NodePools().List),
 		"EC2NodeClass":          list(&o.Classes, ours.EC2NodeClasses().List),
@@ -56,6 +57,10 @@ func (c *Client) listers(o *Objects, namespace string) map[string]lister {
 		"CSIDriver":             list(&o.CSIDrivers, storage.CSIDrivers().List),
 		"CSIStorageCapacity":    list(&o.StorageCapacities, storage.CSIStorageCapacities(namespace).List),
 		"VolumeAttachment":      list(&o.VolumeAttachments, storage.VolumeAttachments().List),
+		"DeviceClass":           unlessAbsent(list(&o.DeviceClasses, devices.DeviceClasses().List)),
+		"ResourceSlice":         unlessAbsent(list(&o.ResourceSlices, devices.ResourceSlices().List)),
+		"ResourceClaim":         unlessAbsent(list(&o.ResourceClaims, devices.ResourceClaims(namespace).List)),
+		"ResourceClaimTemplate": unlessAbsent(list(&o.ResourceClaimTemplates, devices.ResourceClaimTemplates(namespace).List)),
 	}
 }
 

@@ -37,7 +37,7 @@ const (
 )
 
 func (o *Objects) kinds() map[string]kind {
-	const storage = "storage.k8s.io/v1"
+	const storage, devices = "storage.k8s.io/v1", "resource.k8s.io/v1"
 	return map[string]kind{
 		"NodePool":              own(&o.Pools, schema.NodePool),
 		"EC2NodeClass":          own(&o.Classes, schema.NodeClass),
@@ -68,6 +68,10 @@ func (o *Objects) kinds() map[string]kind {
 		"CSIDriver":             builtIn(&o.CSIDrivers, storage, clusterScoped),
 		"CSIStorageCapacity":    builtIn(&o.StorageCapacities, storage, namespaced),
 		"VolumeAttachment":      builtIn(&o.VolumeAttachments, storage, clusterScoped),
+		"DeviceClass":           builtIn(&o.DeviceClasses, devices, clusterScoped),
+		"ResourceSlice":         builtIn(&o.ResourceSlices, devices, clusterScoped),
+		"ResourceClaim":         builtIn(&o.ResourceClaims, devices, namespaced),
+		"ResourceClaimTemplate": builtIn(&o.ResourceClaimTemplates, devices, namespaced),
 
 		"Rollout":      partial(&o.Rollouts, "argoproj.io/v1alpha1"),
 		"ScaledObject": partial(&o.ScaledObjects, "keda.sh/v1alpha1"),

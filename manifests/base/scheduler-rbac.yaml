@@ -23,7 +23,7 @@ rules:
   resources: [csidrivers, csinodes, csistoragecapacities, storageclasses, volumeattachments]
   verbs: [list, watch]
 - apiGroups: [resource.k8s.io]
-  resources: [deviceclasses, devicetaintrules, resourceclaims, resourceslices]
+  resources: [deviceclasses, devicetaintrules, resourceclaims, resourceclaimtemplates, resourceslices]
   verbs: [list, watch]
 # Binding pods, their volumes and their devices; preempting; saying why not.
 - apiGroups: [""]

@@ -10,7 +10,7 @@
 //     allocatable columns hold for both.
 //   - It runs the kubelet's admission, so a pod that is bound where it does not fit fails.
 //   - It advertises GPUs and EFAs only while a pod with device-plugin in its name runs on the node, or on a
-//     Bottlerocket NVIDIA image.
+//     Bottlerocket NVIDIA image. It publishes them in ResourceSlices while a pod with dra-driver in its name runs.
 //   - When an instance ends, its Node and pods stay as they were, and its volumes stay in use. Removing them is
 //     Mortise's job.
 //

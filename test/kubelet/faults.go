@@ -49,8 +49,11 @@ func Taint(taint corev1.Taint, length time.Duration) Fault {
 	}
 }
 
-// LateGPU holds back the node's devices until that long after it is Ready. They still need their plugin.
+// LateGPU holds back the node's devices until that long after it is Ready. They still need their plugin or driver.
 func LateGPU(delay time.Duration) Fault { return func(n *node) { n.deviceDelay = delay } }
+
+// NoGPU keeps the node's plugins and drivers from ever finding its devices.
+func NoGPU() Fault { return func(n *node) { n.hasNoDevices = true } }
 
 // LateLabel sets a label that long after the node is Ready, as a feature discovery agent would.
 func LateLabel(key, value string, delay time.Duration) Fault {

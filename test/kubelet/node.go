@@ -43,7 +43,7 @@ type node struct {
 	bootDelay             time.Duration
 	deviceDelay           time.Duration
 	driverDelay           time.Duration
-	silent                bool
+	silent, hasNoDevices  bool
 
 	mutex     sync.Mutex
 	unhealthy bool
@@ -51,6 +51,7 @@ type node struct {
 	uid        types.UID
 	hasCSINode bool
 	hasDriver  bool
+	hasSlices  bool
 	edits      []edit
 	pods       map[types.UID]*podState
 }
@@ -114,7 +115,8 @@ func (n *node) sync(ctx context.Context) error {
 		return nil
 	}
 	object := cached.(*corev1.Node)
-	return errors.Join(n.publishCSINode(ctx), n.applyEdits(ctx), n.syncPods(ctx, object), n.reportStatus(ctx, object))
+	return errors.Join(n.publishCSINode(ctx), n.applyEdits(ctx), n.syncPods(ctx, object), n.publishSlices(ctx),
+		n.reportStatus(ctx, object))
 }
 
 // InitialNode returns the Node that a machine's kubelet would register.
@@ -300,14 +302,14 @@ func (n *node) reportStatus(ctx context.Context, object *corev1.Node) error {
 
 func (n *node) advertiseDevices() {
 	builtIn := n.machine.ImageFamily == "bottlerocket" && n.machine.NVIDIAImage
-	n.advertise(devices(n.machine.Type), builtIn || n.runsDevicePlugin())
+	n.advertise(devices(n.machine.Type), builtIn || n.runs("device-plugin"))
 	if n.machine.EFAs > 0 {
-		n.advertise(map[corev1.ResourceName]int64{"vpc.amazonaws.com/efa": int64(n.machine.EFAs)}, n.runsDevicePlugin())
+		n.advertise(map[corev1.ResourceName]int64{"vpc.amazonaws.com/efa": int64(n.machine.EFAs)}, n.runs("device-plugin"))
 	}
 }
 
 func (n *node) advertise(counts map[corev1.ResourceName]int64, hasPlugin bool) {
-	healthy := hasPlugin && n.due(n.readyAt().Add(n.deviceDelay))
+	healthy := hasPlugin && !n.hasNoDevices && n.due(n.readyAt().Add(n.deviceDelay))
 	for name, count := range counts {
 		if _, advertised := n.allocatable[name]; !healthy && !advertised {
 			continue

@@ -42,9 +42,10 @@ type refusal struct{ reason, message string }
 
 func (p *podState) holdsRoom() bool { return !podutil.IsPodPhaseTerminal(p.phase) }
 
-func (n *node) runsDevicePlugin() bool {
+// runs reports whether a pod runs here that has some text in its name.
+func (n *node) runs(name string) bool {
 	for _, state := range n.pods {
-		if state.phase == corev1.PodRunning && strings.Contains(state.pod.Name, "device-plugin") {
+		if state.phase == corev1.PodRunning && strings.Contains(state.pod.Name, name) {
 			return true
 		}
 	}

@@ -51,11 +51,13 @@ var faults = []fault{
 			return kubelet.VolumeLimit(int32(count)), err
 		})},
 	{"taint", "MATCH KEY=VALUE:EFFECT [DURATION]", "new nodes have one more taint, for good or for so long", onNewNodes(taintFault)},
-	{"late-gpu", "MATCH DURATION", "new nodes advertise their GPUs so long after they are Ready",
+	{"late-gpu", "MATCH DURATION", "new nodes advertise their GPUs, or publish their slices, so long after they are Ready",
 		onNewNodes(func(args []string) (kubelet.Fault, error) {
 			delay, err := time.ParseDuration(args[0])
 			return kubelet.LateGPU(delay), err
 		})},
+	{"no-gpu", "MATCH", "new nodes never advertise their GPUs or publish their slices",
+		onNewNodes(func([]string) (kubelet.Fault, error) { return kubelet.NoGPU(), nil })},
 	{"late-driver", "MATCH DURATION", "the EBS driver registers on new nodes so long after they are Ready",
 		onNewNodes(func(args []string) (kubelet.Fault, error) {
 			delay, err := time.ParseDuration(args[0])

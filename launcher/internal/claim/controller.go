@@ -10,7 +10,9 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	resourcev1 "k8s.io/api/resource/v1"
 	storagev1 "k8s.io/api/storage/v1"
+	"k8s.io/utils/ptr"
 
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
 	"github.com/mortise-autoscaler/mortise/internal/drain"
@@ -72,6 +74,9 @@ func New(config Config) (*Controller, error) {
 		kube.Watch(c.Cluster.Pods, c.podChanged),
 		kube.Watch(c.Cluster.Pools, c.poolChanged),
 		kube.Watch(c.Cluster.Disks, func(before, after *storagev1.VolumeAttachment) { c.wakeIfWaiting(cmp.Or(after, before).Spec.NodeName) }),
+		kube.Watch(c.Cluster.ResourceSlices, func(before, after *resourcev1.ResourceSlice) {
+			c.enqueue(c.Cluster.ClaimOfNode(ptr.Deref(cmp.Or(after, before).Spec.NodeName, "")))
+		}),
 		kube.Watch(c.Cluster.CSINodes, func(before, after *storagev1.CSINode) { c.enqueue(c.Cluster.ClaimOfNode(cmp.Or(after, before).Name)) }),
 		kube.Watch(c.Cluster.DaemonSets, func(_, after *appsv1.DaemonSet) {
 			if after != nil {

@@ -29,6 +29,11 @@ var usualCauses = map[corev1.ResourceName]string{
 	instance.ResourceEFA:        "the EFA device plugin does not run on it, or does not tolerate its taints, or the image has no driver",
 }
 
+// usualClasses offer the same devices to claims, in which case no device plugin may run.
+var usualClasses = map[corev1.ResourceName]string{
+	instance.ResourceNVIDIAGPU: instance.NVIDIAClass, instance.ResourceEFA: instance.EFAClass,
+}
+
 // resourcesCondition says which of the resources that the claim was promised the node lacks. Those that a DeviceClass
 // backs are in no node's allocatable, and are left to the scheduler, which reads the node's ResourceSlices.
 func (c *Controller) resourcesCondition(claim *v1alpha1.NodeClaim, node *corev1.Node) metav1.Condition {
@@ -39,7 +44,8 @@ func (c *Controller) resourcesCondition(claim *v1alpha1.NodeClaim, node *corev1.
 		promised, reported := claim.Spec.Allocatable[name], node.Status.Allocatable[name]
 		extended := strings.Contains(string(name), "/") || strings.HasPrefix(string(name), corev1.ResourceHugePagesPrefix)
 		isBacked := slices.ContainsFunc(classes, func(class *resourcev1.DeviceClass) bool {
-			return ptr.Deref(class.Spec.ExtendedResourceName, "") == string(name)
+			return ptr.Deref(class.Spec.ExtendedResourceName, "") == string(name) || class.Name == usualClasses[name] ||
+				resourcev1.ResourceDeviceClassPrefix+class.Name == string(name)
 		})
 		if extended && !isBacked && promised.Sign() > 0 && reported.Sign() <= 0 {
 			cause := cmp.Or(usualCauses[name], "the user data or device plugin behind the class's extraResources or overlays has not set it up")

@@ -154,7 +154,7 @@ func (c *Controller) tend(ctx context.Context, claim *v1alpha1.NodeClaim, node *
 		}
 	}
 	if class != nil && class.IsSizedLike(&claim.Status, facts) {
-		c.Lessons.Learn(class, claim, node, c.Cluster.CSINode(node.Name))
+		c.Lessons.Learn(class, claim, node, c.Cluster.CSINode(node.Name), c.Cluster.ResourceSlicesOn(node.Name))
 	}
 	typeLabels := facts.Labels(c.Cloud.Region())
 	if group := claim.Status.PlacementGroupID; group != "" {

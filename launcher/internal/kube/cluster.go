@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	resourcev1 "k8s.io/api/resource/v1"
 	storagev1 "k8s.io/api/storage/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -24,6 +25,7 @@ import (
 	"k8s.io/client-go/tools/record"
 	"k8s.io/klog/v2"
 	"k8s.io/utils/clock"
+	"k8s.io/utils/ptr"
 
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1/client/clientset"
@@ -63,7 +65,8 @@ type Cluster struct {
 	Volumes      corelisters.PersistentVolumeLister
 	VolumeClaims corelisters.PersistentVolumeClaimLister
 
-	DeviceClasses resourcelisters.DeviceClassLister
+	DeviceClasses  resourcelisters.DeviceClassLister
+	ResourceSlices cache.SharedIndexInformer
 
 	services         cache.SharedIndexInformer
 	metadata         metadata.Interface
@@ -112,6 +115,7 @@ func NewForClients(ctx context.Context, kube kubernetes.Interface, mortise clien
 
 	c.Volumes, c.VolumeClaims = c.kubeInformers.Core().V1().PersistentVolumes().Lister(), c.kubeInformers.Core().V1().PersistentVolumeClaims().Lister()
 	c.DeviceClasses = c.kubeInformers.Resource().V1().DeviceClasses().Lister()
+	c.ResourceSlices = c.kubeInformers.Resource().V1().ResourceSlices().Informer()
 	c.Controllers = workloads.NewControllers(c.kubeInformers)
 	c.History = history.NewRecorder(c.Kube, c.Controllers, component, metrics.LauncherEvictions)
 
@@ -128,6 +132,7 @@ func NewForClients(ctx context.Context, kube kubernetes.Interface, mortise clien
 		index(c.Nodes, byClaim, func(node *corev1.Node) string { return node.Labels[v1alpha1.LabelNodeClaim] }),
 		index(c.Pods, byAwaitedNode, awaitedNode),
 		index(c.Pods, byNode, func(pod *corev1.Pod) string { return pod.Spec.NodeName }),
+		index(c.ResourceSlices, byNode, func(slice *resourcev1.ResourceSlice) string { return ptr.Deref(slice.Spec.NodeName, "") }),
 		index(c.Disks, byNode, func(disk *storagev1.VolumeAttachment) string { return disk.Spec.NodeName }),
 	)
 }

@@ -6,6 +6,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
+	resourcev1 "k8s.io/api/resource/v1"
 	storagev1 "k8s.io/api/storage/v1"
 	"k8s.io/client-go/tools/cache"
 
@@ -137,6 +138,11 @@ func (c *Cluster) PodsOn(node string) []*corev1.Pod {
 // DisksOn returns the volumes that are attached to a node.
 func (c *Cluster) DisksOn(node string) []*storagev1.VolumeAttachment {
 	return indexed[storagev1.VolumeAttachment](c.Disks, c.Disks.GetStore(), byNode, node)
+}
+
+// ResourceSlicesOn returns what a node's drivers of dynamic resource allocation have published.
+func (c *Cluster) ResourceSlicesOn(node string) []*resourcev1.ResourceSlice {
+	return indexed[resourcev1.ResourceSlice](c.ResourceSlices, c.ResourceSlices.GetStore(), byNode, node)
 }
 
 // CSINode returns what a node's storage drivers report.

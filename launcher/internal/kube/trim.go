@@ -36,6 +36,7 @@ func trimPod(pod *corev1.Pod) {
 		NodeName:                      pod.Spec.NodeName,
 		Tolerations:                   pod.Spec.Tolerations,
 		PriorityClassName:             pod.Spec.PriorityClassName,
+		ResourceClaims:                pod.Spec.ResourceClaims,
 		RestartPolicy:                 pod.Spec.RestartPolicy,
 		TerminationGracePeriodSeconds: pod.Spec.TerminationGracePeriodSeconds,
 	}

@@ -8,11 +8,13 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	resourcev1 "k8s.io/api/resource/v1"
 	storagev1 "k8s.io/api/storage/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/api/resource"
 
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
+	"github.com/mortise-autoscaler/mortise/internal/resourceslices"
 	"github.com/mortise-autoscaler/mortise/launcher/internal/nodeclass"
 )
 
@@ -27,6 +29,8 @@ const (
 type report struct {
 	Allocatable  corev1.ResourceList `json:"allocatable,omitempty"`
 	VolumeLimits map[string]int32    `json:"volumeLimits,omitempty"`
+	// Devices are too large for the annotation, so they are restored from the slice's types.
+	Devices []v1alpha1.DeviceGroup `json:"-"`
 }
 
 // reportOf leaves out zeros: they mean that a plugin has not started, not that the type has none.
@@ -58,6 +62,7 @@ func least(a, b report) report {
 	return report{
 		Allocatable:  lower(a.Allocatable, b.Allocatable, func(x, y resource.Quantity) bool { return x.Cmp(y) < 0 }),
 		VolumeLimits: lower(a.VolumeLimits, b.VolumeLimits, func(x, y int32) bool { return x < y }),
+		Devices:      resourceslices.Fewer(a.Devices, b.Devices),
 	}
 }
 
@@ -83,6 +88,7 @@ func (r report) applyTo(t *v1alpha1.InstanceType) {
 		t.VolumeLimits = map[string]int32{}
 	}
 	maps.Copy(t.VolumeLimits, r.VolumeLimits)
+	t.Devices = resourceslices.Replace(t.Devices, r.Devices)
 }
 
 // lesson is what the nodes of one type and class have shown.
@@ -164,6 +170,13 @@ func (l *Lessons) current(class *nodeclass.Resolved) *classLessons {
 			restored := fresh.lesson(instanceType)
 			restored.past, restored.pastTime = past, time.Now()
 		}
+		for _, t := range slice.Spec.InstanceTypes {
+			for _, group := range t.Devices {
+				if restored := fresh.byType[t.Name]; restored != nil && group.Learned {
+					restored.past.Devices = append(restored.past.Devices, group)
+				}
+			}
+		}
 	}
 	l.byClass[name] = fresh
 	return fresh
@@ -180,7 +193,10 @@ func (l *Lessons) of(class *nodeclass.Resolved) map[string]report {
 }
 
 // Learn takes in what a claim's node reports. The node must be sized like a new one of its type.
-func (l *Lessons) Learn(class *nodeclass.Resolved, claim *v1alpha1.NodeClaim, node *corev1.Node, drivers *storagev1.CSINode) {
+func (l *Lessons) Learn(
+	class *nodeclass.Resolved, claim *v1alpha1.NodeClaim, node *corev1.Node, drivers *storagev1.CSINode,
+	published []*resourcev1.ResourceSlice,
+) {
 	seen := reportOf(node, drivers)
 	if seen.Allocatable.Memory().IsZero() {
 		return
@@ -188,6 +204,8 @@ func (l *Lessons) Learn(class *nodeclass.Resolved, claim *v1alpha1.NodeClaim, no
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	lesson := l.current(class).lesson(claim.Status.InstanceType)
+	// A driver withdraws its slices when it stops, as it does before its node goes.
+	seen.Devices = resourceslices.Replace(lesson.live[claim.Name].Devices, resourceslices.Learn(published))
 	if equality.Semantic.DeepEqual(lesson.live[claim.Name], seen) {
 		return
 	}

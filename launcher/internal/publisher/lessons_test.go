@@ -6,6 +6,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	resourcev1 "k8s.io/api/resource/v1"
 	storagev1 "k8s.io/api/storage/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -33,7 +34,7 @@ func TestRealNodesReplaceThePrediction(t *testing.T) {
 			drivers := &storagev1.CSINode{Spec: storagev1.CSINodeSpec{Drivers: []storagev1.CSINodeDriver{
 				{Name: instance.EBSDriver, Allocatable: &storagev1.VolumeNodeResources{Count: &volumes}},
 			}}}
-			lessons.Learn(class, claim(name), node, drivers)
+			lessons.Learn(class, claim(name), node, drivers, nil)
 		}
 		expect := func(when, memory string, volumes int32) {
 			t.Helper()
@@ -63,4 +64,37 @@ func TestRealNodesReplaceThePrediction(t *testing.T) {
 		class.Setup = "second"
 		expect("after the class has changed", "14Gi", 25)
 	})
+}
+
+func TestPublishedDevicesOutlastTheirDriverTheirNodeAndTheLauncher(t *testing.T) {
+	class := &nodeclass.Resolved{Class: &v1alpha1.EC2NodeClass{}}
+	slice := &v1alpha1.CatalogSlice{}
+	start := func() *Lessons {
+		return NewLessons(func(string) []*v1alpha1.CatalogSlice { return []*v1alpha1.CatalogSlice{slice} }, func(string) {})
+	}
+	lessons := start()
+	publish := func(when string) {
+		t.Helper()
+		got := v1alpha1.InstanceType{Name: "p5.48xlarge", Devices: []v1alpha1.DeviceGroup{
+			{DeviceModel: v1alpha1.DeviceModel{Driver: instance.EFADriver}, Count: 32},
+			{DeviceModel: v1alpha1.DeviceModel{Driver: instance.NVIDIADriver}, Count: 8},
+		}}
+		lessons.of(class)[got.Name].applyTo(&got)
+		if d := got.Devices; len(d) != 2 || d[0].Count != 32 || d[0].Learned || d[1].Count != 56 || !d[1].Learned {
+			t.Errorf("%s: got %+v, want the predicted adapters and the 56 partitions that were seen", when, d)
+		}
+		slice.Spec.InstanceTypes = []v1alpha1.InstanceType{got}
+		annotateLessons(slice, class.Setup, lessons.of(class))
+	}
+	claim := &v1alpha1.NodeClaim{Status: v1alpha1.NodeClaimStatus{InstanceType: "p5.48xlarge"}}
+	node := &corev1.Node{Status: corev1.NodeStatus{Allocatable: corev1.ResourceList{corev1.ResourceMemory: resource.MustParse("1Ti")}}}
+	lessons.Learn(class, claim, node, nil, []*resourcev1.ResourceSlice{{Spec: resourcev1.ResourceSliceSpec{
+		Driver: instance.NVIDIADriver, Pool: resourcev1.ResourcePool{ResourceSliceCount: 1}, Devices: make([]resourcev1.Device, 56),
+	}}})
+	publish("while the node runs")
+	lessons.Learn(class, claim, node, nil, nil)
+	lessons.Retire(claim)
+	publish("once it has gone")
+	lessons = start()
+	publish("after a restart")
 }

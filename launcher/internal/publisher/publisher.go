@@ -274,6 +274,7 @@ func sameSlice(have, want *v1alpha1.CatalogSlice) bool {
 func sameType(a, b v1alpha1.InstanceType) bool {
 	return a.Name == b.Name && a.Learned == b.Learned && a.CPUScore == b.CPUScore && slices.EqualFunc(a.Offerings, b.Offerings, sameOffering) &&
 		maps.Equal(a.Labels, b.Labels) && maps.Equal(a.VolumeLimits, b.VolumeLimits) &&
+		(len(a.Devices)+len(b.Devices) == 0 || equality.Semantic.DeepEqual(a.Devices, b.Devices)) &&
 		maps.EqualFunc(a.Capacity, b.Capacity, resource.Quantity.Equal) && maps.EqualFunc(a.Allocatable, b.Allocatable, resource.Quantity.Equal)
 }
 

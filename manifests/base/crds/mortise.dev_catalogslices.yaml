@@ -89,6 +89,218 @@ spec:
                         that all types share. When omitted, it is unknown.
                       format: int64
                       type: integer
+                    devices:
+                      description: devices are what a node publishes for dynamic resource
+                        allocation, if its drivers run.
+                      items:
+                        description: DeviceGroup is some devices of one node that
+                          are alike.
+                        properties:
+                          allowMultipleAllocations:
+                            description: allowMultipleAllocations is true when several
+                              claims can share a device's capacity.
+                            type: boolean
+                          attributes:
+                            additionalProperties:
+                              description: DeviceAttribute must have exactly one field
+                                set.
+                              properties:
+                                bool:
+                                  description: BoolValue is a true/false value.
+                                  type: boolean
+                                bools:
+                                  description: BoolValues is a non-empty list of true/false
+                                    values.
+                                  items:
+                                    type: boolean
+                                  type: array
+                                  x-kubernetes-list-type: atomic
+                                int:
+                                  description: IntValue is a number.
+                                  format: int64
+                                  type: integer
+                                ints:
+                                  description: |-
+                                    IntValues is a non-empty list of numbers.
+
+                                    This is an alpha field and requires enabling the DRAListTypeAttributes feature gate.
+                                  items:
+                                    format: int64
+                                    type: integer
+                                  type: array
+                                  x-kubernetes-list-type: atomic
+                                string:
+                                  description: StringValue is a string. Must not be
+                                    longer than 64 characters.
+                                  type: string
+                                strings:
+                                  description: |-
+                                    StringValues is a non-empty list of strings.
+                                    Each string must not be longer than 64 characters.
+
+                                    This is an alpha field and requires enabling the DRAListTypeAttributes feature gate.
+                                  items:
+                                    type: string
+                                  type: array
+                                  x-kubernetes-list-type: atomic
+                                version:
+                                  description: |-
+                                    VersionValue is a semantic version according to semver.org spec 2.0.0.
+                                    Must not be longer than 64 characters.
+                                  type: string
+                                versions:
+                                  description: |-
+                                    VersionValues is a non-empty list of semantic versions according to semver.org spec 2.0.0.
+                                    Each version string must not be longer than 64 characters.
+
+                                    This is an alpha field and requires enabling the DRAListTypeAttributes feature gate.
+                                  items:
+                                    type: string
+                                  type: array
+                                  x-kubernetes-list-type: atomic
+                              type: object
+                            description: attributes are what selectors read, written
+                              as in a ResourceSlice.
+                            maxProperties: 32
+                            type: object
+                          capacity:
+                            additionalProperties:
+                              description: DeviceCapacity describes a quantity associated
+                                with a device.
+                              properties:
+                                requestPolicy:
+                                  description: |-
+                                    RequestPolicy defines how this DeviceCapacity must be consumed
+                                    when the device is allowed to be shared by multiple allocations.
+
+                                    The Device must have allowMultipleAllocations set to true in order to set a requestPolicy.
+
+                                    If unset, capacity requests are unconstrained:
+                                    requests can consume any amount of capacity, as long as the total consumed
+                                    across all allocations does not exceed the device's defined capacity.
+                                    If request is also unset, default is the full capacity value.
+                                  properties:
+                                    default:
+                                      anyOf:
+                                      - type: integer
+                                      - type: string
+                                      description: |-
+                                        Default specifies how much of this capacity is consumed by a request
+                                        that does not contain an entry for it in DeviceRequest's Capacity.
+                                      pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                                      x-kubernetes-int-or-string: true
+                                    validRange:
+                                      description: |-
+                                        ValidRange defines an acceptable quantity value range in consuming requests.
+
+                                        If this field is set,
+                                        Default must be defined and it must fall within the defined ValidRange.
+
+                                        If the requested amount does not fall within the defined range, the request violates the policy,
+                                        and this device cannot be allocated.
+
+                                        If the request doesn't contain this capacity entry, Default value is used.
+                                      properties:
+                                        max:
+                                          anyOf:
+                                          - type: integer
+                                          - type: string
+                                          description: |-
+                                            Max defines the upper limit for capacity that can be requested.
+
+                                            Max must be less than or equal to the capacity value.
+                                            Min and requestPolicy.default must be less than or equal to the maximum.
+                                          pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                                          x-kubernetes-int-or-string: true
+                                        min:
+                                          anyOf:
+                                          - type: integer
+                                          - type: string
+                                          description: |-
+                                            Min specifies the minimum capacity allowed for a consumption request.
+
+                                            Min must be greater than or equal to zero,
+                                            and less than or equal to the capacity value.
+                                            requestPolicy.default must be more than or equal to the minimum.
+                                          pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                                          x-kubernetes-int-or-string: true
+                                        step:
+                                          anyOf:
+                                          - type: integer
+                                          - type: string
+                                          description: |-
+                                            Step defines the step size between valid capacity amounts within the range.
+
+                                            Max (if set) and requestPolicy.default must be a multiple of Step.
+                                            Min + Step must be less than or equal to the capacity value.
+                                          pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                                          x-kubernetes-int-or-string: true
+                                      required:
+                                      - min
+                                      type: object
+                                    validValues:
+                                      description: |-
+                                        ValidValues defines a set of acceptable quantity values in consuming requests.
+
+                                        Must not contain more than 10 entries.
+                                        Must be sorted in ascending order.
+
+                                        If this field is set,
+                                        Default must be defined and it must be included in ValidValues list.
+
+                                        If the requested amount does not match any valid value but smaller than some valid values,
+                                        the scheduler calculates the smallest valid value that is greater than or equal to the request.
+                                        That is: min(ceil(requestedValue) ∈ validValues), where requestedValue ≤ max(validValues).
+
+                                        If the requested amount exceeds all valid values, the request violates the policy,
+                                        and this device cannot be allocated.
+                                      items:
+                                        anyOf:
+                                        - type: integer
+                                        - type: string
+                                        pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                                        x-kubernetes-int-or-string: true
+                                      type: array
+                                      x-kubernetes-list-type: atomic
+                                  type: object
+                                value:
+                                  anyOf:
+                                  - type: integer
+                                  - type: string
+                                  description: |-
+                                    Value defines how much of a certain capacity that device has.
+
+                                    This field reflects the fixed total capacity and does not change.
+                                    The consumed amount is tracked separately by scheduler
+                                    and does not affect this value.
+                                  pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                                  x-kubernetes-int-or-string: true
+                              required:
+                              - value
+                              type: object
+                            description: capacity is what one device has, written
+                              as in a ResourceSlice.
+                            maxProperties: 32
+                            type: object
+                          count:
+                            format: int32
+                            type: integer
+                          driver:
+                            description: driver is the name of the dynamic resource
+                              allocation driver, such as gpu.nvidia.com.
+                            maxLength: 63
+                            minLength: 1
+                            type: string
+                          learned:
+                            description: learned is true when a real node published
+                              them.
+                            type: boolean
+                        required:
+                        - count
+                        - driver
+                        type: object
+                      type: array
+                      x-kubernetes-list-type: atomic
                     labels:
                       additionalProperties:
                         type: string

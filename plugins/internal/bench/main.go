@@ -84,6 +84,11 @@ func (s settings) compare() error {
 		names[i] = c.Name()
 	}
 	names = append(names, ownCases...)
+	for _, c := range cases {
+		if c.Pool == "gpu" {
+			names = append(names, claimsPrefix+c.Name())
+		}
+	}
 	if !slices.ContainsFunc(names, selected.MatchString) {
 		return fmt.Errorf("-cases %q selects none of %v", s.cases, names)
 	}

@@ -35,6 +35,7 @@ var ownCases = []string{onePod, oneSpreadPod, removals, hopeless}
 // solve plans one case with a new planner, so that nothing is cached.
 func solve(ctx context.Context, data, name string) (workload.Measurement, error) {
 	var measured workload.Measurement
+	name, hasClaims := strings.CutPrefix(name, claimsPrefix)
 	input, err := inputOf(data, name)
 	if err != nil {
 		return measured, err
@@ -43,6 +44,11 @@ func solve(ctx context.Context, data, name string) (workload.Measurement, error)
 	state := snapshot.Snapshot{Pools: []snapshot.Pool{{NodePool: pool, InstanceTypes: input.InstanceTypes}}}
 	for _, pod := range input.Daemons {
 		state.Daemons = append(state.Daemons, daemons.New(pod))
+	}
+	if hasClaims {
+		if state.Devices, err = claimGPUs(input.Pods); err != nil {
+			return measured, err
+		}
 	}
 	if strings.HasSuffix(name, "/large-cluster") {
 		state.Nodes = largeCluster(input)
@@ -67,6 +73,9 @@ func solve(ctx context.Context, data, name string) (workload.Measurement, error)
 	}
 	var result planner.Result
 	err = measured.Time(func() (err error) {
+		if hasClaims {
+			state.Pools[0].InstanceTypes = state.Devices.Equip(input.InstanceTypes)
+		}
 		result, err = p.Plan(ctx, state, demand.Of(input.Pods))
 		return err
 	})

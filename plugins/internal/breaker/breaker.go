@@ -12,6 +12,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
+	"github.com/mortise-autoscaler/mortise/plugins/internal/devices"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/room"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/snapshot"
 )
@@ -23,8 +24,9 @@ const soon = 2 * time.Minute
 type Launches struct {
 	Now time.Time
 	// Setup is as SetupOf returns it.
-	Setup string
-	Tries []Try
+	Setup   string
+	Tries   []Try
+	Devices *devices.Inventory
 	// ImageKindOf returns the kind of image that an instance type boots, or "" if it is unknown.
 	ImageKindOf func(instanceType string) string
 }
@@ -41,7 +43,7 @@ type Try struct {
 
 // Of returns how far each of a pool's claims has come, but for those that are leaving.
 func Of(s *snapshot.Snapshot, pool *snapshot.Pool) Launches {
-	launches := Launches{Now: s.Now, Setup: pool.Setup, ImageKindOf: func(name string) string {
+	launches := Launches{Now: s.Now, Setup: pool.Setup, Devices: s.Devices, ImageKindOf: func(name string) string {
 		return ImageKind(ptr.Deref(pool.InstanceTypes.Find(name), v1alpha1.InstanceType{}).Labels)
 	}}
 	for node := range s.AllNodes {
@@ -116,7 +118,9 @@ func (p Launches) Block(b v1alpha1.Breaker) snapshot.Block {
 		Message: Describe(b), MayEndSoon: b.RetryTime.Sub(p.Now) < soon,
 	}
 	if b.Resource != "" || len(b.Owners) > 0 {
-		block.Pods = func(pod *corev1.Pod) bool { return concerns(b, snapshot.KeyOf(pod), room.Requests(pod)) }
+		block.Pods = func(pod *corev1.Pod) bool {
+			return concerns(b, snapshot.KeyOf(pod), room.Requests(p.Devices.Counted(pod)))
+		}
 	}
 	if !p.Now.Before(b.RetryTime.Time) && p.undecided(b) == 0 {
 		block.Probes = 1
@@ -194,8 +198,9 @@ func seatsItsPods(b v1alpha1.Breaker, claim *v1alpha1.NodeClaim) bool {
 }
 
 func concerns(b v1alpha1.Breaker, key snapshot.Key, requests corev1.ResourceList) bool {
-	requested := requests[b.Resource]
-	return (includes(b.Owners, key.Owner) || slices.Contains(b.Shapes, key.Shape)) && (b.Resource == "" || !requested.IsZero())
+	requested, isListed := requests[b.Resource]
+	return (includes(b.Owners, key.Owner) || slices.Contains(b.Shapes, key.Shape)) &&
+		(b.Resource == "" || isListed && devices.Needs(b.Resource, requested.Value()))
 }
 
 // includes treats an empty list as everything, as a Breaker's fields do.

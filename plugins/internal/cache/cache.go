@@ -15,7 +15,6 @@ import (
 	"k8s.io/client-go/informers"
 	schedulinglisters "k8s.io/client-go/listers/scheduling/v1"
 	toolscache "k8s.io/client-go/tools/cache"
-	"k8s.io/dynamic-resource-allocation/cel"
 	"k8s.io/klog/v2"
 
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
@@ -23,6 +22,7 @@ import (
 	"github.com/mortise-autoscaler/mortise/internal/commitment"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/breaker"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/demand"
+	"github.com/mortise-autoscaler/mortise/plugins/internal/devices"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/snapshot"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/upstream"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/writes"
@@ -48,12 +48,12 @@ type Cache struct {
 	Keys snapshot.Keys
 	// Scheduler is upstream's cache, which alone knows the pods that are being bound. Follow sets it.
 	Scheduler *upstream.NotifyingCache
+	Devices   *devices.Inventory
 	// Commitments returns all that the cluster has. It is safe for concurrent use.
 	Commitments func() []*v1alpha1.Commitment
 
 	pods       toolscache.Indexer
 	priorities schedulinglisters.PriorityClassLister
-	selectors  *cel.Cache
 	inbox      inbox
 
 	builder snapshot.Builder
@@ -131,7 +131,7 @@ func (c *Cache) Lead(claims []v1alpha1.NodeClaim) {
 			n.nodes.Insert(node.Name)
 		}
 		n.claims.Insert(c.Own.Mortise().V1alpha1().NodeClaims().Informer().GetStore().ListKeys()...)
-		n.areDaemonsRedefined, n.arePoolsChanged, n.areObjectsChanged = true, true, true
+		n.areDaemonsRedefined, n.arePoolsChanged, n.areObjectsChanged, n.areDeviceClassesChanged = true, true, true, true
 	})
 }
 
@@ -148,7 +148,8 @@ func (c *Cache) Snapshot(logger klog.Logger, closing, seated sets.Set[string]) s
 	c.Client.Claims.Expire()
 	news, setup := c.inbox.take(), &c.setup
 	setup.Now, setup.Keys, setup.Closing, setup.Seated = c.Client.Clock.Now(), &c.Keys, closing, seated
-	setup.CatalogOf, setup.IsFreed = c.catalogOf, c.Client.IsGone
+	setup.CatalogOf, setup.IsFreed, setup.Devices = c.catalogOf, c.Client.IsGone, c.Devices
+	c.readDeviceClasses(&news)
 	// In this order a pod that we bind meanwhile is on its node, and not among the unbound as well.
 	c.backlog.read(news.pods, news.nodes)
 	for name := range news.nodes {
@@ -157,7 +158,7 @@ func (c *Cache) Snapshot(logger klog.Logger, closing, seated sets.Set[string]) s
 		if err != nil || info.Node() == nil {
 			info = nil
 		}
-		info = c.withDevices(name, info)
+		info = c.Devices.Show(info)
 		c.backlog.see(name, info)
 		c.builder.SetNode(name, info, c.inbox.lastUsed(name, setup.Now))
 	}
@@ -233,6 +234,7 @@ func (c *Cache) readSetup(logger klog.Logger, news *news) {
 	}
 	v := &setup.Version
 	v.Nodes, v.Setup, v.Edits, v.Definitions = v.Nodes+news.Nodes, v.Setup+news.Setup, v.Edits+news.Edits+news.Setup, definitions
+	v.Slices += news.Slices
 	// Whatever could get a pod a node that it had none of could also end a move's refusal.
 	v.Changes += news.Changes + news.Edits + news.Nodes + news.Setup
 }

@@ -33,7 +33,7 @@ type news struct {
 	// daemonPods has the latest new or resized pod of each DaemonSet, or nil if one has only gone.
 	daemonPods map[string]*corev1.Pod
 
-	arePoolsChanged, areDaemonsRedefined, areNodesRelabelled, areObjectsChanged bool
+	arePoolsChanged, areDaemonsRedefined, areNodesRelabelled, areObjectsChanged, areDeviceClassesChanged bool
 }
 
 // podNews is about a pod that is, or was, unbound.

@@ -39,6 +39,7 @@ func (c *Cache) catalog(class string) classCatalog {
 		}
 	}
 	slices.SortFunc(joined.types, func(a, b v1alpha1.InstanceType) int { return strings.Compare(a.Name, b.Name) })
+	joined.types = c.Devices.Equip(joined.types)
 	c.catalogs[class] = joined
 	return joined
 }

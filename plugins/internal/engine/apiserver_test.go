@@ -213,3 +213,11 @@ func (v *versioned) Delete(resource schema.GroupVersionResource, namespace, name
 func (v *versioned) Patch(resource schema.GroupVersionResource, object runtime.Object, namespace string, _ ...metav1.PatchOptions) error {
 	return v.Update(resource, object, namespace)
 }
+
+func (v *versioned) Apply(resource schema.GroupVersionResource, patch runtime.Object, namespace string, _ ...metav1.PatchOptions) error {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	v.version++
+	patch.(metav1.Object).SetResourceVersion(strconv.Itoa(v.version))
+	return v.ObjectTracker.Apply(resource, patch, namespace)
+}

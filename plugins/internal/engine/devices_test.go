@@ -15,15 +15,6 @@ import (
 
 const gpuDriver = "gpu.nvidia.com"
 
-func gpuClass() *resourcev1.DeviceClass {
-	return &resourcev1.DeviceClass{ObjectMeta: metav1.ObjectMeta{Name: gpuDriver}, Spec: resourcev1.DeviceClassSpec{
-		ExtendedResourceName: new("nvidia.com/gpu"),
-		Selectors: []resourcev1.DeviceSelector{{CEL: &resourcev1.CELDeviceSelector{
-			Expression: `device.driver == "gpu.nvidia.com" && device.attributes["gpu.nvidia.com"].type == "gpu"`,
-		}}},
-	}}
-}
-
 // publish adds one of the slices of a node's pool, with a device of each type.
 func (w *world) publish(node string, slice, of int, types ...string) {
 	published := &resourcev1.ResourceSlice{
@@ -44,7 +35,7 @@ func (w *world) publish(node string, slice, of int, types ...string) {
 func TestGPUsThatADeviceClassBacksCountAsAnyOthers(t *testing.T) {
 	start(t, "", func(w *world) {
 		w.inject(withoutGPU)
-		w.apply(gpuClass(), Pool("default", "g4dn.xlarge"), Deployment("model", 3, "500m", "1Gi", GPUs(1), scenario.SpreadOver(corev1.LabelTopologyZone)))
+		w.apply(scenario.GPUClass(), Pool("default", "g4dn.xlarge"), Deployment("model", 3, "500m", "1Gi", GPUs(1), scenario.SpreadOver(corev1.LabelTopologyZone)))
 		w.holds("the pods wait for the slices", 2*time.Minute, func() bool { return w.bound("model") == 0 })
 		bought := w.claims()
 		for _, claim := range bought {
@@ -64,7 +55,7 @@ func TestDevicesThatNoPodCanHaveAreMissing(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			start(t, "", func(w *world) {
 				w.inject(withoutGPU)
-				w.apply(gpuClass(), hasty(Pool("default", "g4dn.xlarge")), Deployment("model", 1, "500m", "1Gi", GPUs(1)))
+				w.apply(scenario.GPUClass(), hasty(Pool("default", "g4dn.xlarge")), Deployment("model", 1, "500m", "1Gi", GPUs(1)))
 				w.pass(10 * time.Second)
 				publish(w, w.claims()[0].Name)
 				w.awaitBreaker("default", v1alpha1.ReasonResourceMissing, 1)

@@ -77,6 +77,9 @@ func Load(objects *inventory.Objects, catalog []instance.Type) (*LoadedCluster, 
 	if err := c.loadPools(catalog); err != nil {
 		return nil, err
 	}
+	if err := c.loadDevices(); err != nil {
+		return nil, err
+	}
 	c.build(c.pools, time.Now())
 	c.Notes = objects.Notes
 	return c, nil

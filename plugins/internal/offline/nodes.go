@@ -47,7 +47,7 @@ func (c *LoadedCluster) prepareNodes() error {
 // Pods on nodes that the objects lack count for nothing.
 func (c *LoadedCluster) build(pools []inventory.Pool, now time.Time) {
 	var builder snapshot.Builder
-	objects := snapshot.Setup{Snapshot: snapshot.Snapshot{Now: now, Daemons: c.Snapshot.Daemons}}
+	objects := snapshot.Setup{Snapshot: snapshot.Snapshot{Now: now, Daemons: c.Snapshot.Daemons, Devices: c.Snapshot.Devices}}
 	objects.Commitments = commitment.InForce(c.objects.Commitments, now)
 	for _, pool := range pools {
 		shown := snapshot.Pool{NodePool: pool.NodePool, InstanceTypes: pool.InstanceTypes, NotReady: pool.NoClass}
@@ -80,7 +80,7 @@ func (c *LoadedCluster) build(pools []inventory.Pool, now time.Time) {
 		}
 		info := framework.NewNodeInfo(bound[node.Name]...)
 		info.SetNode(node)
-		builder.SetNode(node.Name, info, time.Time{})
+		builder.SetNode(node.Name, objects.Devices.Show(info), time.Time{})
 	}
 	// No seat is held here for the successors of a leaving node's pods, so those stay.
 	c.Snapshot = seats.Match(builder.Build(objects), seats.Ledger{}, nil).ForPlanning(func(*corev1.Pod) bool { return false })

@@ -84,7 +84,7 @@ type lessons struct {
 // pendingPod is one pod to place. As a PodInfo it shares its class's parsed terms and size.
 type pendingPod struct {
 	fwk.PodInfo
-	// pod is the original as it would be if pending.
+	// pod is the original as it would be if pending, with its devices counted.
 	original, pod *corev1.Pod
 	class         *class
 
@@ -112,7 +112,7 @@ func asPending(pod *corev1.Pod) *corev1.Pod {
 	return pending
 }
 
-func (r *run) classify(pods []*corev1.Pod) {
+func (r *run) classify(pods []*corev1.Pod, asSearched func(*corev1.Pod) *corev1.Pod) {
 	all := make([]pendingPod, len(pods))
 	keys := classKeys{ignoredLabels: r.replicaLabels(pods), annotations: r.filters.Has(filters.Users)}
 	volumes := r.newVolumeReader(pods)
@@ -120,10 +120,10 @@ func (r *run) classify(pods []*corev1.Pod) {
 	var blocks []byte
 	for i, original := range pods {
 		d := &all[i]
-		d.original, d.pod = original, asPending(original)
+		d.original, d.pod = original, asSearched(original)
 		use := volumes.read(d.pod)
 		blocks = r.appendBlocks(blocks[:0], original)
-		key := strconv.AppendBool(keys.of(d.pod, use.key, blocks), r.isKeptOffSpot(original, nil))
+		key := strconv.AppendBool(keys.of(d.pod, use.key+r.allocator.Key(d.pod), blocks), r.isKeptOffSpot(original, nil))
 		c := byKey[string(key)]
 		if c == nil {
 			c = &class{blocks: string(blocks)}
@@ -146,9 +146,6 @@ func (c *class) adopt(pods []*pendingPod) {
 	var err error
 	if c.info, err = framework.NewPodInfo(c.pod); err != nil {
 		c.verdict = &verdict{v1alpha1.ReasonPlacementRules, "the pod's affinity is not valid: " + err.Error()}
-	}
-	if len(c.pod.Spec.ResourceClaims) > 0 {
-		c.verdict = claimsVerdict
 	}
 	for _, d := range pods {
 		d.PodInfo, d.class = c.info, c
@@ -225,8 +222,8 @@ type classKeys struct {
 	containers []corev1.Container
 }
 
-func (k *classKeys) of(pod *corev1.Pod, volumes string, blocks []byte) []byte {
-	k.key = appendText(appendText(append(k.key[:0], blocks...), pod.Namespace), volumes)
+func (k *classKeys) of(pod *corev1.Pod, claims string, blocks []byte) []byte {
+	k.key = appendText(appendText(append(k.key[:0], blocks...), pod.Namespace), claims)
 	if owner := metav1.GetControllerOfNoCopy(pod); owner != nil {
 		k.key = appendText(appendText(k.key, owner.Kind), owner.Name)
 	}

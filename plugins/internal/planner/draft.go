@@ -77,7 +77,7 @@ func (d *draft) current() snapshot.Snapshot {
 	}
 	for i, n := range d.snapshot.Nodes {
 		if n.Info != nil && n.Info.Node() != nil {
-			d.snapshot.Nodes[i].Info = withPods(n.Info, placed[n.Info.Node().Name])
+			d.snapshot.Nodes[i].Info = withPods(&d.snapshot, n.Info, placed[n.Info.Node().Name])
 		}
 	}
 	d.unseen = nil
@@ -131,10 +131,10 @@ func labelsAvoidedBy(pod *corev1.Pod) (keys []string) {
 }
 
 // withPods returns a node on which some planned pods are bound.
-func withPods(info fwk.NodeInfo, pods []*corev1.Pod) fwk.NodeInfo {
+func withPods(cluster *snapshot.Snapshot, info fwk.NodeInfo, pods []*corev1.Pod) fwk.NodeInfo {
 	bound := make([]*corev1.Pod, len(pods))
 	for i, pod := range pods {
-		bound[i] = snapshot.OnNode(asPending(pod), info.Node().Name)
+		bound[i] = snapshot.OnNode(cluster.Devices.Counted(asPending(pod)), info.Node().Name)
 	}
 	return snapshot.WithPods(info, bound)
 }

@@ -24,10 +24,10 @@ import (
 
 // nearness orders reasons by how close the pool came to giving the pod a node. The closest is the pod's reason.
 var nearness = []string{
-	v1alpha1.ReasonNoNodePoolMatches, v1alpha1.ReasonVolumeUnavailable, v1alpha1.ReasonNoInstanceTypeFits,
-	v1alpha1.ReasonNodePoolNotReady, v1alpha1.ReasonRefusedByPlugin, v1alpha1.ReasonPlacementRules,
-	v1alpha1.ReasonOnDemandShare, v1alpha1.ReasonNoOfferingInStock, v1alpha1.ReasonLimitReached,
-	v1alpha1.ReasonLaunchesPaused, v1alpha1.ReasonPluginError,
+	v1alpha1.ReasonNoNodePoolMatches, v1alpha1.ReasonVolumeUnavailable, v1alpha1.ReasonResourceClaims,
+	v1alpha1.ReasonNoInstanceTypeFits, v1alpha1.ReasonNodePoolNotReady, v1alpha1.ReasonRefusedByPlugin,
+	v1alpha1.ReasonPlacementRules, v1alpha1.ReasonOnDemandShare, v1alpha1.ReasonNoOfferingInStock,
+	v1alpha1.ReasonLimitReached, v1alpha1.ReasonLaunchesPaused, v1alpha1.ReasonPluginError,
 }
 
 type explainer struct {
@@ -44,7 +44,8 @@ func (e *explainer) explain(d *pendingPod) *verdict {
 			"no existing node has a place for the pod, and there is no NodePool to buy one from; create a NodePool"}
 	}
 	var key string
-	if len(c.required)+len(c.countedBy)+len(c.volumes.claims) == 0 && c.refusal == nil && c.struck.Empty() {
+	if len(c.required)+len(c.countedBy)+len(c.volumes.claims)+len(c.pod.Spec.ResourceClaims) == 0 &&
+		c.refusal == nil && c.struck.Empty() {
 		key = fmt.Sprintf("%v %v %x", c.id, c.size, c.blocks)
 		if known := e.known[key]; known != nil {
 			return known
@@ -174,6 +175,8 @@ func (e *explainer) explainRefusal(d *pendingPod, pool int, refused refusal) ver
 		if e.truncated[pool] {
 			v.message += "; its labels can be chosen in more ways than one plan tries, so split the pool"
 		}
+	case names.DynamicResources:
+		v.message = e.explainDevices(d.pod, pool)
 	case names.NodePorts:
 		v.message = cmp.Or(explainPorts(d.pod, refused.option), v.message)
 	case names.VolumeBinding, names.VolumeZone:

@@ -161,9 +161,11 @@ func TestSizeOfPodsAndDaemons(t *testing.T) {
 			pods:   replicas("web", 1, "1", requesting("example.com/licence", "1")),
 			bought: counts{"m5.large": 1},
 		},
-		"a pod with resource claims is told that they are not served": {
-			pools:    pools(pool("default", "m5.large")),
-			pods:     replicas("web", 1, "1", func(p *corev1.Pod) { p.Spec.ResourceClaims = []corev1.PodResourceClaim{{Name: "gpu"}} }),
+		"a pod whose resource claim does not exist is told so": {
+			pools: pools(pool("default", "m5.large")),
+			pods: replicas("web", 1, "1", func(p *corev1.Pod) {
+				p.Spec.ResourceClaims = []corev1.PodResourceClaim{{Name: "gpu", ResourceClaimName: new("gpu")}}
+			}),
 			unplaced: counts{v1alpha1.ReasonResourceClaims: 1},
 		},
 	})

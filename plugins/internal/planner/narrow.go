@@ -36,12 +36,12 @@ type refusal struct {
 	option options.Option
 }
 
-const onEmptyNodes = filters.Fixed | filters.Ports | filters.Volumes
+const onEmptyNodes = filters.Fixed | filters.Ports | filters.Volumes | filters.Devices
 
 func (r *run) narrow() {
 	known := map[string]*narrowing{}
 	for i, c := range r.classes {
-		key := narrowingKey(c)
+		key := narrowingKey(c) + r.allocator.Key(c.pod)
 		if known[key] == nil {
 			known[key] = r.narrowInTree(c, i)
 		}
@@ -98,6 +98,9 @@ func (r *run) narrowInTree(c *class, id int) *narrowing {
 	if c.volumes.key != "" {
 		// A driver may publish its capacity by zone.
 		keys = append(keys, corev1.LabelTopologyZone)
+	}
+	if len(c.pod.Spec.ResourceClaims) > 0 {
+		keys = append(keys, r.allocator.LabelKeys()...)
 	}
 	accepts := func(o options.Option, sample fwk.NodeInfo) bool {
 		return r.note(n, o, cycle.Filter(r.ctx, onEmptyNodes, sample))
@@ -194,6 +197,8 @@ func (r *run) verdictOn(pod *corev1.Pod, status *fwk.Status) *verdict {
 		if claims := r.describeClaims(pod); claims != "" {
 			v.message = fmt.Sprintf("%s (%s: %s)", claims, status.Plugin(), v.message)
 		}
+	case kind == filters.Devices:
+		v = verdict{v1alpha1.ReasonResourceClaims, status.Message()}
 	case !status.IsRejected():
 		v = because(v1alpha1.ReasonPluginError, "plugin %s failed: %s", status.Plugin(), status.Message())
 	case kind == filters.Users:

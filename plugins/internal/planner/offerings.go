@@ -77,6 +77,9 @@ func (r *run) settledScopes() []*scope {
 
 // usersAccept reports whether users' plugins would let all of a node's pods onto another option.
 func (r *run) usersAccept(n *node, option options.Option) bool {
+	if option != n.option && !r.hasDevicesFor(n, option) {
+		return false
+	}
 	if option == n.option || !r.filters.Has(filters.Users) {
 		return true
 	}

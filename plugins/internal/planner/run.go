@@ -9,8 +9,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
 	"github.com/mortise-autoscaler/mortise/internal/nodepool"
+	"github.com/mortise-autoscaler/mortise/plugins/internal/devices"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/planner/filters"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/planner/options"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/planner/packing"
@@ -30,6 +30,7 @@ type run struct {
 	supply
 	dimensions options.Dimensions
 	rooms      *options.Rooms
+	allocator  *devices.Allocator
 	clusterState
 
 	classes []*class
@@ -76,7 +77,7 @@ func (p *Planner) prepare(
 	p.filters.Show(r)
 	r.enterNodes(cluster.Nodes, pods)
 	r.blockSpot()
-	r.classify(pods)
+	r.classify(pods, r.readClaims(cluster.Devices, pods))
 	r.openMarket()
 	if p.filters.Has(filters.Users) {
 		r.splitByVerdict()
@@ -300,10 +301,4 @@ func (r *run) interest() *nodepool.Interest {
 // verdict is why a pod gets no node.
 type verdict struct {
 	reason, message string
-}
-
-var claimsVerdict = &verdict{
-	v1alpha1.ReasonResourceClaims,
-	"the pod has resourceClaims, and Mortise does not buy nodes for dynamic resource claims yet; " +
-		"request the device as an extended resource, such as nvidia.com/gpu",
 }

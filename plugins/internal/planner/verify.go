@@ -171,6 +171,8 @@ func (k *checker) learn(d *pendingPod, n *node, accepted int, status *fwk.Status
 		if c.perNode == 0 || accepted < c.perNode {
 			c.perNode, k.learned = accepted, true
 		}
+	case crowded && k.filters.KindOf(status) == filters.Devices:
+		// The next round buys for all such pods together. Kept apart, each could get a whole GPU node.
 	case crowded && !c.apart:
 		c.apart, k.learned = true, true
 	default:

@@ -14,7 +14,7 @@ func (d *draft) placeYielding(standIns []*corev1.Pod) {
 	d.accept(d.solve(standIns, func(cluster *snapshot.Snapshot) {
 		for i, n := range cluster.Nodes {
 			if !n.Leaving {
-				cluster.Nodes[i].Info = withPods(n.Info, n.Yielding)
+				cluster.Nodes[i].Info = withPods(cluster, n.Info, n.Yielding)
 			}
 		}
 	}))
@@ -39,6 +39,6 @@ func keepYielding(cluster *snapshot.Snapshot) {
 			pod.Labels, pod.Spec.Affinity = nil, nil
 			anonymous = append(anonymous, &pod)
 		}
-		n.Info = withPods(n.Info, anonymous)
+		n.Info = withPods(cluster, n.Info, anonymous)
 	}
 }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/mortise-autoscaler/mortise/internal/protection"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/daemons"
+	"github.com/mortise-autoscaler/mortise/plugins/internal/devices"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/profile"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/room"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/seats"
@@ -49,8 +50,8 @@ func cycleIn(state fwk.CycleState) (*cycle, error) {
 func (p *Plugin) PreFilter(
 	_ context.Context, state fwk.CycleState, pod *corev1.Pod, nodes []fwk.NodeInfo,
 ) (*fwk.PreFilterResult, *fwk.Status) {
-	c := &cycle{board: p.Board(), needs: room.OfPod(room.Requests(pod)), open: sets.Set[string]{}, isDaemon: daemons.Is(pod)}
-	c.Restriction = p.restrict(pod, c.board)
+	c := &cycle{board: p.Board(), open: sets.Set[string]{}, isDaemon: daemons.Is(pod)}
+	c.needs, c.Restriction = c.board.Snapshot.Needs(pod), p.restrict(pod, c.board)
 	state.Write(stateKey, c)
 
 	key, tied := p.Keys.Of(pod), false
@@ -140,7 +141,10 @@ func (p *Plugin) Filter(_ context.Context, state fwk.CycleState, pod *corev1.Pod
 	free = maps.Clone(free)
 	for _, seat := range held {
 		if c.isSeated || seat.Priority >= corehelpers.PodPriority(pod) {
-			free.Take(seat.Each, max(seat.Count-facts.present()[seat.Key], 0))
+			present := facts.present()[seat.Key]
+			if free.Take(seat.Each, max(seat.Count-present, 0)); present == 0 {
+				free.Take(devices.Shared(seat.Each), 1)
+			}
 		}
 	}
 	if free.Holds(c.needs) == 0 {

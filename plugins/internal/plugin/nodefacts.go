@@ -1,7 +1,6 @@
 package plugin
 
 import (
-	"maps"
 	"sync"
 
 	corev1 "k8s.io/api/core/v1"
@@ -19,10 +18,9 @@ import (
 
 // nodeFacts is what a cycle would otherwise work out for every node, kept until the node or its pods change.
 type nodeFacts struct {
-	generation, definitions int64
-	devices                 snapshot.Devices
-	node                    *corev1.Node
-	host                    snapshot.Host
+	generation, definitions, slices int64
+	node                            *corev1.Node
+	host                            snapshot.Host
 	// isLeaving is what the Node object says.
 	isOpen, isLeaving bool
 	// unused is the room that no pod has. free is what is left of it once the node's daemons and its pool have theirs.
@@ -57,7 +55,7 @@ func (f *Facts) of(pod *corev1.Pod, info fwk.NodeInfo, board *seats.Board) *node
 	known, _ := f.byName.Load(info.Node().Name)
 	facts, isKnown := known.(*nodeFacts)
 	if !isKnown || facts.generation != info.GetGeneration() || facts.definitions != board.Snapshot.Version.Definitions ||
-		!maps.Equal(facts.devices, board.Snapshot.Devices[info.Node().Name]) {
+		facts.slices != board.Snapshot.Version.Slices {
 		facts = f.read(info, board)
 		f.byName.Store(info.Node().Name, facts)
 	}
@@ -65,15 +63,14 @@ func (f *Facts) of(pod *corev1.Pod, info fwk.NodeInfo, board *seats.Board) *node
 }
 
 func (f *Facts) read(info fwk.NodeInfo, board *seats.Board) *nodeFacts {
-	object, devices := info.Node(), board.Snapshot.Devices[info.Node().Name]
-	generation := info.GetGeneration()
+	object, generation, version := info.Node(), info.GetGeneration(), board.Snapshot.Version
 	if concrete, isConcrete := info.(*framework.NodeInfo); isConcrete {
-		info = devices.On(concrete)
+		info = board.Snapshot.Devices.Show(concrete)
 	}
 	node := snapshot.Node{Info: info, Claim: ptr.Deref(board.Snapshot.OfClaim(snapshot.HostOf(object).Claim), snapshot.Node{}).Claim}
 	board.Snapshot.Prepare(&node)
 	return &nodeFacts{
-		generation: generation, devices: devices, definitions: board.Snapshot.Version.Definitions, unused: room.Free(info), free: node.Free,
+		generation: generation, slices: version.Slices, definitions: version.Definitions, unused: room.Free(info), free: node.Free,
 		node: object, host: snapshot.HostOf(object), isOpen: snapshot.IsOpen(object), isLeaving: snapshot.IsLeaving(object),
 		// Few cycles need these.
 		present:     sync.OnceValue(func() map[snapshot.Key]int { return f.Keys.Present(snapshot.Workloads(info)) }),

@@ -190,7 +190,7 @@ func (c *Chart) Hold(host snapshot.Host, pods []*corev1.Pod, isTied func(snapsho
 		key := c.Keys.Of(pod)
 		if byKey[key] == nil {
 			byKey[key] = &Seating{Seat: Seat{
-				Place: Place{key, host}, Each: room.OfPod(room.Requests(pod)), Priority: corehelpers.PodPriority(pod),
+				Place: Place{key, host}, Each: c.Needs(pod), Priority: corehelpers.PodPriority(pod),
 				Controller: metav1.GetControllerOf(pod), Count: present[key], Present: present[key], Made: c.Now,
 			}}
 			c.byHost[host], c.added = append(c.byHost[host], byKey[key]), append(c.added, byKey[key])
@@ -232,7 +232,7 @@ func (c *Chart) ForPlanning(isSeatable func(*corev1.Pod) bool) snapshot.Snapshot
 			if node.Info == s.Node.Info {
 				node.Info = node.Info.Snapshot()
 			}
-			addTwins(node.Info, s.Served.Pods())
+			c.addTwins(node.Info, s.Served.Pods())
 		}
 	}
 	for name := range c.Precedence.Limits {
@@ -253,13 +253,13 @@ func (c *Chart) ForPlanning(isSeatable func(*corev1.Pod) bool) snapshot.Snapshot
 }
 
 // addTwins works out only once the requests and terms that its pods share, since that is slow.
-func addTwins(node fwk.NodeInfo, pods []*corev1.Pod) {
+func (c *Chart) addTwins(node fwk.NodeInfo, pods []*corev1.Pod) {
 	// The error is about affinity terms, which the API server has accepted; upstream ignores it too.
-	first, _ := framework.NewPodInfo(pods[0])
+	first, _ := framework.NewPodInfo(c.Devices.Counted(pods[0]))
 	first.CalculateResource()
 	for _, pod := range pods {
 		twin := *first
-		twin.Pod = snapshot.OnNode(pod, node.Node().Name)
+		twin.Pod = snapshot.OnNode(c.Devices.Counted(pod), node.Node().Name)
 		node.AddPodInfo(&twin)
 	}
 }

@@ -8,10 +8,12 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
+	"github.com/mortise-autoscaler/mortise/plugins/internal/devices"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/room"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/snapshot"
 )
@@ -106,6 +108,9 @@ func byPriority(a, b *Seating) int {
 func Stored(held []*Seating) (stored []v1alpha1.Seat) {
 	for _, seat := range slices.SortedFunc(slices.Values(held), byPriority) {
 		requests := seat.Each.List()
+		for name := range devices.Shared(seat.Each) {
+			requests[name] = resource.Quantity{}
+		}
 		delete(requests, corev1.ResourcePods)
 		stored = append(stored, v1alpha1.Seat{
 			Owner: seat.Key.Owner, Shape: seat.Key.Shape, Requests: requests, Count: int32(seat.Count), Priority: seat.Priority,

@@ -3,6 +3,7 @@ package seats
 import (
 	"fmt"
 	"maps"
+	"path"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -10,6 +11,7 @@ import (
 
 	"github.com/mortise-autoscaler/mortise/internal/nodeselect"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/demand"
+	"github.com/mortise-autoscaler/mortise/plugins/internal/devices"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/snapshot"
 )
 
@@ -31,6 +33,9 @@ func (o Obstacle) String() string {
 	switch {
 	case o.Taint != nil:
 		return "has the taint " + o.Taint.ToString()
+	case devices.IsClass(o.Resource):
+		return fmt.Sprintf("has published no device of DeviceClass %s, which usually means that its driver is not running there",
+			path.Base(string(o.Resource)))
 	case o.Resource != "":
 		return fmt.Sprintf("does not offer %s, which usually means that its device plugin or driver is not running there", o.Resource)
 	default:
@@ -59,7 +64,7 @@ func obstacleTo(seat *Seating, queue demand.List) Obstacle {
 	}
 	for _, name := range slices.Sorted(maps.Keys(seat.Each)) {
 		offered, expected := n.Real.Status.Allocatable[name], n.Claim.Spec.Allocatable[name]
-		if seat.Each[name] > 0 && offered.IsZero() && !expected.IsZero() {
+		if devices.Needs(name, seat.Each[name]) && offered.IsZero() && !expected.IsZero() {
 			planned := n.Info.Node().Status.Allocatable[name]
 			return Obstacle{Resource: name, Lasting: planned.IsZero()}
 		}

@@ -62,7 +62,7 @@ func (s *Snapshot) Prepare(node *Node) {
 
 // Expect counts a pod that is not bound yet on one of a fork's nodes.
 func (s *Snapshot) Expect(node *Node, pod *corev1.Pod) {
-	pod = OnNode(pod, node.Name())
+	pod = OnNode(s.Devices.Counted(pod), node.Name())
 	if node.Info, node.Revision = WithPods(node.Info, []*corev1.Pod{pod}), 0; IsWorkload(pod) {
 		node.Pods = append(slices.Clip(node.Pods), pod)
 	}

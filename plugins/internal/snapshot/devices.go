@@ -1,30 +1,28 @@
 package snapshot
 
 import (
-	"maps"
-
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/resource"
-	"k8s.io/kubernetes/pkg/scheduler/framework"
+	"k8s.io/utils/ptr"
+
+	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
+	"github.com/mortise-autoscaler/mortise/plugins/internal/room"
 )
 
-// Devices counts what a node offers of the extended resources that a DeviceClass backs. Its ResourceSlices have these,
-// and its allocatable does not.
-type Devices map[corev1.ResourceName]int64
-
-// On returns a node as it would be if a device plugin advertised the devices, so that room is counted in one way.
-func (d Devices) On(info *framework.NodeInfo) *framework.NodeInfo {
-	if len(d) == 0 {
-		return info
-	}
-	node := *info.Node()
-	node.Status.Allocatable = corev1.ResourceList{}
-	maps.Copy(node.Status.Allocatable, info.Node().Status.Allocatable)
-	for name, count := range d {
-		// As upstream has it, a device plugin that does advertise some comes first.
-		if advertised := node.Status.Allocatable[name]; advertised.IsZero() {
-			node.Status.Allocatable[name] = *resource.NewQuantity(count, resource.DecimalSI)
+// ExpectedDevices returns what drivers may still publish on a node: one list for each type that its claim may launch.
+func (n *Node) ExpectedDevices() (byType [][]v1alpha1.DeviceGroup) {
+	switch {
+	case n.Claim == nil || n.Overdue:
+	case n.Type != nil:
+		byType = append(byType, n.Type.Devices)
+	case n.Real == nil:
+		for _, offering := range n.Claim.Spec.Offerings {
+			byType = append(byType, ptr.Deref(n.catalog.Find(offering.InstanceType), v1alpha1.InstanceType{}).Devices)
 		}
 	}
-	return showing(info, &node)
+	return byType
+}
+
+// Needs returns what a pod that is not bound yet will take of a node, its devices and its slot included.
+func (s *Snapshot) Needs(pod *corev1.Pod) room.Amounts {
+	return room.OfPod(room.Requests(s.Devices.Counted(pod)))
 }

@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/mortise-autoscaler/mortise/internal/gang"
+	"github.com/mortise-autoscaler/mortise/plugins/internal/devices"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/room"
 )
 
@@ -69,10 +70,11 @@ func shape(pod *corev1.Pod) string {
 		Affinity:                  pod.Spec.Affinity,
 		Tolerations:               pod.Spec.Tolerations,
 		TopologySpreadConstraints: pod.Spec.TopologySpreadConstraints,
+		ResourceClaims:            pod.Spec.ResourceClaims,
 	}
 	// The generated encoder sorts map keys, and fails on no value of these types.
 	data, _ := rules.Marshal()
-	requests := room.Of(room.Requests(pod))
+	requests := room.Of(room.Requests(devices.Plain(pod)))
 	for _, name := range slices.Sorted(maps.Keys(requests)) {
 		data = fmt.Appendf(data, "\x00%s=%d", name, requests[name])
 	}

@@ -15,6 +15,7 @@ import (
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
 	"github.com/mortise-autoscaler/mortise/internal/commitment"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/daemons"
+	"github.com/mortise-autoscaler/mortise/plugins/internal/devices"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/room"
 )
 
@@ -29,8 +30,8 @@ type Snapshot struct {
 	Daemons []daemons.Daemon
 	// Commitments are those in force.
 	Commitments []*v1alpha1.Commitment
-	// Devices are those of the nodes that have any, by name. Nodes show them already.
-	Devices map[string]Devices
+	// Devices may be nil. Nodes and catalogs show them already.
+	Devices *devices.Inventory
 
 	// Waiting are the pods that have no node, oldest first. Arrivals are those that have begun to fail since the
 	// last snapshot.
@@ -65,6 +66,8 @@ type Version struct {
 	Changes, Edits int64
 	// Definitions counts the changes to pools, catalogs, commitments and daemons, which bear on every node.
 	Definitions int64
+	// Slices counts the changes to nodes' ResourceSlices.
+	Slices int64
 }
 
 // Supply differs between two snapshots when a pod that could get no node might get one.

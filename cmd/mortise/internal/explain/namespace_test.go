@@ -89,9 +89,8 @@ func TestANamespaceIsToldWhatAMoveWouldChange(t *testing.T) {
 			stops: "no node with karpenter.k8s.aws/placement-group-partition"},
 		"a spread over one": {objects: []string{deployment("topologySpreadConstraints: [{topologyKey: rack, whenUnsatisfiable: DoNotSchedule}]")},
 			stops: "no node with rack Exists"},
-		"a taint":         {objects: []string{limited("cpu: 3")}, stops: "mortise-gpu has the taint nvidia.com/gpu"},
-		"an EFA":          {objects: []string{limited("vpc.amazonaws.com/efa: 1")}, stops: "set allEFAInterfaces"},
-		"a dynamic claim": {objects: []string{deployment("resourceClaims: [{name: gpu}]")}, stops: "ResourceClaims"},
+		"a taint": {objects: []string{limited("cpu: 3")}, stops: "mortise-gpu has the taint nvidia.com/gpu"},
+		"an EFA":  {objects: []string{limited("vpc.amazonaws.com/efa: 1")}, stops: "set allEFAInterfaces"},
 		"a volume on one node": {objects: []string{
 			podOf("StatefulSet", "volumes: [{name: v, persistentVolumeClaim: {claimName: v}}]"),
 			"{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: v, namespace: shop}, spec: {volumeName: v}}",

@@ -33,7 +33,7 @@ func Demand(all *demand.Collection) {
 	passing := sync.OnceValue(func() []*snapshot.Node { return passingNodes(all.Snapshot) })
 	for i := range all.List {
 		if d := &all.List[i]; d.Source == demand.Pending && protection.HasWork(d.Pods[0]) {
-			d.Avoids = tooDear(d.Pods[0], withRoomFor(d.Pods[0], passing()), all.Snapshot)
+			d.Avoids = tooDear(d.Pods[0], withRoomFor(d.Pods[0], passing(), all.Snapshot), all.Snapshot)
 		}
 	}
 }
@@ -48,7 +48,7 @@ func Restrict(pod *corev1.Pod, board *seats.Board) plugin.Restriction {
 	nodes := passingNodes(&board.Snapshot)
 	// A pod with a seat is tried again when room comes free, which is before the board shows that.
 	if len(nodes) > 0 && len(board.ByKey[snapshot.KeyOf(pod)]) == 0 {
-		nodes = withRoomFor(pod, nodes)
+		nodes = withRoomFor(pod, nodes, &board.Snapshot)
 	}
 	if len(tooDear(pod, nodes, &board.Snapshot)) == 0 {
 		return plugin.Restriction{}
@@ -85,11 +85,11 @@ func isForJobs(claim *v1alpha1.NodeClaim) bool {
 		!slices.ContainsFunc(claim.Spec.Seats, func(seat v1alpha1.Seat) bool { return snapshot.KindOf(seat.Owner) != "Job" })
 }
 
-func withRoomFor(pod *corev1.Pod, nodes []*snapshot.Node) []*snapshot.Node {
+func withRoomFor(pod *corev1.Pod, nodes []*snapshot.Node, s *snapshot.Snapshot) []*snapshot.Node {
 	if len(nodes) == 0 {
 		return nil
 	}
-	needs := room.OfPod(room.Requests(pod))
+	needs := s.Needs(pod)
 	return slices.DeleteFunc(slices.Clone(nodes), func(node *snapshot.Node) bool { return !node.Free.Covers(needs) })
 }
 
@@ -100,7 +100,7 @@ func tooDear(pod *corev1.Pod, nodes []*snapshot.Node, s *snapshot.Snapshot) (nam
 		// The pods of one Job end together.
 		if admits(node, pod) && !slices.ContainsFunc(node.Pods, func(p *corev1.Pod) bool { return snapshot.Owner(p) == own }) &&
 			!slices.ContainsFunc(node.Claim.Spec.Seats, func(seat v1alpha1.Seat) bool { return seat.Owner == own }) &&
-			hasCheaper(s.Pool(node.Claim.Spec.NodePool), pod, node) {
+			hasCheaper(s.Pool(node.Claim.Spec.NodePool), s.Devices.Counted(pod), node) {
 			names = names.Union(sets.New(node.Info.Node().Name))
 		}
 	}

@@ -21,6 +21,9 @@ type ClusterView interface {
 	ExpectedCapacity(*corev1.Node) []*storagev1.CSIStorageCapacity
 	// VolumeLimits is a Prediction.
 	VolumeLimits(node string) (map[string]int32, bool)
+	// CheckClaims says why a pod's resource claims can be met nowhere, and Allocate why they cannot on a node.
+	CheckClaims(*corev1.Pod) error
+	Allocate(*corev1.Pod, fwk.NodeInfo) error
 }
 
 // lister serves a ClusterView through the framework's interfaces.

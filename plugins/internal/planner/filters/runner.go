@@ -36,6 +36,8 @@ const (
 	Resources
 	// Volumes read the pod's claims, which differ between replicas.
 	Volumes
+	// Devices reads the resource claims of the pod, and of the node's pods.
+	Devices
 	// Spread reads the pods of other nodes, and the set of nodes.
 	Spread
 	// Affinity reads the pods of other nodes.
@@ -55,8 +57,7 @@ var kinds = map[string]Kind{
 	names.InterPodAffinity:   Affinity,
 }
 
-// leftOut are plugins that act on the live cluster. DynamicResources is among
-// them because pods with resource claims are not planned.
+// leftOut are plugins that act on the live cluster.
 var leftOut = []string{
 	profile.PluginName, profile.ShapePluginName, names.DefaultPreemption, names.DynamicResources, names.GangScheduling,
 }
@@ -128,6 +129,9 @@ func New(ctx context.Context, cfg config.KubeSchedulerProfile, users frameworkru
 	}
 	enabled := framework.ListPlugins()
 	r.preFilters, r.filters = r.enlist(enabled.PreFilter, built), r.enlist(enabled.Filter, built)
+	claims, last := claimsPlugin{r.lister}, len(r.plugins)
+	r.plugins = append(r.plugins, plugin{claims.Name(), Devices, claims, claims})
+	r.preFilters, r.filters = append(r.preFilters, last), append(r.filters, last)
 	return r, nil
 }
 

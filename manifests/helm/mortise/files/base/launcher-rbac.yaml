@@ -33,7 +33,7 @@ rules:
   resources: [daemonsets]
   verbs: [list, watch]
 - apiGroups: [resource.k8s.io]
-  resources: [deviceclasses]
+  resources: [deviceclasses, resourceslices]
   verbs: [list, watch]
 - apiGroups: [storage.k8s.io]
   resources: [csinodes, volumeattachments]
