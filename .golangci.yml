@@ -206,6 +206,7 @@ linters:
           - github.com/mortise-autoscaler/mortise/plugins/internal/admission
           - github.com/mortise-autoscaler/mortise/plugins/internal/daemons
           - github.com/mortise-autoscaler/mortise/plugins/internal/demand
+          - github.com/mortise-autoscaler/mortise/plugins/internal/devices
           - github.com/mortise-autoscaler/mortise/plugins/internal/disruption
           - github.com/mortise-autoscaler/mortise/plugins/internal/features
           - github.com/mortise-autoscaler/mortise/plugins/internal/planner

@@ -89,7 +89,7 @@ func (n *node) admit(ctx context.Context, object *corev1.Node, arrivals []*corev
 	info.SetNode(object)
 	for _, state := range n.pods {
 		if state.holdsRoom() {
-			info.AddPod(state.pod)
+			info.AddPod(withoutClaimed(state.pod))
 		}
 	}
 	for _, pod := range arrivals {
@@ -109,7 +109,7 @@ func (n *node) admit(ctx context.Context, object *corev1.Node, arrivals []*corev
 		}
 		if state.refusal.reason == "" {
 			state.phase = corev1.PodPending
-			info.AddPod(pod)
+			info.AddPod(withoutClaimed(pod))
 		} else {
 			state.phase = corev1.PodFailed
 			n.fleet.recordRejection(pod, state.refusal.message)
@@ -121,7 +121,7 @@ func (n *node) admit(ctx context.Context, object *corev1.Node, arrivals []*corev
 
 // refuse returns why a kubelet would not admit the pod, or nothing.
 func (n *node) refuse(pod *corev1.Pod, info *framework.NodeInfo) refusal {
-	if failures := scheduler.AdmissionCheck(pod, info, false); len(failures) > 0 {
+	if failures := scheduler.AdmissionCheck(withoutClaimed(pod), info, false); len(failures) > 0 {
 		short := failures[0].InsufficientResource
 		if short == nil {
 			return refusal{failures[0].Name, failures[0].Reason}

@@ -3,7 +3,9 @@ package kubelet
 import (
 	"context"
 	"fmt"
+	"slices"
 
+	corev1 "k8s.io/api/core/v1"
 	resourcev1 "k8s.io/api/resource/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/resource"
@@ -66,4 +68,18 @@ func (n *node) claimableDevices() map[string][]resourcev1.Device {
 		}})
 	}
 	return devices
+}
+
+// withoutClaimed leaves out the extended resources that the scheduler has met with a claim. A kubelet does not count them.
+func withoutClaimed(pod *corev1.Pod) *corev1.Pod {
+	if pod.Status.ExtendedResourceClaimStatus == nil {
+		return pod
+	}
+	pod = pod.DeepCopy()
+	for _, container := range slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers) {
+		for _, met := range pod.Status.ExtendedResourceClaimStatus.RequestMappings {
+			delete(container.Resources.Requests, corev1.ResourceName(met.ResourceName))
+		}
+	}
+	return pod
 }

@@ -41,7 +41,7 @@ func eventOf(key string, value []byte) (history.Event, error) {
 		return history.Event{Node: &history.Node{
 			Name: object.Name, Instance: path.Base(object.Spec.ProviderID), Pool: object.Labels[v1alpha1.LabelNodePool],
 			MilliCPU: object.Status.Allocatable.Cpu().MilliValue(), Closed: object.Spec.Unschedulable || len(object.Spec.Taints) > 0,
-			GPUs: gpus(object.Status.Allocatable),
+			GPUs: gpusOn(object),
 		}}, nil
 	case *appsv1.DaemonSet:
 		spec := &object.Spec.Template.Spec
@@ -81,6 +81,14 @@ func gpus(resources corev1.ResourceList) int64 {
 	return resources.Name("nvidia.com/gpu", resource.DecimalSI).Value()
 }
 
+// gpusOn takes a node whose GPU is in a slice to have published it.
+func gpusOn(node *corev1.Node) int64 {
+	if node.Labels[v1alpha1.LabelNodePool] == "claims" {
+		return 1
+	}
+	return gpus(node.Status.Allocatable)
+}
+
 func hasRules(spec *corev1.PodSpec) bool {
 	return spec.Affinity != nil || len(spec.TopologySpreadConstraints) > 0
 }
@@ -92,7 +100,8 @@ func podOf(object *corev1.Pod) *history.Pod {
 		HasRules:  hasRules(&object.Spec),
 		Protected: object.Annotations[v1alpha1.AnnotationDoNotDisrupt] == "true", Budgeted: object.Labels["app"] == budgetedApp,
 		Node: object.Spec.NodeName, Phase: string(object.Status.Phase), Deleting: object.DeletionTimestamp != nil,
-		GPUs: gpus(object.Spec.Containers[0].Resources.Requests), Priority: *object.Spec.Priority, Ready: podutil.IsPodReady(object),
+		GPUs:     gpus(object.Spec.Containers[0].Resources.Requests) + int64(len(object.Spec.ResourceClaims)),
+		Priority: *object.Spec.Priority, Ready: podutil.IsPodReady(object),
 	}
 	// A pod that is being handed over has an owner and no controller.
 	for _, owner := range object.OwnerReferences {

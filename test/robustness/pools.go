@@ -25,7 +25,7 @@ func newPool(name string) *v1alpha1.NodePool {
 	case "spot":
 		scenario.Require(pool, v1alpha1.LabelCapacityType, "spot", "on-demand")
 		pool.Spec.Limits = corev1.ResourceList{v1alpha1.ResourceNodes: resource.MustParse("6")}
-	case "gpu":
+	case "gpu", "claims":
 		scenario.Require(pool, corev1.LabelInstanceTypeStable, "g4dn.xlarge")
 		pool.Spec.Limits = corev1.ResourceList{v1alpha1.ResourceNodes: resource.MustParse("2")}
 	case "static":
@@ -40,7 +40,7 @@ func newPool(name string) *v1alpha1.NodePool {
 func (r *run) editPool(random *rand.Rand, pool *v1alpha1.NodePool) {
 	edit := pick(random, "limits", "budget", "label", "types")
 	switch pool.Name {
-	case "gpu":
+	case "gpu", "claims":
 		edit = "label"
 	case "static":
 		edit = pick(random, "label", "replicas")

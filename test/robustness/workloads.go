@@ -62,6 +62,7 @@ var apps = []app{
 	{name: "urgent", pool: "spot", cpu: "800m", most: 3, option: func(pod *corev1.PodTemplateSpec) { pod.Spec.PriorityClassName = urgentClass }},
 	{name: gangApp, pool: "spot", cpu: "600m", least: gangSize - 1, most: gangSize + 1, option: func(pod *corev1.PodTemplateSpec) { pod.Labels[gang.Label] = gangApp }},
 	{name: "model", pool: "gpu", cpu: "1", most: 3, option: scenario.GPUs(1)},
+	{name: "trainer", pool: "claims", cpu: "1", most: 3, option: scenario.Claiming("gpu")},
 	{name: "tenant", pool: "static", cpu: "700m", most: 3},
 	{name: "giant", pool: "spot", cpu: "64", most: 1},
 	{name: "lost", pool: "absent", cpu: "100m", most: 1},
@@ -102,8 +103,10 @@ func (r *run) setUp() []*v1alpha1.NodePool {
 func (r *run) setUpAll() []*v1alpha1.NodePool {
 	r.InstallComponent("gangs")
 	r.InstallComponent("headroom")
-	gpu, static := newPool("gpu"), newPool("static")
-	pools := append(r.setUp(), gpu, static)
+	gpu, claims, static := newPool("gpu"), newPool("claims"), newPool("static")
+	pools := append(r.setUp(), gpu, claims, static)
+	r.Apply(claims, scenario.GPUClass(), scenario.GPUTemplate("gpu", 1),
+		scenario.DaemonSet("nvidia-dra-driver", "50m", "32Mi", inPool(claims.Name)))
 	r.Apply(gpu, static, scenario.DaemonSet("nvidia-device-plugin", "50m", "32Mi", inPool(gpu.Name)),
 		scenario.StorageClass(ebsClass), scenario.VolumeClaim("ledger", ebsClass),
 		&schedulingv1.PriorityClass{ObjectMeta: metav1.ObjectMeta{Name: urgentClass}, Value: 1000})

@@ -10,7 +10,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
-	"github.com/mortise-autoscaler/mortise/plugins/internal/room"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/seats"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/writes"
 )
@@ -48,7 +47,7 @@ func (m Move) StillHolds(chart *seats.Chart) bool {
 			}
 		}
 		for _, pod := range placement.Pods {
-			needs := room.OfPod(room.Requests(pod))
+			needs := chart.Needs(pod)
 			if free.Holds(needs) == 0 {
 				return false
 			}

@@ -176,7 +176,7 @@ func spared(budgets protection.Budgets, pods []*corev1.Pod) []*corev1.Pod {
 func (r *Round) inTheWay(placement planner.Placement, spare []*corev1.Pod) (victims []*corev1.Pod) {
 	node, needs := r.Node(placement.Node), room.Amounts{}
 	for _, pod := range placement.Pods {
-		needs.Add(room.OfPod(room.Requests(pod)), 1)
+		needs.Add(r.Needs(pod), 1)
 	}
 	free := maps.Clone(node.Free)
 	for _, pod := range node.Pods {

@@ -53,6 +53,10 @@ func (m *Monitor) meter() []allocation.Node {
 
 // readBill takes the requests that the scheduler's cache has added up already.
 func (m *Monitor) readBill(r metrics.Reading) {
+	// A list from an informer cannot fail.
+	published, _ := m.cluster.Informers.Resource().V1().ResourceSlices().Lister().List(labels.Everything())
+	claims, _ := m.cluster.Informers.Resource().V1().ResourceClaims().Lister().List(labels.Everything())
+	devices := allocation.NewDevices(published, claims)
 	var pods []allocation.Pod
 	readSplit(r, m.meter(), func(node *allocation.Node) []allocation.Pod {
 		info, err := m.cluster.Scheduler.GetNode(node.Name)
@@ -67,7 +71,7 @@ func (m *Monitor) readBill(r metrics.Reading) {
 				EphemeralStorage: requests.GetEphemeralStorage(), Scalars: requests.GetScalarResources(),
 			})
 		}
-		return pods
+		return devices.Count(node, pods)
 	})
 }
 

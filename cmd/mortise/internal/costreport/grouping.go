@@ -49,13 +49,14 @@ func (b By) label() (key string, isLabel bool) { return strings.CutPrefix(string
 
 // kinds are those of Kubernetes' own that the grouping needs.
 func (b By) kinds() []string {
+	kinds := []string{"Node", "Pod", "ResourceSlice", "ResourceClaim"}
 	if _, isLabel := b.label(); isLabel {
-		return []string{"Node", "Pod", "Namespace"}
+		return append(kinds, "Namespace")
 	}
 	if b == ByWorkload {
-		return []string{"Node", "Pod", "Job", "ReplicaSet"}
+		return append(kinds, "Job", "ReplicaSet")
 	}
-	return []string{"Node", "Pod"}
+	return kinds
 }
 
 func (b By) grouping(objects *inventory.Objects) allocation.Grouping {

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
 
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
@@ -100,12 +101,18 @@ func New(objects *inventory.Objects, catalog []instance.Type, by By, now time.Ti
 				unpricedNode{node.Name, node.Pool, node.InstanceType, len(bound[node.Name]), node.Unpriced})
 		}
 	}
-	podsOn := func(node *allocation.Node) []allocation.Pod { return bound[node.Name] }
+	devices := allocation.NewDevices(objects.ResourceSlices, objects.ResourceClaims)
+	podsOn := func(node *allocation.Node) []allocation.Pod { return devices.Count(node, bound[node.Name]) }
 	r.NodeCount = len(nodes)
 	r.addRows(allocation.Split(nodes, podsOn, by.grouping(objects)))
 	for _, use := range coverage {
 		r.Commitments = append(r.Commitments,
 			commitmentUse{use.Commitment.Name, use.Commitment.Spec.HourlyListCost.Dollars(), use.Total.Dollars(), use})
+	}
+	if len(objects.ResourceClaims)*len(objects.ResourceSlices) == 0 && slices.ContainsFunc(objects.Pods, func(pod *corev1.Pod) bool {
+		return pod.Spec.NodeName != "" && (len(pod.Spec.ResourceClaims) > 0 || pod.Status.ExtendedResourceClaimStatus != nil)
+	}) {
+		r.Warnings = append(r.Warnings, "Pods claim devices, which count as idle unless ResourceClaims and ResourceSlices can be read too.")
 	}
 	r.warn(nodes, objects.Commitments, now)
 	return r
