@@ -94,6 +94,9 @@ func setupOf(r *Resolved) string {
 	for _, image := range r.Images {
 		parts = append(parts, image.ID)
 	}
+	if len(r.Class.Spec.Devices) > 0 {
+		parts = append(parts, asJSON(r.Class.Spec.Devices))
+	}
 	// A figure learned under an overlay's old capacity must not outweigh the new one.
 	for _, overlay := range r.Class.Spec.Overlays {
 		if len(overlay.Capacity) > 0 {

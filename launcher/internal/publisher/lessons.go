@@ -3,6 +3,7 @@ package publisher
 import (
 	"encoding/json"
 	"maps"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -97,6 +98,9 @@ type lesson struct {
 	live     map[string]report
 	past     report
 	pastTime time.Time
+	// inherited are the devices that were published before this process or this setup. Without them, a new image would
+	// leave no way to buy for a driver that is not declared.
+	inherited []v1alpha1.DeviceGroup
 }
 
 func (l *lesson) value() report {
@@ -107,6 +111,7 @@ func (l *lesson) value() report {
 	for _, live := range l.live {
 		result = least(result, live)
 	}
+	result.Devices = resourceslices.Replace(l.inherited, result.Devices)
 	return result
 }
 
@@ -163,19 +168,23 @@ func (l *Lessons) current(class *nodeclass.Resolved) *classLessons {
 	fresh := &classLessons{setup: class.Setup, byType: map[string]*lesson{}}
 	for _, slice := range l.published(name) {
 		var stored storedLessons
-		if json.Unmarshal([]byte(slice.Annotations[annotationLessons]), &stored) != nil || stored.Setup != class.Setup {
+		isCurrent := json.Unmarshal([]byte(slice.Annotations[annotationLessons]), &stored) == nil && stored.Setup == class.Setup
+		for _, t := range slice.Spec.InstanceTypes {
+			for _, group := range t.Devices {
+				isDeclared := slices.ContainsFunc(class.Class.Spec.Devices, func(d v1alpha1.DeclaredDevices) bool {
+					return d.Driver == group.Driver
+				})
+				if group.Learned && (isCurrent || !isDeclared) {
+					fresh.lesson(t.Name).inherited = append(fresh.lesson(t.Name).inherited, group)
+				}
+			}
+		}
+		if !isCurrent {
 			continue
 		}
 		for instanceType, past := range stored.Types {
 			restored := fresh.lesson(instanceType)
 			restored.past, restored.pastTime = past, time.Now()
-		}
-		for _, t := range slice.Spec.InstanceTypes {
-			for _, group := range t.Devices {
-				if restored := fresh.byType[t.Name]; restored != nil && group.Learned {
-					restored.past.Devices = append(restored.past.Devices, group)
-				}
-			}
 		}
 	}
 	l.byClass[name] = fresh

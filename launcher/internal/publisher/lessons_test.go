@@ -97,4 +97,10 @@ func TestPublishedDevicesOutlastTheirDriverTheirNodeAndTheLauncher(t *testing.T)
 	publish("once it has gone")
 	lessons = start()
 	publish("after a restart")
+	class.Setup = "another image"
+	publish("after the class has changed")
+	class.Setup, class.Class.Spec.Devices = "declared", []v1alpha1.DeclaredDevices{{DeviceModel: v1alpha1.DeviceModel{Driver: instance.NVIDIADriver}}}
+	if kept := lessons.of(class)["p5.48xlarge"].Devices; len(kept) > 0 {
+		t.Errorf("%+v outlast a new declaration", kept)
+	}
 }
