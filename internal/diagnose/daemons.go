@@ -7,6 +7,7 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	quota "k8s.io/apiserver/pkg/quota/v1"
 	corehelpers "k8s.io/component-helpers/scheduling/corev1"
 	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
 	"k8s.io/klog/v2"
@@ -120,6 +121,24 @@ func selectsDiscoveredLabels(spec *corev1.PodSpec) bool {
 	return slices.ContainsFunc(inventory.NodeRequirements(spec), func(r corev1.NodeSelectorRequirement) bool {
 		return strings.HasPrefix(r.Key, "feature.node.kubernetes.io/") || strings.HasPrefix(r.Key, "nvidia.com/")
 	})
+}
+
+func (c Cluster) oversizedDaemons(pool checkedPool, admitted []v1alpha1.InstanceType) (findings []Finding) {
+	for _, set := range c.DaemonSets {
+		spec := &set.Spec.Template.Spec
+		requests := inventory.Requests(&corev1.Pod{Spec: *spec})
+		if pool.shutsOut(spec) != nil || slices.ContainsFunc(admitted, func(t v1alpha1.InstanceType) bool {
+			fits, _ := quota.LessThanOrEqual(requests, t.Allocatable)
+			return fits
+		}) || !selectsAny(spec, pool.sampleNodes(admitted)) {
+			continue
+		}
+		finding := pool.finding(ReasonDaemonSetTooLarge, "allows no type that could hold a pod of DaemonSet %s, so its nodes are bought "+
+			"without room for one. Lower the DaemonSet's requests, or allow larger types.", inventory.Key(set))
+		finding.Objects = append(finding.Objects, "DaemonSet "+inventory.Key(set))
+		findings = append(findings, finding)
+	}
+	return findings
 }
 
 func (c Cluster) shutOutDaemons(pool checkedPool, admitted []v1alpha1.InstanceType) []Finding {

@@ -29,6 +29,7 @@ const (
 	ReasonUnknownLimitResource = "UnknownLimitResource"
 	ReasonNoDevicePlugin       = "NoDevicePlugin"
 	ReasonDaemonSetShutOut     = "DaemonSetShutOut"
+	ReasonDaemonSetTooLarge    = "DaemonSetTooLarge"
 	ReasonInvalidAnnotation    = "InvalidAnnotation"
 )
 

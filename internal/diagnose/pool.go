@@ -32,7 +32,8 @@ func (c Cluster) CheckPool(subject inventory.Pool) []Finding {
 	if len(admitted) == 0 {
 		return append(findings, MatchesNoType(subject))
 	}
-	return slices.Concat(findings, c.missingDevicePlugins(pool, admitted, false), c.shutOutDaemons(pool, admitted))
+	return slices.Concat(findings, c.missingDevicePlugins(pool, admitted, false), c.shutOutDaemons(pool, admitted),
+		c.oversizedDaemons(pool, admitted))
 }
 
 // MatchesNoType is the finding for a pool that has a class and admits none of its types.

@@ -149,3 +149,14 @@ func TestADaemonsTolerationThatComparesDecidesWhetherItGetsRoom(t *testing.T) {
 		w.expect((w.ready("agent") == 1) == tolerates, "%d daemon pods run", w.ready("agent"))
 	})
 }
+
+func TestADaemonThatFitsNoTypeStopsNoOtherPod(t *testing.T) {
+	start(t, "", func(w *world) {
+		w.apply(Pool("default", "m5.large", "m5.xlarge"), DaemonSet("logs", "500m", "64Mi"), DaemonSet("typo", "10m", "500Gi"),
+			Deployment("web", 2, "1", "64Mi"))
+		w.awaitReady("web", 2)
+		w.pass(time.Hour)
+		w.expect(w.ready("logs") == 1 && w.bound("typo") == 0, "the other daemon does not run")
+		w.expectLaunched("m5.xlarge")
+	})
+}

@@ -25,8 +25,8 @@ const (
 	promptRetries = 3
 )
 
-// setback is how the latest writes to an object went wrong.
-type setback struct {
+// writeFailure is how the latest writes to an object went wrong.
+type writeFailure struct {
 	at        time.Time
 	conflicts int
 	isError   bool
@@ -40,7 +40,7 @@ type tasks struct {
 
 	// written are the objects that an action is changing, and failed those that one lately could not.
 	written sets.Set[writes.Object]
-	failed  map[writes.Object]setback
+	failed  map[writes.Object]writeFailure
 	// closed counts, by claim, the actions that keep our pods off its node.
 	closed map[string]int
 }
@@ -48,7 +48,7 @@ type tasks struct {
 func newTasks() tasks {
 	return tasks{
 		reports: make(chan func()), slots: make(chan struct{}, writesAtOnce),
-		written: sets.Set[writes.Object]{}, failed: map[writes.Object]setback{}, closed: map[string]int{},
+		written: sets.Set[writes.Object]{}, failed: map[writes.Object]writeFailure{}, closed: map[string]int{},
 	}
 }
 
@@ -59,7 +59,7 @@ func (t *tasks) isBusy(o writes.Object) bool {
 
 // forgetSetbacks drops the old ones. It returns when the next object that lags may be tried again, or zero.
 func (t *tasks) forgetSetbacks(now time.Time) (next time.Time) {
-	maps.DeleteFunc(t.failed, func(_ writes.Object, last setback) bool { return now.Sub(last.at) >= retryAfter })
+	maps.DeleteFunc(t.failed, func(_ writes.Object, last writeFailure) bool { return now.Sub(last.at) >= retryAfter })
 	for _, last := range t.failed {
 		if last.conflicts > promptRetries {
 			next = earliest(last.at.Add(retryAfter), next)
@@ -145,9 +145,9 @@ func (e *Engine) noteOutcome(ctx context.Context, action writes.Action, err erro
 	for _, object := range action.Objects {
 		switch {
 		case isConflict:
-			e.failed[object] = setback{at: e.client.Clock.Now(), conflicts: e.failed[object].conflicts + 1}
+			e.failed[object] = writeFailure{at: e.client.Clock.Now(), conflicts: e.failed[object].conflicts + 1}
 		case err != nil:
-			e.failed[object] = setback{at: e.client.Clock.Now(), isError: true}
+			e.failed[object] = writeFailure{at: e.client.Clock.Now(), isError: true}
 		default:
 			delete(e.failed, object)
 		}

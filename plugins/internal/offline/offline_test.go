@@ -313,6 +313,7 @@ func TestDiagnose(t *testing.T) {
 		"another vendor's plugin":                {gpus + daemonSet("neuron-device-plugin", tolerant+containers), diagnose.ReasonNoDevicePlugin, "Install"},
 		"a plugin for other nodes":               {gpus + daemonSet("nvidia-device-plugin", tolerant+"nodeSelector: {a: b}, "+containers), diagnose.ReasonNoDevicePlugin, "selects other nodes"},
 		"a plugin that the taint shuts out":      {gpus + daemonSet("nvidia-device-plugin", containers), diagnose.ReasonNoDevicePlugin + " " + diagnose.ReasonDaemonSetShutOut, "a toleration for gpu:NoSchedule"},
+		"a daemon larger than any node":          {pool("p", "", "") + daemonSet("d", "containers: [{name: c, resources: {requests: {memory: 500Gi}}}]"), diagnose.ReasonDaemonSetTooLarge, "DaemonSet default/d"},
 		"a daemon that is meant for other nodes": {input: pool("p", "", "taints: [{key: a, effect: NoSchedule}]") + daemonSet("d", "nodeSelector: {mortise.dev/nodepool: q}, "+containers)},
 	}
 	for name, test := range tests {

@@ -105,6 +105,8 @@ func (o Operator) Keep(ctx context.Context, name string, length time.Duration, u
 		change.Spec = &cordon{Unschedulable: !undo}
 		change.Metadata.Annotations[v1alpha1.AnnotationCordonedForJobs] = nil
 		change.Metadata.Annotations[v1alpha1.AnnotationAwaitedDaemons] = nil
+	} else {
+		r.Effect = fmt.Sprintf("Node %s is no longer kept. Its cordon is Mortise's own, and stays for as long as Mortise needs it.", node.Name)
 	}
 	return r, apply[*corev1.Node](ctx, o, o.Client.Kube.CoreV1().Nodes(), node.Name, change, r)
 }

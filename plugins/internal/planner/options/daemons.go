@@ -59,9 +59,12 @@ func (m *Market) divideByDaemons() (lines []Line) {
 		}
 	}
 	var found []*DaemonSet
+	fitting := m.fittingDaemons()
 	byMembers := map[string]*DaemonSet{}
-	running := Partition(m.All, keys, func(_ Option, sample fwk.NodeInfo) *DaemonSet {
-		members := bitset.Of(len(m.daemons.List), func(i int) bool { return m.daemons.List[i].RunsOn(sample.Node()) })
+	running := Partition(m.All, keys, func(o Option, sample fwk.NodeInfo) *DaemonSet {
+		members := bitset.Of(len(m.daemons.List), func(i int) bool {
+			return fitting[o.Pool].Has(i) && m.daemons.List[i].RunsOn(sample.Node())
+		})
 		key := string(members.AppendKey(nil))
 		if byMembers[key] == nil {
 			byMembers[key] = m.daemons.setOf(members)
@@ -81,6 +84,24 @@ func (m *Market) divideByDaemons() (lines []Line) {
 		}
 	}
 	return lines
+}
+
+// fittingDaemons returns, for each pool, the daemons that some type of it could hold. Room for any other would leave
+// the pool nothing to buy, so that one mistyped request stopped every pod.
+func (m *Market) fittingDaemons() []bitset.Bits {
+	fitting := make([]bitset.Bits, len(m.sources))
+	for pool := range fitting {
+		own := m.InPool(pool)
+		fitting[pool] = bitset.Of(len(m.daemons.List), func(i int) bool {
+			for o := range own.Types() {
+				if m.daemons.List[i].CouldFit(room.Of(o.Type.Allocatable)) {
+					return true
+				}
+			}
+			return false
+		})
+	}
+	return fitting
 }
 
 func (d *Daemons) setOf(members bitset.Bits) *DaemonSet {
