@@ -1,11 +1,14 @@
 package volumes
 
 import (
+	"cmp"
+	"slices"
 	"strconv"
 	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/client-go/informers"
@@ -14,7 +17,7 @@ import (
 	storagelisters "k8s.io/client-go/listers/storage/v1"
 	"k8s.io/client-go/tools/cache"
 	storagehelpers "k8s.io/component-helpers/storage/volume"
-	volumeutil "k8s.io/kubernetes/pkg/volume/util"
+	storageutil "k8s.io/kubernetes/pkg/apis/storage/util"
 	"k8s.io/utils/ptr"
 )
 
@@ -76,10 +79,16 @@ func (c Claims) fromTemplate(template *corev1.PersistentVolumeClaim, name cache.
 		ObjectMeta: metav1.ObjectMeta{Namespace: name.Namespace, Name: name.Name, Annotations: template.Annotations},
 		Spec:       template.Spec,
 	}
-	if !storagehelpers.PersistentVolumeClaimHasClass(claim) {
-		if class, _ := volumeutil.GetDefaultClass(c.classes); class != nil {
-			claim.Spec.StorageClassName = &class.Name
-		}
+	if storagehelpers.PersistentVolumeClaimHasClass(claim) {
+		return claim
+	}
+	// Upstream's function for this would bring the kubelet's code for mounts into the scheduler.
+	classes, _ := c.classes.List(labels.Everything())
+	classes = slices.DeleteFunc(classes, func(class *storagev1.StorageClass) bool { return !storageutil.IsDefaultAnnotation(class.ObjectMeta) })
+	if len(classes) > 0 {
+		claim.Spec.StorageClassName = &slices.MinFunc(classes, func(a, b *storagev1.StorageClass) int {
+			return cmp.Or(b.CreationTimestamp.Compare(a.CreationTimestamp.Time), cmp.Compare(a.Name, b.Name))
+		}).Name
 	}
 	return claim
 }
