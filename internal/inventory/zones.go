@@ -102,6 +102,9 @@ func (o *Objects) Region(pods []*corev1.Pod) (Region, error) {
 	for _, class := range o.StorageClasses {
 		g.addRequirements(nodeselect.OfStorageClass(class))
 	}
+	for _, capacity := range o.StorageCapacities {
+		g.addRequirements(nodeselect.OfStorageCapacity(capacity))
+	}
 
 	name := instance.BuiltinRegion
 	regions := slices.Sorted(maps.Keys(g.votes))

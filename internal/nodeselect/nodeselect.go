@@ -75,6 +75,21 @@ func OfStorageClass(class *storagev1.StorageClass) (tests []corev1.NodeSelectorR
 	return tests
 }
 
+// OfStorageCapacity returns what a driver's report asks of the labels of the nodes that it holds for.
+func OfStorageCapacity(capacity *storagev1.CSIStorageCapacity) (tests []corev1.NodeSelectorRequirement) {
+	topology := capacity.NodeTopology
+	if topology == nil {
+		return nil
+	}
+	for _, key := range slices.Sorted(maps.Keys(topology.MatchLabels)) {
+		tests = append(tests, in(key, topology.MatchLabels[key]))
+	}
+	for _, e := range topology.MatchExpressions {
+		tests = append(tests, corev1.NodeSelectorRequirement{Key: e.Key, Operator: corev1.NodeSelectorOperator(e.Operator), Values: e.Values})
+	}
+	return tests
+}
+
 func in(key string, values ...string) corev1.NodeSelectorRequirement {
 	return corev1.NodeSelectorRequirement{Key: key, Operator: corev1.NodeSelectorOpIn, Values: values}
 }

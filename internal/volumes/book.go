@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"iter"
-	"maps"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -16,6 +15,7 @@ import (
 	storagehelpers "k8s.io/component-helpers/storage/volume"
 	"k8s.io/utils/ptr"
 
+	"github.com/mortise-autoscaler/mortise/internal/nodeselect"
 	"github.com/mortise-autoscaler/mortise/internal/printing"
 )
 
@@ -221,14 +221,7 @@ func (b *Book) LabelTests(claim *corev1.PersistentVolumeClaim) (tests []corev1.N
 		tests = append(tests, corev1.NodeSelectorRequirement{Key: corev1.LabelInstanceTypeStable, Operator: corev1.NodeSelectorOpExists})
 	}
 	for _, r := range s.shared {
-		for _, key := range slices.Sorted(maps.Keys(r.NodeTopology.MatchLabels)) {
-			tests = append(tests, corev1.NodeSelectorRequirement{
-				Key: key, Operator: corev1.NodeSelectorOpIn, Values: []string{r.NodeTopology.MatchLabels[key]},
-			})
-		}
-		for _, test := range r.NodeTopology.MatchExpressions {
-			tests = append(tests, corev1.NodeSelectorRequirement{Key: test.Key, Operator: corev1.NodeSelectorOperator(test.Operator), Values: test.Values})
-		}
+		tests = append(tests, nodeselect.OfStorageCapacity(r.CSIStorageCapacity)...)
 	}
 	return tests
 }

@@ -63,6 +63,8 @@ spec:
     spec:
       nodeClassRef: {group: mortise.dev, kind: EC2NodeClass, name: block}
       requirements: [{key: karpenter.k8s.aws/capacity-reservation-type, operator: In, values: [capacity-block]}]
+      expireAfter: 720h
+  disruption: {consolidationPolicy: WhenEmptyOrUnderutilized, consolidateAfter: 0s, budgets: [{nodes: 10%}]}
 ---
 apiVersion: v1
 kind: Node
