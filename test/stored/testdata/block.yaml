@@ -65,6 +65,7 @@ spec:
       requirements: [{key: karpenter.k8s.aws/capacity-reservation-type, operator: In, values: [capacity-block]}]
       expireAfter: 720h
   disruption: {consolidationPolicy: WhenEmptyOrUnderutilized, consolidateAfter: 0s, budgets: [{nodes: 10%}]}
+status: {observedGeneration: 1, nodes: 1, hourlyCost: "0"}
 ---
 apiVersion: v1
 kind: Node
