@@ -105,6 +105,7 @@ linters:
           allow:
           - github.com/mortise-autoscaler/mortise/plugins/internal/daemons
           - github.com/mortise-autoscaler/mortise/plugins/internal/demand
+          - github.com/mortise-autoscaler/mortise/plugins/internal/devices
           - github.com/mortise-autoscaler/mortise/plugins/internal/hypothetical
           - github.com/mortise-autoscaler/mortise/plugins/internal/planner
           - github.com/mortise-autoscaler/mortise/plugins/internal/profile

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"maps"
+	"math"
 	"slices"
 	"strconv"
 	"strings"
@@ -61,7 +62,9 @@ func Learn(published []*resourcev1.ResourceSlice) (learned []v1alpha1.DeviceGrou
 		}
 	}
 	for _, driver := range slices.Sorted(maps.Keys(byDriver)) {
-		if more := slices.Concat(learned, byDriver[driver]); !overlaps[driver] && len(text(more)) <= maxLearnedBytes {
+		more := slices.Concat(learned, byDriver[driver])
+		// These types always encode.
+		if encoded, _ := json.Marshal(more); !overlaps[driver] && len(encoded) <= maxLearnedBytes {
 			learned = more
 		}
 	}
@@ -82,39 +85,49 @@ func anonymous(
 	return attributes
 }
 
-func text(groups []v1alpha1.DeviceGroup) string {
-	// These types always encode.
-	encoded, _ := json.Marshal(groups)
-	return string(encoded)
-}
-
 // Replace returns some devices with those of others in their place, driver by driver.
 func Replace(groups, others []v1alpha1.DeviceGroup) []v1alpha1.DeviceGroup {
-	kept := slices.DeleteFunc(slices.Clone(groups), func(g v1alpha1.DeviceGroup) bool { return len(of(others, g.Driver)) > 0 })
+	replaced := ByDriver(others)
+	kept := slices.DeleteFunc(slices.Clone(groups), func(g v1alpha1.DeviceGroup) bool { return replaced[g.Driver] != nil })
 	kept = append(kept, others...)
 	slices.SortStableFunc(kept, func(a, b v1alpha1.DeviceGroup) int { return strings.Compare(a.Driver, b.Driver) })
 	return kept
 }
 
-// Fewer returns, for each driver, the devices of the node that has fewer, which is safe for both. A node that has
-// none is taken not to have started the driver yet.
-func Fewer(a, b []v1alpha1.DeviceGroup) []v1alpha1.DeviceGroup {
-	fewer, judged := Replace(a, b), map[string]bool{}
-	for _, group := range a {
-		if x, y := of(a, group.Driver), of(b, group.Driver); !judged[group.Driver] && len(y) > 0 &&
-			cmp.Or(cmp.Compare(count(x), count(y)), strings.Compare(text(x), text(y))) < 0 {
-			fewer = Replace(fewer, x)
+// Likeliest returns, for each driver that some nodes have shown, the devices that the next one will have. A node that has
+// as many as predicted is taken to be healthy and as it was launched, and failing that the one that has the most.
+func Likeliest(predicted []v1alpha1.DeviceGroup, nodes [][]v1alpha1.DeviceGroup) (likeliest []v1alpha1.DeviceGroup) {
+	seen := map[string][][]v1alpha1.DeviceGroup{}
+	for _, node := range nodes {
+		for driver, devices := range ByDriver(node) {
+			seen[driver] = append(seen[driver], devices)
 		}
-		judged[group.Driver] = true
 	}
-	return fewer
+	for _, driver := range slices.Sorted(maps.Keys(seen)) {
+		rank := func(devices []v1alpha1.DeviceGroup) int32 {
+			if Count(devices) == Count(ByDriver(predicted)[driver]) {
+				return math.MaxInt32
+			}
+			return Count(devices)
+		}
+		likeliest = append(likeliest, slices.MaxFunc(seen[driver], func(a, b []v1alpha1.DeviceGroup) int {
+			return cmp.Compare(rank(a), rank(b))
+		})...)
+	}
+	return likeliest
 }
 
-func of(groups []v1alpha1.DeviceGroup, driver string) []v1alpha1.DeviceGroup {
-	return slices.DeleteFunc(slices.Clone(groups), func(g v1alpha1.DeviceGroup) bool { return g.Driver != driver })
+// ByDriver sorts devices by their driver.
+func ByDriver(groups []v1alpha1.DeviceGroup) map[string][]v1alpha1.DeviceGroup {
+	byDriver := map[string][]v1alpha1.DeviceGroup{}
+	for _, group := range groups {
+		byDriver[group.Driver] = append(byDriver[group.Driver], group)
+	}
+	return byDriver
 }
 
-func count(groups []v1alpha1.DeviceGroup) (count int32) {
+// Count adds up some devices.
+func Count(groups []v1alpha1.DeviceGroup) (count int32) {
 	for _, group := range groups {
 		count += group.Count
 	}

@@ -59,12 +59,14 @@ func TestLearn(t *testing.T) {
 	}
 }
 
-func TestFewerGoesByDriverInEitherOrder(t *testing.T) {
+func TestTheLikeliestNodeIsThePredictedOneOrElseTheLargest(t *testing.T) {
 	x, y := device("model", "x"), device("model", "y")
-	one := Learn([]*resourcev1.ResourceSlice{sliceOf("a", 1, 1, x, x), sliceOf("b", 1, 1, x), sliceOf("c", 1, 1, y)})
+	one := Learn([]*resourcev1.ResourceSlice{sliceOf("a", 1, 1, x, x), sliceOf("b", 1, 1, x), sliceOf("c", 1, 1, y, y)})
 	other := Learn([]*resourcev1.ResourceSlice{sliceOf("a", 1, 1, y), sliceOf("c", 1, 1, x)})
-	want := []string{"1 a y", "1 b x", "1 c x"}
-	if a, b := summary(Fewer(one, other)), summary(Fewer(other, one)); !slices.Equal(a, want) || !slices.Equal(b, want) {
-		t.Errorf("got %q and %q, want %q", a, b, want)
+	predicted := []v1alpha1.DeviceGroup{{DeviceModel: v1alpha1.DeviceModel{Driver: "a"}, Count: 1}}
+	for _, nodes := range [][][]v1alpha1.DeviceGroup{{one, other}, {other, one}} {
+		if got, want := summary(Likeliest(predicted, nodes)), []string{"1 a y", "1 b x", "2 c y"}; !slices.Equal(got, want) {
+			t.Errorf("got %q, want %q", got, want)
+		}
 	}
 }

@@ -66,6 +66,7 @@ func (p *Publisher) build(predicted prediction) map[string]*v1alpha1.CatalogSlic
 		if lesson, ok := learned[sold.Name]; ok {
 			instanceType = *instanceType.DeepCopy()
 			lesson.applyTo(&instanceType)
+			instanceType.Devices = p.Lessons.devicesOf(class, instanceType)
 		}
 		// A family has no dot, so no two classes can arrive at one name.
 		name := class.Class.Name + "." + sold.Family()

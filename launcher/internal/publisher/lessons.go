@@ -30,8 +30,6 @@ const (
 type report struct {
 	Allocatable  corev1.ResourceList `json:"allocatable,omitempty"`
 	VolumeLimits map[string]int32    `json:"volumeLimits,omitempty"`
-	// Devices are too large for the annotation, so they are restored from the slice's types.
-	Devices []v1alpha1.DeviceGroup `json:"-"`
 }
 
 // reportOf leaves out zeros: they mean that a plugin has not started, not that the type has none.
@@ -63,7 +61,6 @@ func least(a, b report) report {
 	return report{
 		Allocatable:  lower(a.Allocatable, b.Allocatable, func(x, y resource.Quantity) bool { return x.Cmp(y) < 0 }),
 		VolumeLimits: lower(a.VolumeLimits, b.VolumeLimits, func(x, y int32) bool { return x < y }),
-		Devices:      resourceslices.Fewer(a.Devices, b.Devices),
 	}
 }
 
@@ -89,7 +86,6 @@ func (r report) applyTo(t *v1alpha1.InstanceType) {
 		t.VolumeLimits = map[string]int32{}
 	}
 	maps.Copy(t.VolumeLimits, r.VolumeLimits)
-	t.Devices = resourceslices.Replace(t.Devices, r.Devices)
 }
 
 // lesson is what the nodes of one type and class have shown.
@@ -98,9 +94,7 @@ type lesson struct {
 	live     map[string]report
 	past     report
 	pastTime time.Time
-	// inherited are the devices that were published before this process or this setup. Without them, a new image would
-	// leave no way to buy for a driver that is not declared.
-	inherited []v1alpha1.DeviceGroup
+	devices  sightings
 }
 
 func (l *lesson) value() report {
@@ -111,7 +105,6 @@ func (l *lesson) value() report {
 	for _, live := range l.live {
 		result = least(result, live)
 	}
-	result.Devices = resourceslices.Replace(l.inherited, result.Devices)
 	return result
 }
 
@@ -123,7 +116,7 @@ type classLessons struct {
 
 func (c *classLessons) lesson(instanceType string) *lesson {
 	if c.byType[instanceType] == nil {
-		c.byType[instanceType] = &lesson{live: map[string]report{}}
+		c.byType[instanceType] = &lesson{live: map[string]report{}, devices: sightings{}}
 	}
 	return c.byType[instanceType]
 }
@@ -169,14 +162,15 @@ func (l *Lessons) current(class *nodeclass.Resolved) *classLessons {
 	for _, slice := range l.published(name) {
 		var stored storedLessons
 		isCurrent := json.Unmarshal([]byte(slice.Annotations[annotationLessons]), &stored) == nil && stored.Setup == class.Setup
+		// Devices are too large for the annotation. They outlast the setup, or a new image would leave no way to buy for a
+		// driver that is not declared.
+		var until time.Time
+		if isCurrent {
+			until = time.Now().Add(sightingLifetime)
+		}
 		for _, t := range slice.Spec.InstanceTypes {
-			for _, group := range t.Devices {
-				isDeclared := slices.ContainsFunc(class.Class.Spec.Devices, func(d v1alpha1.DeclaredDevices) bool {
-					return d.Driver == group.Driver
-				})
-				if group.Learned && (isCurrent || !isDeclared) {
-					fresh.lesson(t.Name).inherited = append(fresh.lesson(t.Name).inherited, group)
-				}
+			if slices.ContainsFunc(t.Devices, func(g v1alpha1.DeviceGroup) bool { return g.Learned }) {
+				fresh.lesson(t.Name).devices.restore(t.Devices, until)
 			}
 		}
 		if !isCurrent {
@@ -201,6 +195,13 @@ func (l *Lessons) of(class *nodeclass.Resolved) map[string]report {
 	return values
 }
 
+// devicesOf returns those of a type's next node.
+func (l *Lessons) devicesOf(class *nodeclass.Resolved, t v1alpha1.InstanceType) []v1alpha1.DeviceGroup {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.current(class).lesson(t.Name).devices.expect(t.Devices, class.Class)
+}
+
 // Learn takes in what a claim's node reports. The node must be sized like a new one of its type.
 func (l *Lessons) Learn(
 	class *nodeclass.Resolved, claim *v1alpha1.NodeClaim, node *corev1.Node, drivers *storagev1.CSINode,
@@ -213,8 +214,9 @@ func (l *Lessons) Learn(
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	lesson := l.current(class).lesson(claim.Status.InstanceType)
-	// A driver withdraws its slices when it stops, as it does before its node goes.
-	seen.Devices = resourceslices.Replace(lesson.live[claim.Name].Devices, resourceslices.Learn(published))
+	if lesson.devices.note(claim.Name, resourceslices.Learn(published)) {
+		l.changed(class.Class.Name)
+	}
 	if equality.Semantic.DeepEqual(lesson.live[claim.Name], seen) {
 		return
 	}
@@ -234,6 +236,7 @@ func (l *Lessons) Retire(claim *v1alpha1.NodeClaim) {
 		return
 	}
 	lesson := class.byType[claim.Status.InstanceType]
+	lesson.devices.retire(claim.Name)
 	last, ok := lesson.live[claim.Name]
 	if !ok {
 		return

@@ -1,6 +1,8 @@
 package publisher
 
 import (
+	"fmt"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -66,41 +68,59 @@ func TestRealNodesReplaceThePrediction(t *testing.T) {
 	})
 }
 
-func TestPublishedDevicesOutlastTheirDriverTheirNodeAndTheLauncher(t *testing.T) {
-	class := &nodeclass.Resolved{Class: &v1alpha1.EC2NodeClass{}}
-	slice := &v1alpha1.CatalogSlice{}
-	start := func() *Lessons {
-		return NewLessons(func(string) []*v1alpha1.CatalogSlice { return []*v1alpha1.CatalogSlice{slice} }, func(string) {})
-	}
-	lessons := start()
-	publish := func(when string) {
-		t.Helper()
-		got := v1alpha1.InstanceType{Name: "p5.48xlarge", Devices: []v1alpha1.DeviceGroup{
-			{DeviceModel: v1alpha1.DeviceModel{Driver: instance.EFADriver}, Count: 32},
-			{DeviceModel: v1alpha1.DeviceModel{Driver: instance.NVIDIADriver}, Count: 8},
-		}}
-		lessons.of(class)[got.Name].applyTo(&got)
-		if d := got.Devices; len(d) != 2 || d[0].Count != 32 || d[0].Learned || d[1].Count != 56 || !d[1].Learned {
-			t.Errorf("%s: got %+v, want the predicted adapters and the 56 partitions that were seen", when, d)
+func TestWhatNodesHavePublishedLastsButAnOddNodeDoesNot(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const fpga, gpu, efa = "fpga.example.com", instance.NVIDIADriver, instance.EFADriver
+		class := &nodeclass.Resolved{Class: &v1alpha1.EC2NodeClass{}}
+		slice := &v1alpha1.CatalogSlice{}
+		start := func() *Lessons {
+			return NewLessons(func(string) []*v1alpha1.CatalogSlice { return []*v1alpha1.CatalogSlice{slice} }, func(string) {})
 		}
-		slice.Spec.InstanceTypes = []v1alpha1.InstanceType{got}
-		annotateLessons(slice, class.Setup, lessons.of(class))
-	}
-	claim := &v1alpha1.NodeClaim{Status: v1alpha1.NodeClaimStatus{InstanceType: "p5.48xlarge"}}
-	node := &corev1.Node{Status: corev1.NodeStatus{Allocatable: corev1.ResourceList{corev1.ResourceMemory: resource.MustParse("1Ti")}}}
-	lessons.Learn(class, claim, node, nil, []*resourcev1.ResourceSlice{{Spec: resourcev1.ResourceSliceSpec{
-		Driver: instance.NVIDIADriver, Pool: resourcev1.ResourcePool{ResourceSliceCount: 1}, Devices: make([]resourcev1.Device, 56),
-	}}})
-	publish("while the node runs")
-	lessons.Learn(class, claim, node, nil, nil)
-	lessons.Retire(claim)
-	publish("once it has gone")
-	lessons = start()
-	publish("after a restart")
-	class.Setup = "another image"
-	publish("after the class has changed")
-	class.Setup, class.Class.Spec.Devices = "declared", []v1alpha1.DeclaredDevices{{DeviceModel: v1alpha1.DeviceModel{Driver: instance.NVIDIADriver}}}
-	if kept := lessons.of(class)["p5.48xlarge"].Devices; len(kept) > 0 {
-		t.Errorf("%+v outlast a new declaration", kept)
-	}
+		lessons, adapters := start(), int32(1)
+		expect := func(when, want string) {
+			t.Helper()
+			built := v1alpha1.InstanceType{Name: "p5.48xlarge", Devices: []v1alpha1.DeviceGroup{
+				{DeviceModel: v1alpha1.DeviceModel{Driver: efa}, Count: adapters}, {DeviceModel: v1alpha1.DeviceModel{Driver: gpu}, Count: 8},
+			}}
+			built.Devices = lessons.devicesOf(class, built)
+			var got []string
+			for _, group := range built.Devices {
+				got = append(got, fmt.Sprint(group.Count, map[bool]string{true: " seen"}[group.Learned]))
+			}
+			if strings.Join(got, ", ") != want {
+				t.Errorf("%s: got %q, want %s", when, got, want)
+			}
+			slice.Spec.InstanceTypes = []v1alpha1.InstanceType{built}
+			annotateLessons(slice, class.Setup, lessons.of(class))
+		}
+		claim := func(name string) *v1alpha1.NodeClaim {
+			return &v1alpha1.NodeClaim{ObjectMeta: metav1.ObjectMeta{Name: name}, Status: v1alpha1.NodeClaimStatus{InstanceType: "p5.48xlarge"}}
+		}
+		publish := func(name string, counts map[string]int) {
+			var published []*resourcev1.ResourceSlice
+			for driver, count := range counts {
+				published = append(published, &resourcev1.ResourceSlice{Spec: resourcev1.ResourceSliceSpec{
+					Driver: driver, Pool: resourcev1.ResourcePool{ResourceSliceCount: 1}, Devices: make([]resourcev1.Device, count),
+				}})
+			}
+			node := &corev1.Node{Status: corev1.NodeStatus{Allocatable: corev1.ResourceList{corev1.ResourceMemory: resource.MustParse("1Ti")}}}
+			lessons.Learn(class, claim(name), node, nil, published)
+		}
+
+		publish("broken", map[string]int{efa: 1, fpga: 2, gpu: 7})
+		expect("after one node", "1 seen, 2 seen, 7 seen")
+		publish("broken", nil)
+		lessons.Retire(claim("broken"))
+		expect("once it has gone", "1 seen, 2 seen, 7 seen")
+		lessons = start()
+		expect("after a restart", "1 seen, 2 seen, 7 seen")
+		time.Sleep(sightingLifetime)
+		expect("an hour later", "1 seen, 2 seen, 8")
+		publish("whole", map[string]int{gpu: 8})
+		publish("whole", map[string]int{gpu: 7})
+		publish("partitioned", map[string]int{gpu: 56})
+		expect("beside a node that was as predicted", "1 seen, 2 seen, 8 seen")
+		class.Setup, adapters = "more adapters", 32
+		expect("after the class has changed", "32, 2 seen, 8 seen")
+	})
 }

@@ -100,7 +100,7 @@ func (c *Cache) Pending(all *demand.Collection) {
 			d.Captures, d.Buys, d.Patience = twins.Captures, twins.IsCaptured, c.Patience(d.Pods[0])
 		}
 		if c.Seats(d.Pods[0]) {
-			all.List = append(all.List, d)
+			all.List = append(all.List, c.byClaims(d, all.Now)...)
 		}
 	}
 }

@@ -37,10 +37,11 @@ type Allocator struct {
 	*Inventory
 	ctx context.Context
 	// podsOn returns the pods that stay on a node.
-	podsOn    func(node string) []fwk.PodInfo
-	published func() (map[string][]*resourcev1.ResourceSlice, error)
-	nodes     map[nodeKey]*state
-	wishes    map[*corev1.Pod]*wish
+	podsOn func(node string) []fwk.PodInfo
+	// remote returns the slices that belong to no single node.
+	remote func() []*resourcev1.ResourceSlice
+	nodes  map[nodeKey]*state
+	wishes map[*corev1.Pod]*wish
 	// endless are the keys of claims that have run out of patience.
 	endless map[string]error
 }
@@ -80,15 +81,7 @@ func (v *Inventory) NewAllocator(ctx context.Context, podsOn func(node string) [
 	return &Allocator{
 		Inventory: v, ctx: ctx, podsOn: podsOn,
 		nodes: map[nodeKey]*state{}, wishes: map[*corev1.Pod]*wish{}, endless: map[string]error{},
-		published: sync.OnceValues(func() (map[string][]*resourcev1.ResourceSlice, error) {
-			all, err := v.Tainted()
-			byNode := map[string][]*resourcev1.ResourceSlice{}
-			for _, slice := range all {
-				node := ptr.Deref(slice.Spec.NodeName, "")
-				byNode[node] = append(byNode[node], slice)
-			}
-			return byNode, err
-		}),
+		remote: sync.OnceValue(func() []*resourcev1.ResourceSlice { return v.slicesOn("") }),
 	}
 }
 
@@ -111,6 +104,9 @@ func (a *Allocator) wishOf(pod *corev1.Pod) *wish {
 	claims, err := a.claimsOf(pod)
 	w := &wish{err: err}
 	for _, c := range claims {
+		if c.isNamed() && c.object.DeletionTimestamp != nil && w.err == nil {
+			w.err = fmt.Errorf("%s is being deleted", c)
+		}
 		if a.stands(c.object) {
 			w.held = append(w.held, c)
 			continue
@@ -149,7 +145,7 @@ func (a *Allocator) Check(pod *corev1.Pod) error { return a.wishOf(pod).err }
 // LabelKeys returns the labels of a new node that decide which devices it has or can reach.
 func (a *Allocator) LabelKeys() []string {
 	keys := []string{corev1.LabelInstanceTypeStable}
-	for _, slice := range on[resourcev1.ResourceSlice](a.stores.Slices, "") {
+	for _, slice := range a.remote() {
 		keys = append(keys, nodeselect.Keys(nodeselect.Expressions(slice.Spec.NodeSelector))...)
 		for _, device := range slice.Spec.Devices {
 			keys = append(keys, nodeselect.Keys(nodeselect.Expressions(device.NodeSelector))...)
@@ -182,21 +178,23 @@ func (a *Allocator) Fits(pod *corev1.Pod, node Node) error {
 
 // stateOf returns a node's devices, with those taken that really are.
 func (a *Allocator) stateOf(node Node) *state {
-	published, err := a.published()
-	own, remote := published[node.Name], published[""]
+	remote := a.remote()
 	var key nodeKey
 	if len(node.Expected) > 0 {
 		key.expected = &node.Expected[0]
 	}
-	if len(own) > 0 {
+	if node.Name != "" && len(on[resourcev1.ResourceSlice](a.stores.Slices, node.Name)) > 0 {
 		key.name = node.Name
 	}
 	if len(remote) > 0 {
 		key.labels = labels.Set(node.Labels).String()
 	}
 	if a.nodes[key] == nil {
-		own = resourceslices.Complete(own)
-		s := &state{slices: slices.Concat(own, predicted(node.Expected, own), remote), next: map[string]*state{}, err: err}
+		var own []*resourcev1.ResourceSlice
+		if key.name != "" {
+			own = resourceslices.Complete(a.slicesOn(key.name))
+		}
+		s := &state{slices: slices.Concat(own, predicted(node.Expected, own), remote), next: map[string]*state{}}
 		for _, name := range slices.Compact([]string{"", key.name}) {
 			for _, c := range on[resourcev1.ResourceClaim](a.stores.Claims, name) {
 				if a.stands(c) {
@@ -241,7 +239,7 @@ func (a *Allocator) allocate(from *state, w *wish, node *corev1.Node, named sets
 			named.Insert(c.object)
 		}
 	}
-	if len(open) == 0 || from.err != nil {
+	if len(open) == 0 {
 		return from
 	}
 	if from.next[key] == nil {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"hash/crc32"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	resourcev1 "k8s.io/api/resource/v1"
@@ -12,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	resourcelisters "k8s.io/client-go/listers/resource/v1"
 	"k8s.io/dynamic-resource-allocation/resourceclaim"
+	quotacore "k8s.io/kubernetes/pkg/quota/v1/evaluator/core"
 	"k8s.io/utils/ptr"
 )
 
@@ -116,4 +118,43 @@ func (v *Inventory) Together(pod *corev1.Pod) *corev1.Pod {
 		pod.Spec.Affinity.PodAffinity = near
 	}
 	return pod
+}
+
+// AwaitsClaims reports whether Kubernetes keeps a pod from being scheduled until a claim is created, which a
+// ResourceQuota may never allow.
+func (v *Inventory) AwaitsClaims(pod *corev1.Pod) bool {
+	claims, missing := v.claimsOf(pod)
+	return missing != nil || slices.ContainsFunc(claims, func(c claim) bool { return c.object == nil || c.object.DeletionTimestamp != nil })
+}
+
+// IsStranded reports whether an unbound pod has devices from a binding that failed. Only upstream's PostFilter frees them.
+func (v *Inventory) IsStranded(pod *corev1.Pod) bool {
+	claims, _ := v.claimsOf(pod)
+	return slices.ContainsFunc(claims, func(c claim) bool {
+		return c.object != nil && c.object.Status.Allocation != nil && !slices.ContainsFunc(c.object.Status.ReservedFor,
+			func(user resourcev1.ResourceClaimConsumerReference) bool { return user.UID != pod.UID })
+	})
+}
+
+// QuotaUsage returns what the claims that are made for a pod count against a ResourceQuota.
+func (v *Inventory) QuotaUsage(pod *corev1.Pod) corev1.ResourceList {
+	usage := counts{}
+	claims, _ := v.claimsOf(pod)
+	for _, c := range slices.DeleteFunc(claims, claim.isNamed) {
+		usage[quotacore.ClaimObjectCountName]++
+		for _, request := range c.spec.Devices.Requests {
+			most := map[string]int64{}
+			for _, way := range Alternatives(request) {
+				// A request for all devices has no count.
+				most[way.DeviceClassName] = max(most[way.DeviceClassName], cmp.Or(way.Count, resourcev1.AllocationResultsMaxSize))
+			}
+			for name, count := range most {
+				usage[quotacore.V1ResourceByDeviceClass(name)] += count
+				for _, resource := range (*v.classes.Load())[name].resources() {
+					usage[corev1.DefaultResourceRequestsPrefix+resource] += count
+				}
+			}
+		}
+	}
+	return usage.List()
 }

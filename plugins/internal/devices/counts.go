@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	quota "k8s.io/apiserver/pkg/quota/v1"
 	"k8s.io/dynamic-resource-allocation/structured"
+	fwk "k8s.io/kube-scheduler/framework"
 	"k8s.io/kubernetes/pkg/scheduler/framework"
 	"k8s.io/utils/ptr"
 
@@ -169,12 +170,12 @@ func (v *Inventory) Show(info *framework.NodeInfo) *framework.NodeInfo {
 	if v == nil || info == nil {
 		return info
 	}
-	published := on[resourcev1.ResourceSlice](v.stores.Slices, info.Node().Name)
-	if len(published) == 0 {
+	published := resourceslices.Complete(v.slicesOn(info.Node().Name))
+	if len(published) == 0 && !slices.ContainsFunc(info.Pods, func(p fwk.PodInfo) bool { return len(p.GetPod().Spec.ResourceClaims) > 0 }) {
 		return info
 	}
 	devices, free := counts{}, map[structured.DeviceID][]corev1.ResourceName{}
-	for _, slice := range resourceslices.Complete(published) {
+	for _, slice := range published {
 		for _, device := range slice.Spec.Devices {
 			id := structured.MakeDeviceID(slice.Spec.Driver, slice.Spec.Pool.Name, device.Name)
 			free[id] = v.resourcesOf(slice.Spec.Driver, device)
@@ -183,12 +184,18 @@ func (v *Inventory) Show(info *framework.NodeInfo) *framework.NodeInfo {
 			}
 		}
 	}
+	for _, c := range *v.classes.Load() {
+		// Listed at zero, a resource whose devices are all tainted is not taken to be still on its way.
+		if c.backed != "" && devices[c.own] > 0 {
+			devices[c.backed] += 0
+		}
+	}
 	node, shown := *info.Node(), framework.NewNodeInfo()
 	node.Status.Allocatable = with(node.Status.Allocatable, devices)
 	shown.SetNode(&node)
 	for _, each := range info.GetPods() {
 		if pod := each.GetPod(); len(pod.Spec.ResourceClaims) > 0 || pod.Status.ExtendedResourceClaimStatus != nil {
-			shown.AddPod(showing(pod, v.take(pod, free)))
+			shown.AddPod(showing(pod, v.take(pod, free, len(published) > 0)))
 		} else {
 			shown.AddPodInfo(each)
 		}
@@ -197,8 +204,8 @@ func (v *Inventory) Show(info *framework.NodeInfo) *framework.NodeInfo {
 }
 
 // take counts the devices that a bound pod holds, and removes them from the free ones. One that several pods
-// share counts for the first.
-func (v *Inventory) take(pod *corev1.Pod, free map[structured.DeviceID][]corev1.ResourceName) counts {
+// share counts for the first. While a driver restarts, its node has no slices, and the claims are all that is known.
+func (v *Inventory) take(pod *corev1.Pod, free map[structured.DeviceID][]corev1.ResourceName, isPublished bool) counts {
 	taken := counts{}
 	hold := func(held *resourcev1.ResourceClaim, counted corev1.ResourceList) {
 		for _, result := range held.Status.Allocation.Devices.Results {
@@ -219,7 +226,7 @@ func (v *Inventory) take(pod *corev1.Pod, free map[structured.DeviceID][]corev1.
 	}
 	claims, _ := v.claimsOf(pod)
 	for _, c := range claims {
-		if c.object != nil && c.object.Status.Allocation != nil {
+		if isPublished && c.object != nil && c.object.Status.Allocation != nil {
 			hold(c.object, nil)
 		} else {
 			v.addLeast(taken, c, !c.isNamed())

@@ -32,14 +32,11 @@ const (
 	compiledSelectors = 256
 )
 
-// Stores hold a cluster's objects. An informer may be filling each.
-type Stores struct{ Classes, Slices, Claims, Templates toolscache.Indexer }
+// Stores hold a cluster's objects. An informer may be filling each. TaintRules may be nil.
+type Stores struct{ Classes, Slices, Claims, Templates, TaintRules toolscache.Indexer }
 
 // Inventory is a cluster's devices and the claims on them. It is safe for concurrent use. Nil is a cluster with none.
 type Inventory struct {
-	// Tainted lists the slices with their DeviceTaintRules applied. Set it before the first use, if there are rules.
-	Tainted func() ([]*resourcev1.ResourceSlice, error)
-
 	stores    Stores
 	features  feature.Features
 	selectors func() *cel.Cache
@@ -49,9 +46,6 @@ type Inventory struct {
 // New returns the inventory of some stores. It knows no DeviceClass until Refresh is called.
 func New(stores Stores) (*Inventory, error) {
 	v := &Inventory{stores: stores, features: feature.NewSchedulerFeaturesFromGates(utilfeature.DefaultFeatureGate)}
-	v.Tainted = func() ([]*resourcev1.ResourceSlice, error) {
-		return typed[resourcev1.ResourceSlice](stores.Slices.List()), nil
-	}
 	v.selectors = sync.OnceValue(func() *cel.Cache {
 		return cel.NewCache(compiledSelectors, cel.Features{
 			EnableConsumableCapacity: v.features.EnableDRAConsumableCapacity,
@@ -84,6 +78,30 @@ func on[T any](store toolscache.Indexer, node string) []*T {
 	// The only error is an unknown index.
 	items, _ := store.ByIndex(indexNode, node)
 	return typed[T](items)
+}
+
+// slicesOn returns a node's slices, or for "" those of no single node, with the taints that rules give their devices.
+func (v *Inventory) slicesOn(node string) []*resourcev1.ResourceSlice {
+	published := on[resourcev1.ResourceSlice](v.stores.Slices, node)
+	if len(published) == 0 || v.stores.TaintRules == nil {
+		return published
+	}
+	passes := func(wanted *string, value string) bool { return wanted == nil || *wanted == value }
+	for _, rule := range typed[resourcev1.DeviceTaintRule](v.stores.TaintRules.List()) {
+		for i, slice := range published {
+			by := rule.Spec.DeviceSelector
+			if by == nil || !passes(by.Driver, slice.Spec.Driver) || !passes(by.Pool, slice.Spec.Pool.Name) {
+				continue
+			}
+			published[i] = slice.DeepCopy()
+			for j, device := range slice.Spec.Devices {
+				if passes(by.Device, device.Name) {
+					published[i].Spec.Devices[j].Taints = append(slices.Clip(device.Taints), rule.Spec.Taint)
+				}
+			}
+		}
+	}
+	return published
 }
 
 // Nodes names those that have published slices.

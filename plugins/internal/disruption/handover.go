@@ -12,6 +12,7 @@ import (
 	"github.com/mortise-autoscaler/mortise/internal/handover"
 	"github.com/mortise-autoscaler/mortise/internal/protection"
 	"github.com/mortise-autoscaler/mortise/internal/workloads"
+	"github.com/mortise-autoscaler/mortise/plugins/internal/devices"
 )
 
 // workload is a pod's, with what one decision has found out about it.
@@ -40,7 +41,7 @@ func (d *decision) workloadOf(pod *corev1.Pod) *workload {
 		return w
 	}
 	var overdrawn string
-	w.fullQuota, overdrawn = d.Successors.FullQuotas(pod)
+	w.fullQuota, overdrawn = d.Successors.FullQuotas(devices.Plain(pod), d.Devices.QuotaUsage(pod))
 	switch _, err := d.Successors.Of(pod); {
 	case err != nil:
 		w.noSuccessor = "the API server would refuse it: " + err.Error()

@@ -1,13 +1,16 @@
 package engine_test
 
 import (
+	"errors"
 	"slices"
 	"testing"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	resourcev1 "k8s.io/api/resource/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/informers"
 	"k8s.io/klog/v2"
 	"k8s.io/kubernetes/pkg/controller/resourceclaim"
@@ -164,4 +167,104 @@ func TestASeatHoldsItsGPUAndGPUsCountAgainstALimit(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestNothingIsBoughtForPodsWhoseClaimsAreRefused(t *testing.T) {
+	start(t, "", func(w *world) {
+		w.runDriver(time.Second)
+		allowed := 2
+		w.set(func() {
+			w.admit = func(object runtime.Object) error {
+				if _, isClaim := object.(*resourcev1.ResourceClaim); isClaim && allowed == 0 {
+					return errors.New("exceeded quota")
+				} else if isClaim {
+					allowed--
+				}
+				return nil
+			}
+		})
+		w.apply(gpuPool(), scenario.GPUTemplate("gpu", 1), Deployment("model", 5, "500m", "1Gi", scenario.Claiming("gpu")))
+		w.awaitReady("model", 2)
+		w.pass(time.Minute)
+		w.expectLaunched("g4dn.xlarge", "g4dn.xlarge")
+		w.set(func() { allowed = 3 })
+		w.patience = time.Hour
+		w.awaitReady("model", 5)
+		w.expectLaunched(slices.Repeat([]string{"g4dn.xlarge"}, 5)...)
+	})
+}
+
+func TestNoPodIsEvictedForANodeWhoseRealGPUFailsItsSelector(t *testing.T) {
+	start(t, "", func(w *world) {
+		w.patience = time.Hour
+		w.runDriver(time.Second)
+		w.set(func() { w.launcher.forbidsDrains = true })
+		pool := budgeted(Pool("default", "g5.xlarge"), "100%")
+		w.apply(pool, scenario.GPUTemplate("large", 1, largeGPU), Deployment("model", 2, "500m", "1Gi",
+			scenario.Claiming("large"), Annotated(v1alpha1.AnnotationSuccessorFirst, "false")))
+		w.awaitReady("model", 2)
+		w.set(func() {
+			w.admit = func(object runtime.Object) error {
+				if slice, isSlice := object.(*resourcev1.ResourceSlice); isSlice {
+					slice.Spec.Devices[0].Capacity = map[resourcev1.QualifiedName]resourcev1.DeviceCapacity{"memory": {}}
+				}
+				return nil
+			}
+		})
+		pool.Spec.Template.Spec.ExpireAfter = "1m"
+		w.apply(pool)
+		w.awaitBreaker("default", v1alpha1.ReasonNodeRefusesPods, 1)
+		w.pass(10 * time.Minute)
+		w.expectEvicted("model", 0)
+	})
+}
+
+func TestAPodGivesUpTheDevicesOfABindingThatFailed(t *testing.T) {
+	start(t, "", func(w *world) {
+		w.runDriver(time.Second)
+		w.set(func() { w.refusesBindings = true })
+		w.apply(gpuPool(), scenario.GPUTemplate("gpu", 1), Deployment("model", 1, "500m", "1Gi", scenario.Claiming("gpu")))
+		w.pass(40 * time.Second)
+		claim := must(w.kube.ResourceV1().ResourceClaims(namespace).List(w.ctx, metav1.ListOptions{})).Items[0]
+		w.expect(claim.Status.Allocation != nil, "the claim has no devices yet")
+		w.terminate(w.claims()[0].Name)
+		w.pass(time.Second)
+		w.set(func() { w.refusesBindings = false })
+		w.awaitReady("model", 1)
+		w.expectLaunched("g4dn.xlarge", "g4dn.xlarge")
+	})
+}
+
+func TestAGPUThatARuleTaintsIsNoRoom(t *testing.T) {
+	for name, asks := range map[string]scenario.PodOption{"claim": scenario.Claiming("gpu"), "extended resource": GPUs(1)} {
+		t.Run(name, func(t *testing.T) {
+			start(t, "", func(w *world) {
+				w.runDriver(time.Second)
+				w.apply(Pool("default", "g4dn.xlarge"), scenario.GPUTemplate("gpu", 1), Deployment("web", 1, "500m", "1Gi"))
+				w.awaitReady("web", 1)
+				w.apply(&resourcev1.DeviceTaintRule{ObjectMeta: metav1.ObjectMeta{Name: "broken"}, Spec: resourcev1.DeviceTaintRuleSpec{
+					DeviceSelector: &resourcev1.DeviceTaintSelector{Pool: &w.claims()[0].Name},
+					Taint:          resourcev1.DeviceTaint{Key: "broken", Effect: resourcev1.DeviceTaintEffectNoSchedule},
+				}}, Deployment("model", 1, "500m", "1Gi", asks))
+				w.pass(2 * time.Second)
+				w.expectLaunched("g4dn.xlarge", "g4dn.xlarge")
+			})
+		})
+	}
+}
+
+func TestAQuotaOnDevicesKeepsTheOnlyReplicaWhereItIs(t *testing.T) {
+	start(t, "", func(w *world) {
+		w.patience = 3 * time.Hour
+		w.runDriver(time.Second)
+		one := corev1.ResourceList{"gpu.nvidia.com.deviceclass.resource.k8s.io/devices": resource.MustParse("1")}
+		w.apply(consolidating(Pool("default", "g5.xlarge"), "100%"), scenario.GPUTemplate("gpu", 1),
+			Deployment("model", 1, "500m", "1Gi", scenario.Claiming("gpu")), &corev1.ResourceQuota{
+				ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: "gpus"}, Status: corev1.ResourceQuotaStatus{Hard: one, Used: one},
+			})
+		w.awaitReady("model", 1)
+		w.apply(consolidating(gpuPool(), "100%"))
+		w.awaitRemovable("default", v1alpha1.ReasonOnlyReplica, "ResourceQuota gpus")
+		w.expectLaunched("g5.xlarge")
+	})
 }

@@ -113,7 +113,6 @@ func (e *Engine) wireScheduler(ctx context.Context) (err error) {
 		return err
 	}
 	sched, live := e.Scheduler, e.Scheduler.Profiles[cfg.Profile.SchedulerName]
-	e.Cache.Devices.Tainted = live.SharedDRAManager().ResourceSlices().ListWithDeviceTaintRules
 	queue := upstream.NewParkingQueue(sched.SchedulingQueue, core.Pods().Lister(), e.Cycle.CaptureUntried)
 	sched.Cache, sched.SchedulingQueue, sched.NextEntity, e.Queue = e.Cache.Follow(sched.Cache), queue, queue.Pop, queue
 	sched.FailureHandler = e.Cycle.CaptureFailures(sched.FailureHandler)

@@ -53,7 +53,7 @@ func (c *LoadedCluster) loadDevices() (err error) {
 		if equipped[pool.Class] == nil {
 			catalog := slices.Clone(pool.InstanceTypes)
 			for j, t := range catalog {
-				catalog[j].Devices = resourceslices.Replace(t.Devices, learned[typeOfClass{pool.Class, t.Name}])
+				catalog[j].Devices = resourceslices.Replace(t.Devices, resourceslices.Likeliest(t.Devices, learned[typeOfClass{pool.Class, t.Name}]))
 			}
 			equipped[pool.Class] = known.Equip(catalog)
 		}
@@ -94,8 +94,8 @@ type typeOfClass struct {
 	instanceType string
 }
 
-func (c *LoadedCluster) learnDevices() map[typeOfClass][]v1alpha1.DeviceGroup {
-	published, learned := map[string][]*resourcev1.ResourceSlice{}, map[typeOfClass][]v1alpha1.DeviceGroup{}
+func (c *LoadedCluster) learnDevices() map[typeOfClass][][]v1alpha1.DeviceGroup {
+	published, learned := map[string][]*resourcev1.ResourceSlice{}, map[typeOfClass][][]v1alpha1.DeviceGroup{}
 	for _, slice := range c.objects.ResourceSlices {
 		node := ptr.Deref(slice.Spec.NodeName, "")
 		published[node] = append(published[node], slice)
@@ -103,7 +103,7 @@ func (c *LoadedCluster) learnDevices() map[typeOfClass][]v1alpha1.DeviceGroup {
 	for _, node := range c.objects.Nodes {
 		if pool, err := inventory.FindPool(c.pools, inventory.PoolOf(node)); err == nil && len(published[node.Name]) > 0 {
 			key := typeOfClass{pool.Class, node.Labels[corev1.LabelInstanceTypeStable]}
-			learned[key] = resourceslices.Fewer(learned[key], resourceslices.Learn(published[node.Name]))
+			learned[key] = append(learned[key], resourceslices.Learn(published[node.Name]))
 		}
 	}
 	return learned

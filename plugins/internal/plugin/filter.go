@@ -69,7 +69,8 @@ func (p *Plugin) PreFilter(
 	if isPatient && len(c.open) == 0 && (c.board.Impatient.Has(pod.UID) || pod.Status.NominatedNodeName != "") {
 		c.isSeated, tied, isPatient = false, false, false
 	}
-	if concrete, ok := state.(*framework.CycleState); ok && (c.isSeated || isPatient || isGated) {
+	if concrete, ok := state.(*framework.CycleState); ok && (c.isSeated || isPatient || isGated) &&
+		!c.board.Snapshot.Devices.IsStranded(pod) {
 		// Its room is paid for, or may be, so it evicts nobody.
 		concrete.SetSkipAllPostFilterPlugins(true)
 	}

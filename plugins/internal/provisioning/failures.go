@@ -88,6 +88,8 @@ func (r *Round) failOverdue(blocked *seats.Seating) {
 	}
 	if obstacle.Resource != "" {
 		how.Reason = v1alpha1.ReasonResourceMissing
+	} else if obstacle.Claims {
+		how.Reason = v1alpha1.ReasonNodeRefusesPods
 	}
 	servesOthers := slices.ContainsFunc(r.On(node.Host()), func(s *seats.Seating) bool {
 		return len(s.Served) > 0 && s.Obstacle.IsNone()

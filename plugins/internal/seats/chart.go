@@ -1,8 +1,10 @@
 package seats
 
 import (
+	"context"
 	"maps"
 	"slices"
+	"sync"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -12,6 +14,7 @@ import (
 	"k8s.io/kubernetes/pkg/scheduler/framework"
 
 	"github.com/mortise-autoscaler/mortise/plugins/internal/demand"
+	"github.com/mortise-autoscaler/mortise/plugins/internal/devices"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/room"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/snapshot"
 )
@@ -33,6 +36,8 @@ type Chart struct {
 	// byHost also has the seats that have been held since the match, which added lists.
 	byHost map[snapshot.Host][]*Seating
 	added  []*Seating
+	// onEmptyNodes judges resource claims during the match.
+	onEmptyNodes func() *devices.Allocator
 }
 
 // Seating is a seat with the pods that it serves in one Chart.
@@ -68,6 +73,9 @@ func (s *Seating) Group() *demand.Group {
 func Match(s snapshot.Snapshot, ledger Ledger, wanted demand.List) *Chart {
 	s.Precedence = ledger.Precedence
 	c := &Chart{Snapshot: s, Rejections: maps.Clone(ledger.Rejections), byHost: map[snapshot.Host][]*Seating{}}
+	c.onEmptyNodes = sync.OnceValue(func() *devices.Allocator {
+		return c.Devices.NewAllocator(context.Background(), func(string) []fwk.PodInfo { return nil })
+	})
 	queues := map[snapshot.Key]demand.List{}
 	var nodes []*snapshot.Node
 	for _, seat := range ledger.Seats {
@@ -112,7 +120,7 @@ func (c *Chart) seatOn(node *snapshot.Node, queues map[snapshot.Key]demand.List)
 	slices.SortFunc(held, byPriority)
 	for _, s := range held {
 		queue := queues[s.Key]
-		if s.Obstacle = obstacleTo(s, queue); s.Present != present[s.Key] || s.State() == Starting {
+		if s.Obstacle = c.obstacleTo(s, queue); s.Present != present[s.Key] || s.State() == Starting {
 			s.Present, s.Progress = present[s.Key], c.Now
 		}
 		wanted := min(queue.Len(), max(s.Count-s.Present, 0))

@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/kubernetes/pkg/util/taints"
 
+	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
 	"github.com/mortise-autoscaler/mortise/internal/nodeselect"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/demand"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/devices"
@@ -21,6 +22,8 @@ type Obstacle struct {
 	Unopened, Group bool
 	Taint           *corev1.Taint
 	Resource        corev1.ResourceName
+	// Claims is true when the devices that the node has published do not satisfy the pods' resource claims.
+	Claims bool
 	// Lasting is true when the obstacle is no part of starting, so that plans see it too.
 	Lasting bool
 }
@@ -36,6 +39,8 @@ func (o Obstacle) String() string {
 	case devices.IsClass(o.Resource):
 		return fmt.Sprintf("has published no device of DeviceClass %s, which usually means that its driver is not running there",
 			path.Base(string(o.Resource)))
+	case o.Claims:
+		return "has published no devices that satisfy the pod's resource claims"
 	case o.Resource != "":
 		return fmt.Sprintf("does not offer %s, which usually means that its device plugin or driver is not running there", o.Resource)
 	default:
@@ -44,7 +49,7 @@ func (o Obstacle) String() string {
 }
 
 // obstacleTo is only for deciding when to try a pod and what to tell it; the filters judge.
-func obstacleTo(seat *Seating, queue demand.List) Obstacle {
+func (c *Chart) obstacleTo(seat *Seating, queue demand.List) Obstacle {
 	n := seat.Node
 	if !n.IsOpen() || snapshot.AwaitsDaemons(n.Real) {
 		return Obstacle{Unopened: true}
@@ -69,5 +74,15 @@ func obstacleTo(seat *Seating, queue demand.List) Obstacle {
 			return Obstacle{Resource: name, Lasting: planned.IsZero()}
 		}
 	}
-	return Obstacle{}
+	if len(queue) == 0 || len(queue[0].Pods[0].Spec.ResourceClaims) == 0 {
+		return Obstacle{}
+	}
+	// A move evicts a pod once its successor's seat is open, and counts say nothing of a claim's selectors.
+	fits := func(expected []v1alpha1.DeviceGroup) bool {
+		return c.onEmptyNodes().Fits(queue[0].Pods[0], devices.Node{Node: n.Real, Expected: expected}) == nil
+	}
+	if fits(nil) {
+		return Obstacle{}
+	}
+	return Obstacle{Claims: true, Lasting: !slices.ContainsFunc(n.ExpectedDevices(), fits)}
 }

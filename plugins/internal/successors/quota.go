@@ -9,8 +9,9 @@ import (
 )
 
 // FullQuotas names a ResourceQuota that would refuse a pod's successor while the
-// pod exists, and one that would refuse it even after. Each is "" if there is none.
-func (p *Predictor) FullQuotas(pod *corev1.Pod) (beside, after string) {
+// pod exists, and one that would refuse it even after. Each is "" if there is none. claimed is what the pod's
+// resource claims count.
+func (p *Predictor) FullQuotas(pod *corev1.Pod, claimed corev1.ResourceList) (beside, after string) {
 	// A lister only fails on a bad selector.
 	quotas, _ := p.factory.Core().V1().ResourceQuotas().Lister().ResourceQuotas(pod.Namespace).List(labels.Everything())
 	if len(quotas) == 0 {
@@ -19,11 +20,16 @@ func (p *Predictor) FullQuotas(pod *corev1.Pod) (beside, after string) {
 	// The evaluator fails only on what is not a pod, or on a scope that the API server would not have stored.
 	evaluator := core.NewPodEvaluator(nil, clock.RealClock{})
 	successor, _ := p.Of(pod)
-	asked, _ := evaluator.Usage(successor)
-	freed, _ := evaluator.Usage(pod)
+	successorUsage, _ := evaluator.Usage(successor)
+	podUsage, _ := evaluator.Usage(pod)
 	for _, each := range quotas {
-		if matches, _ := evaluator.Matches(each, successor); !matches {
-			continue
+		var asked, freed corev1.ResourceList
+		if matches, _ := evaluator.Matches(each, successor); matches {
+			asked, freed = successorUsage, podUsage
+		}
+		// No scope selects a claim.
+		if len(each.Spec.Scopes) == 0 && each.Spec.ScopeSelector == nil {
+			asked, freed = quota.Add(asked, claimed), quota.Add(freed, claimed)
 		}
 		admits := func(used corev1.ResourceList) bool {
 			total := quota.Mask(quota.Add(used, asked), quota.ResourceNames(quota.RemoveZeros(asked)))

@@ -110,7 +110,8 @@ func (f *Forecast) WantsAtMost(sample *corev1.Pod, count int) bool {
 
 // hasObjectsOfItsOwn reports whether the filters need claims that are only made once a pod exists.
 func hasObjectsOfItsOwn(pod *corev1.Pod) bool {
-	return slices.ContainsFunc(pod.Spec.Volumes, func(v corev1.Volume) bool { return v.Ephemeral != nil })
+	return len(pod.Spec.ResourceClaims) > 0 ||
+		slices.ContainsFunc(pod.Spec.Volumes, func(v corev1.Volume) bool { return v.Ephemeral != nil })
 }
 
 func controls(owner metav1.Object, pod *corev1.Pod) bool {
