@@ -19,7 +19,8 @@ func TestANodesPredictedAttachLimitHoldsWhileItsDriverIsNotThere(t *testing.T) {
 	// The first node has the CPU for all the pods, and is open before they come.
 	c.Apply(Class("default"), Pool("default", "m5.4xlarge"), StorageClass("gp3"), Deployment("web", 1, "100m", "64Mi"))
 	c.AwaitRunning("web", 1)
-	c.Kubelets.Inject("*", kubelet.LateDriver(2*time.Second))
+	// The second node's limit is learned for both, and its usual 26 would let one more pod onto the first.
+	c.Kubelets.Inject("*", kubelet.LateDriver(2*time.Second), kubelet.VolumeLimit(25))
 	c.Apply(WithVolumes(StatefulSet("db", 40, "100m", "64Mi"), "gp3"))
 
 	c.Eventually("25 volumes are for one node and 15 for another", func() error {
