@@ -3,6 +3,14 @@ apiVersion: mortise.dev/v1alpha1
 kind: EC2NodeClass
 metadata: {name: block}
 spec:
+  devices:
+  - driver: fpga.example.com
+    requirements: [{key: karpenter.k8s.aws/instance-family, operator: In, values: [f2]}]
+    count: 2
+    attributes: {model: {string: large}}
+    capacity: {memory: {value: 16Gi}}
+    allowMultipleAllocations: true
+  - {driver: gpu.nvidia.com, count: 0}
   amiSelectorTerms: [{alias: al2023@latest}]
   subnetSelectorTerms: [{id: subnet-01}]
   securityGroupSelectorTerms: [{id: sg-01}]
