@@ -25,6 +25,9 @@ import (
 // roomiest is how many nodes' free room an estimate looks at.
 const roomiest = 128
 
+// usualMarkup is what a plan commonly costs, beside the fair price of its pods.
+const usualMarkup = 1.03
+
 // size is CPU, memory, pod slots, and all devices together. Estimates know of
 // little else, so they err towards hope: they only choose what to try.
 type size [4]float64
@@ -193,16 +196,32 @@ func (d *decision) reachableShapes(from *pool, overhead size, within *v1alpha1.C
 	return shapes
 }
 
-// fairPrice is what some pods would pay on the best of the shapes, if others filled the rest of it.
+// fairPrice is what some pods would pay on the best of the shapes, if others filled the rest of it. They may be divided
+// between the best shape in which they run short of memory and the best of the others.
 func fairPrice(shapes []shape, pods size) float64 {
-	best := math.Inf(1)
+	cpu, memory := max(pods[0], 0), max(pods[1], 0)
+	var best [2]shape
+	prices := [2]float64{math.Inf(1), math.Inf(1)}
 	for _, shape := range shapes {
+		side := 0
+		if memory*shape.room[0] <= cpu*shape.room[1] {
+			side = 1
+		}
 		// A shape that lacks a resource is of no use, even if it is free.
-		if share := pods.shareOf(shape.room); !math.IsInf(share, 1) {
-			best = min(best, share*shape.price)
+		if share := pods.shareOf(shape.room); !math.IsInf(share, 1) && share*shape.price < prices[side] {
+			best[side], prices[side] = shape, share*shape.price
 		}
 	}
-	return best
+	price, lean, heavy := min(prices[0], prices[1]), best[0], best[1]
+	if apart := lean.room[0]*heavy.room[1] - lean.room[1]*heavy.room[0]; apart > 0 && min(cpu, memory) > 0 {
+		// So many of each have just that CPU and memory.
+		leans, heavies := (cpu*heavy.room[1]-memory*heavy.room[0])/apart, (memory*lean.room[0]-cpu*lean.room[1])/apart
+		var both size
+		both.add(lean.room, leans)
+		both.add(heavy.room, heavies)
+		price = min(price, (leans*lean.price+heavies*heavy.price)*pods.shareOf(both))
+	}
+	return price
 }
 
 // cheapest returns the price of the first shape that holds a size.
@@ -340,18 +359,22 @@ func (d *decision) promise(nodes []*Candidate) float64 {
 		all.add(pod.size, 1)
 	}
 	lost, credit := d.relief(nodes, all)
-	if most := d.gainOf(nodes, price-lost-max(fairPrice(shapes, all)-credit, 0)); most <= 0 && len(homeless) > 0 {
-		return most
+	gainAt := func(bought float64) float64 { return d.gainOf(nodes, price-lost-max(bought-credit, 0)) }
+	switch fair := fairPrice(shapes, all); {
+	case len(homeless) == 0:
+		return gainAt(0)
+	case len(nodes) > 1:
+		// The planner sorts the pods of several nodes by the types that suit them, which no quick packing can do.
+		return gainAt(fair * usualMarkup)
+	case gainAt(fair) <= 0:
+		return gainAt(fair)
 	}
-	return d.gainOf(nodes, price-lost-max(priceOfNew(shapes, homeless, all)-credit, 0))
+	return gainAt(priceOfNew(shapes, homeless, all))
 }
 
 // priceOfNew fills nodes of a shape, and then gives each the cheapest shape that holds what it has got. It tries the
 // shapes that are the best value for the pods as a whole, and the best for the largest.
 func priceOfNew(shapes []shape, pods []piece, all size) float64 {
-	if len(pods) == 0 {
-		return 0
-	}
 	const tries = 4
 	able := slices.DeleteFunc(slices.Clone(shapes), func(s shape) bool { return !s.room.holds(pods[0].size) })
 	slices.SortStableFunc(able, func(a, b shape) int { return cmp.Compare(fairPrice([]shape{a}, all), fairPrice([]shape{b}, all)) })

@@ -49,6 +49,23 @@ func TestAMovePaysForItselfWhileItsSavingLasts(t *testing.T) {
 	})
 }
 
+func TestNodesThatStrandMemoryAndCPUAreSortedByTheTypesThatSuitTheirPods(t *testing.T) {
+	w := newWorld(t, "c5.2xlarge", "m5.2xlarge", "r5.2xlarge")
+	w.spec().Disruption.Budgets = []v1alpha1.Budget{{Nodes: "100%"}}
+	// No node has a cheaper type, and no one type holds all the pods for less.
+	for range 4 {
+		w.node("r5.2xlarge", w.pods("web", 1, "3900m", memory("2Gi")), w.pods("cache", 1, "3900m", memory("28Gi")))
+	}
+	var saved v1alpha1.Price
+	for _, move := range w.settle() {
+		saved += move.Saving
+	}
+	// Two c5.2xlarge take the place of two r5.2xlarge.
+	if want := v1alpha1.Price(2 * (504_000 - 340_000)); saved != want {
+		t.Errorf("the moves save $%s an hour, want $%s", saved, want)
+	}
+}
+
 func TestTheDefaultBudgetLetsTwoNodesMerge(t *testing.T) {
 	withBudget := func(nodes string) func(*world) {
 		return func(w *world) {

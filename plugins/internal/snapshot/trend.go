@@ -20,6 +20,8 @@ type Trend struct {
 	Typical room.Amounts
 	// Growth is the pods that are expected soon, by the family of instance types that suits them.
 	Growth []Growth
+	// Influx is how many typical pods would come in an hour at the pace of the last minutes.
+	Influx int
 	// Horizon is how long a saving can be expected to last, or zero for SteadyHorizon.
 	Horizon time.Duration
 }

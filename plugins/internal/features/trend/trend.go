@@ -24,16 +24,17 @@ import (
 
 const (
 	sampleEvery = 5 * time.Second
-	// A saving lasts until undone of a pool's pods have come or gone, but at least shortestHorizon.
+	// A saving lasts until undone of a pool's pods have gone, but at least shortestHorizon. Pods that come leave
+	// the others as well packed as they were.
 	undone          = 0.2
 	shortestHorizon = time.Hour
 	// In a quiet pool it lasts as long again as the quiet has, up to longestHorizon.
 	longestHorizon = 24 * time.Hour
-	// Room is left for no more pods than maxGrowth, which is about what a large node holds, and no longer than longestAhead.
-	maxGrowth    = 80
-	longestAhead = 30 * time.Minute
+	// Room is left for no more pods than maxGrowth, which fill a few large nodes, and no longer than longestAhead.
+	maxGrowth    = 200
+	longestAhead = time.Hour
 	// largePool is a number of pods.
-	largePool = 5 * maxGrowth
+	largePool = 400
 	// heavyFrom is the memory to a CPU above which memory-optimised instance types suit a pod better than the others.
 	heavyFrom = 6 << 30
 )
@@ -193,10 +194,14 @@ func (h *history) read(now time.Time) snapshot.Trend {
 		grown, changed := math.Inf(1), math.Inf(1)
 		for part := range time.Duration(parts) {
 			from, to := h.at(now.Add(-window*(part+1)/parts)), h.at(now.Add(-window*part/parts))
-			more := parts * float64(to.all().milliCPU-from.all().milliCPU) / float64(all.milliCPU)
-			grown, changed = min(grown, more), min(changed, max(more, 0)+parts*float64(to.departed-from.departed)/float64(all.pods))
+			grown = min(grown, parts*float64(to.all().milliCPU-from.all().milliCPU)/float64(all.milliCPU))
+			changed = min(changed, parts*float64(to.departed-from.departed)/float64(all.pods))
 		}
 		coming = max(coming, int64(grown*float64(all.pods)*float64(min(window, longestAhead))/float64(window)))
+		// The shortest window says nothing of an hour.
+		if window > windows[0] {
+			trend.Influx = max(trend.Influx, int(grown*float64(all.pods)/window.Hours()))
+		}
 		if lasts := float64(window) * undone / changed; lasts < float64(trend.Horizon) {
 			trend.Horizon = max(time.Duration(lasts), shortestHorizon)
 		}

@@ -27,12 +27,13 @@ func TestWhatAPoolsPastSays(t *testing.T) {
 			}
 			return 100 - 50*min(s/(119*minute), 1), 0
 		}, 0, snapshot.SteadyHorizon},
-		"a pod a minute":        {func(s int64) (int64, int64) { return 180 + s/minute, 0 }, 30, time.Hour},
-		"a pod a second":        {func(s int64) (int64, int64) { return 1 + s, 0 }, maxGrowth, shortestHorizon},
+		"a pod a minute":        {func(s int64) (int64, int64) { return 180 + s/minute, 0 }, 60, snapshot.SteadyHorizon},
+		"a pod a second":        {func(s int64) (int64, int64) { return 1 + s, 0 }, maxGrowth, snapshot.SteadyHorizon},
 		"growth that has ended": {func(s int64) (int64, int64) { return 1 + min(s, 80*minute), 0 }, 0, snapshot.SteadyHorizon},
 		"a pod is replaced each minute": {func(s int64) (int64, int64) {
 			return 600, 1 - min(s%minute, 1)
 		}, 0, 2 * time.Hour},
+		"a pod is replaced each second": {func(int64) (int64, int64) { return 600, 5 }, 0, shortestHorizon},
 	} {
 		t.Run(name, func(t *testing.T) {
 			var past history
@@ -52,6 +53,20 @@ func TestWhatAPoolsPastSays(t *testing.T) {
 				t.Errorf("expects %d pods and savings that last %s, want %d and %s", growth, trend.Horizon, c.growth, c.horizon)
 			}
 		})
+	}
+}
+
+func TestOnlyMinutesOfGrowthSayWhatAnHourBrings(t *testing.T) {
+	for seconds, want := range map[int64]int{40: 0, 150: 3600} {
+		var past history
+		for second := int64(0); second <= seconds; second += 5 {
+			var latest sample
+			latest.add(100+second, 500, 1<<30)
+			past.note(time.Unix(second, 0), latest)
+		}
+		if got := past.read(time.Unix(seconds, 0)).Influx; got < want-1 || got > want {
+			t.Errorf("after a pod a second for %d s it expects %d in an hour, want %d", seconds, got, want)
+		}
 	}
 }
 
