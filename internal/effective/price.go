@@ -16,15 +16,18 @@ const (
 	// start, and while its own pods stop.
 	Overlap = time.Minute
 	// An eviction costs EvictionPrice, and as much again as the pod does in EvictionTime.
-	EvictionPrice v1alpha1.Price = 12_000
+	EvictionPrice v1alpha1.Price = 15_000
 	EvictionTime                 = 15 * time.Minute
 )
 
 const (
 	// podsPerCPU stands in for the pods of a node that is not bought yet.
 	podsPerCPU = 2
-	// tenfoldRisk is the share of its price that a tenfold interruption rate adds to an offering. It stands for what
-	// sets an interruption apart from a move: it waits for no successor and no disruption budget.
+	// interruptedPod is how many evictions an interrupted pod counts for. It waits for no successor and no
+	// disruption budget.
+	interruptedPod = 10
+	// tenfoldRisk is the share of its price that a tenfold interruption rate adds to an offering, so that low rates
+	// count too.
 	tenfoldRisk = 0.02
 	// A CPU is clearly faster from clearlyFasterPercent more, and then worth fasterPercent more by default.
 	clearlyFasterPercent, fasterPercent = 10, 1
@@ -69,7 +72,8 @@ func riskOf(t *v1alpha1.InstanceType, offering *v1alpha1.Offering) float64 {
 		return 0
 	}
 	price, rate := float64(offering.Price), float64(offering.InterruptionRate)
-	each := (Overlap+EvictionTime).Hours()*price + float64(EvictionPrice)*podsPerCPU*t.Capacity.Cpu().AsApproximateFloat64()
+	evictions := EvictionTime.Hours()*price + float64(EvictionPrice)*podsPerCPU*t.Capacity.Cpu().AsApproximateFloat64()
+	each := Overlap.Hours()*price + interruptedPod*evictions
 	return spotrisk.PerHour(rate-spotrisk.UsualRate)*each + price*tenfoldRisk*math.Log10(rate/spotrisk.UsualRate)
 }
 

@@ -20,8 +20,8 @@ const (
 
 	month = 730 * time.Hour
 	// A starting rate counts for as much as so many interruptions seen: a type's advice, failing that the rate of the
-	// whole cluster, and for the cluster the usual rate.
-	advisedWeight, clusterWeight, usualWeight = 2, 0.5, 0.1
+	// whole cluster, and for the cluster the usual rate. That is a mere guess, which a bad day must soon outweigh.
+	advisedWeight, clusterWeight, usualWeight = 2, 0.5, 0.01
 	// otherZones is how much a type's history in the other zones counts, beside that in its own.
 	otherZones = 0.5
 )

@@ -46,6 +46,19 @@ func TestAnUntriedTypeRanksBetweenTheProvenAndTheInterrupted(t *testing.T) {
 	}
 }
 
+func TestABadDayIsLearnedWithinHours(t *testing.T) {
+	h := NewHistory(nil)
+	h.Ran("calm", "a", 150*time.Hour, now)
+	h.Ran("scarce", "a", 150*time.Hour, now)
+	for range 6 {
+		h.Interrupted("scarce", "a", now)
+	}
+	// Six in 150 hours are a rate of 2,920.
+	if calm, scarce := rates(h, "calm")[0], rates(h, "scarce")[0]; scarce < 2200 || calm > scarce/10 {
+		t.Errorf("The rates are %d and %d", calm, scarce)
+	}
+}
+
 func TestHistoryOutlastsARestartAndFades(t *testing.T) {
 	h, next := NewHistory(nil), NewHistory(nil)
 	h.Ran("m", "a", 10*time.Hour, now)
