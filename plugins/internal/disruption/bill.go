@@ -74,7 +74,13 @@ type pledge struct {
 	idle, excess float64
 	// covers has what it absorbs of each node, and reachable, by pool, what its pods could be moved to within it.
 	covers    map[*Candidate]float64
-	reachable map[*pool][]shape
+	reachable map[*pool]reach
+}
+
+// reach is the shapes within a commitment. exchange is the most that a dollar of them would cost without it.
+type reach struct {
+	shapes   []shape
+	exchange float64
 }
 
 // readPledges also tells each node how much of it is covered.
@@ -93,7 +99,7 @@ func (d *decision) readPledges() (pledges []pledge) {
 	for _, use := range coverage {
 		p := pledge{
 			Commitment: use.Commitment, idle: float64(use.Idle()),
-			covers: map[*Candidate]float64{}, reachable: map[*pool][]shape{},
+			covers: map[*Candidate]float64{}, reachable: map[*pool]reach{},
 		}
 		for i, node := range staying {
 			if node.covered = coverage.Of(i); commitment.Selects(use.Commitment, billed[i].Instance) {
@@ -105,25 +111,28 @@ func (d *decision) readPledges() (pledges []pledge) {
 	return pledges
 }
 
-// shapesWithin returns what a node's pods could be moved to within a commitment.
-func (d *decision) shapesWithin(p pledge, node *Candidate) []shape {
-	shapes, isKnown := p.reachable[node.pool]
+// reachOf returns what a node's pods could be moved to within a commitment.
+func (d *decision) reachOf(p pledge, node *Candidate) reach {
+	within, isKnown := p.reachable[node.pool]
 	if !isKnown {
-		shapes = d.reachableShapes(node.pool, node.contents().overhead, p.Commitment)
-		p.reachable[node.pool] = shapes
+		within = reach{d.reachableShapes(node.pool, node.contents().overhead, p.Commitment), math.SmallestNonzeroFloat64}
+		for _, s := range within.shapes {
+			within.exchange = max(within.exchange, fairPrice(node.pool.reachable, s.room)/max(s.price, 1))
+		}
+		p.reachable[node.pool] = within
 	}
-	return shapes
+	return within
 }
 
-// worthOf is what a node's pods would cost on a full node of the best type. As far as a commitment covers the node,
-// that is the best type within the commitment.
+// worthOf is what a node's pods would cost on full nodes of the best types. As far as a commitment covers the node, that
+// is in the commitment's dollars, which may buy less. Pods that suit its types badly waste what others could use.
 func (d *decision) worthOf(node *Candidate) float64 {
 	all, price := node.contents().all, float64(node.price())
 	plain := min(fairPrice(node.pool.reachable, all), price)
 	worth := plain
 	for _, p := range d.pledges {
 		if covered := p.covers[node]; covered > 0 {
-			worth += (min(fairPrice(d.shapesWithin(p, node), all), price) - plain) * covered / float64(node.Billed().ListPrice)
+			worth += (min(plain/d.reachOf(p, node).exchange, price) - plain) * covered / float64(node.Billed().ListPrice)
 		}
 	}
 	return worth
@@ -147,9 +156,17 @@ func (d *decision) relief(nodes []*Candidate, homeless size) (lost, credit float
 		if homeless == (size{}) || p.idle+freed == 0 {
 			continue
 		}
-		// A dollar of the commitment may buy less than a dollar of the best type.
-		if within := fairPrice(d.shapesWithin(p, nodes[0]), homeless); within > 0 && !math.IsInf(within, 1) {
-			credit += (p.idle + freed) * fairPrice(nodes[0].pool.reachable, homeless) / within
+		// The commitment takes the pods that suit it, and the rest are paid for.
+		shapes := nodes[0].pool.reachable
+		whole := fairPrice(shapes, homeless)
+		least := whole
+		for _, s := range d.reachOf(p, nodes[0]).shapes {
+			rest := homeless
+			rest.add(s.room, -(p.idle+freed)/max(s.price, 1))
+			least = min(least, fairPrice(shapes, rest))
+		}
+		if !math.IsInf(whole, 1) {
+			credit += whole - least
 		}
 	}
 	return lost, credit

@@ -1,11 +1,13 @@
 package planner
 
 import (
+	"math"
 	"slices"
 
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/planner/options"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/planner/packing"
+	"github.com/mortise-autoscaler/mortise/plugins/internal/snapshot"
 )
 
 // credit is a budget that pays for some options, at their list prices. Unlike a limit it forbids nothing: what it
@@ -14,16 +16,44 @@ type credit struct {
 	source  *v1alpha1.Commitment
 	options options.Set
 	budget  int
+	// forgone is what each dollar of it would save if it were left to the pods that are about to come.
+	forgone float64
 }
 
 // readCredits takes them in the order in which they are spent.
 func (r *run) readCredits(unused []*v1alpha1.Commitment) {
 	for _, source := range unused {
 		if paidFor := r.market.CoveredBy(source); !paidFor.Empty() {
-			r.credits = append(r.credits, credit{source, paidFor, len(r.whole)})
+			r.credits = append(r.credits, credit{source, paidFor, len(r.whole), r.worthToGrowth(source, paidFor)})
 			r.whole = append(r.whole, int64(source.Spec.HourlyListCost))
 		}
 	}
+}
+
+// worthToGrowth is zero unless growth is about to use up a commitment. If it is, pods that suit the commitment's types
+// badly would take room from more that suit them well.
+func (r *run) worthToGrowth(unused *v1alpha1.Commitment, paidFor options.Set) float64 {
+	var within, without float64
+	for i, pool := range r.pools {
+		if pool.Trend.Influx == 0 {
+			continue
+		}
+		own := r.market.InStock.OnLines(func(line *options.Line) bool { return line.Pool == i })
+		typical, pods := r.vectorOf(pool.Trend.Typical), float64(pool.Trend.Influx)
+		if covered := r.costOfEach(typical, own.And(paidFor)); !math.IsInf(covered, 1) {
+			within, without = within+pods*covered, without+pods*r.costOfEach(typical, own)
+		}
+	}
+	if within <= float64(unused.Spec.HourlyListCost) {
+		return 0
+	}
+	// Pods that exist come first when they suit it nearly as well.
+	return without / within / snapshot.GrowthPremium
+}
+
+// costWith is what an option counts for when the credit pays for so much of it.
+func (c credit) costWith(o options.Option, covered v1alpha1.Price) v1alpha1.Price {
+	return o.CostOnTop(covered) + v1alpha1.Price(c.forgone*float64(o.Cost()-o.CostOnTop(covered)))
 }
 
 // creditDraws returns what an option would take from the credits as they stand, and the sum of that.
@@ -36,6 +66,12 @@ func (r *run) creditDraws(o options.Option) (draws []packing.Draw, covered v1alp
 	return draws, covered
 }
 
+// isPaidFor reports whether what is left of the credits covers an option in full.
+func (r *run) isPaidFor(o options.Option) bool {
+	_, covered := r.creditDraws(o)
+	return covered == o.ListPrice()
+}
+
 // spend pays for an option from the credits, as far as they go.
 func (r *run) spend(o options.Option) []packing.Draw {
 	draws, _ := r.creditDraws(o)
@@ -46,7 +82,7 @@ func (r *run) spend(o options.Option) []packing.Draw {
 // drawOn makes an option's shape one that a credit pays for, in part if too little of it is left.
 func (r *run) drawOn(c credit, o options.Option, s *packing.Shape) {
 	amount := min(r.left[c.budget], int64(o.ListPrice()))
-	s.Price = o.CostOnTop(v1alpha1.Price(amount)).Dollars() + s.Worth*prepaidDiscount
+	s.Price = c.costWith(o, v1alpha1.Price(amount)).Dollars() + s.Worth*prepaidDiscount
 	s.Draws = append(s.Draws, packing.Draw{Budget: c.budget, Amount: amount})
 }
 
@@ -88,7 +124,7 @@ func (r *run) retypeOne(c credit, settled []*scope) bool {
 		packing.Charge(r.draws(n.option, blocks), r.left, -1)
 		for o := range r.substitutesAmong(c.options.OnLines(n.option.IsBeside), n, settled).And(r.inZone(n.option.Offering.Zone)).All() {
 			_, covered := r.creditDraws(o)
-			if saving := n.option.Cost() - o.CostOnTop(covered); saving > most && !needsPeers(o) && r.rooms.Of(o).Holds(used) &&
+			if saving := n.option.Cost() - c.costWith(o, covered); saving > most && !needsPeers(o) && r.rooms.Of(o).Holds(used) &&
 				isAlternative(o, n.option) && packing.Affordable(r.draws(o, blocks), r.left) && r.usersAccept(n, o) {
 				best, bestOption, most = n, o, saving
 			}

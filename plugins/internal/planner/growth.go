@@ -11,7 +11,9 @@ import (
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
 	"github.com/mortise-autoscaler/mortise/internal/protection"
 	"github.com/mortise-autoscaler/mortise/internal/workloads"
+	"github.com/mortise-autoscaler/mortise/plugins/internal/planner/options"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/planner/packing"
+	"github.com/mortise-autoscaler/mortise/plugins/internal/room"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/snapshot"
 )
 
@@ -29,11 +31,7 @@ func (r *run) leaveRoomForGrowth(settled []*scope) {
 		}
 		var lacks []*lack
 		for _, growth := range pool.Trend.Growth {
-			each := make(packing.Vector, r.dimensions.Len())
-			for d, name := range r.dimensions.Resources {
-				each[d] = growth.Each[name]
-			}
-			lacks = append(lacks, &lack{growth.Pods, each})
+			lacks = append(lacks, &lack{growth.Pods, r.vectorOf(growth.Each)})
 		}
 		largest := func(pods func(*lack) int) *lack {
 			return slices.MaxFunc(lacks, func(a, b *lack) int {
@@ -53,6 +51,23 @@ func (r *run) leaveRoomForGrowth(settled []*scope) {
 			}
 		}
 	}
+}
+
+func (r *run) vectorOf(amounts room.Amounts) packing.Vector {
+	vector := make(packing.Vector, r.dimensions.Len())
+	for d, name := range r.dimensions.Resources {
+		vector[d] = amounts[name]
+	}
+	return vector
+}
+
+// costOfEach returns the least that one of many pods of a size costs on some options.
+func (r *run) costOfEach(size packing.Vector, among options.Set) float64 {
+	least := math.Inf(1)
+	for option := range among.Without(r.market.Reserved).All() {
+		least = min(least, float64(option.Cost())/float64(holds(r.rooms.Of(option), size)))
+	}
+	return least
 }
 
 // mayKeepItsNode reports whether a pod might not be moved to a smaller node, should the growth not come.
@@ -77,18 +92,18 @@ func holds(room, size packing.Vector) int {
 }
 
 // enlarge gives a node the option of its zone that is the best buy for its pods and up to so many typical ones. It
-// returns for how many it has room. Dear, doubtful and scarce nodes are bought only for the pods that exist.
+// returns for how many it has room. Dear, doubtful and scarce nodes are bought only for the pods that exist,
+// and a commitment's node grows only as far as that pays for it.
 func (r *run) enlarge(n *node, typical packing.Vector, most int, settled []*scope) int {
 	own, blocks, used := n.option, r.blocksOf(n), r.used(n)
-	if own.Accelerated || own.Offering.ReservationID != "" || len(n.spent) > 0 || needsPeers(own) ||
+	if own.Accelerated || own.Offering.ReservationID != "" || needsPeers(own) ||
 		len(r.draws(own, blocks)) > len(r.limitsOf[own.Pool]) {
 		return 0
 	}
-	choices, rate := r.substitutes(n, settled).And(r.inZone(own.Offering.Zone)).Without(r.market.Reserved), math.Inf(1)
-	for option := range choices.All() {
-		rate = min(rate, float64(option.Cost())/float64(holds(r.rooms.Of(option), typical)))
-	}
+	choices := r.substitutes(n, settled).And(r.inZone(own.Offering.Zone)).Without(r.market.Reserved)
+	rate := r.costOfEach(typical, choices)
 	packing.Charge(r.charge(own, n.peers, blocks), r.left, -1)
+	packing.Charge(n.spent, r.left, -1)
 	free, best, extra := make(packing.Vector, len(used)), math.Inf(1), 0
 	for option := range choices.All() {
 		copy(free, r.rooms.Of(option))
@@ -101,7 +116,7 @@ func (r *run) enlarge(n *node, typical packing.Vector, most int, settled []*scop
 		}
 		cost := float64(option.Cost()) - snapshot.GrowthPremium*rate*float64(count)
 		if cost < best && slices.Min(free) >= 0 && (option == own ||
-			isAlternative(option, own) &&
+			isAlternative(option, own) && (len(n.spent) == 0 || r.isPaidFor(option)) &&
 				packing.Affordable(twice, r.left) && r.usersAccept(n, option)) {
 			best, extra, n.option = cost, count, option
 		}
@@ -111,5 +126,8 @@ func (r *run) enlarge(n *node, typical packing.Vector, most int, settled []*scop
 		n.extra.Add(typical, extra)
 	}
 	packing.Charge(r.charge(n.option, n.peers, blocks), r.left, 1)
+	if len(n.spent) > 0 {
+		n.spent = r.spend(n.option)
+	}
 	return extra
 }
