@@ -38,7 +38,7 @@ func (d *draft) solve(pods []*corev1.Pod, adjust ...func(*snapshot.Snapshot)) Re
 	for _, change := range adjust {
 		change(&cluster)
 	}
-	return d.prepare(d.ctx, cluster, pods, nil).solve()
+	return d.solveApart(cluster, pods)
 }
 
 // accept makes a stage part of the plan.

@@ -46,13 +46,23 @@ func matching(lines options.Set, selector *nodeaffinity.NodeSelector, term corev
 	return options.Partition(lines, nodeselect.Keys(term.MatchExpressions), matches)[true]
 }
 
+func isReplica(pod *corev1.Pod) bool {
+	controller := metav1.GetControllerOfNoCopy(pod)
+	return controller != nil && controller.Kind != "Job" && controller.Kind != "DaemonSet"
+}
+
 func (rr ruleReader) readReplicaSpread(c *class) {
-	controller := metav1.GetControllerOfNoCopy(c.pod)
-	if !rr.config.RequireReplicaSpread || controller == nil || controller.Kind == "Job" || controller.Kind == "DaemonSet" {
+	if !isReplica(c.pod) {
 		return
 	}
+	var keys []string
 	owner, _ := labelOf(c.pod, ownerKey)
-	for i, key := range []string{corev1.LabelHostname, corev1.LabelTopologyZone} {
+	if rr.config.RequireReplicaSpread {
+		keys = []string{corev1.LabelHostname, corev1.LabelTopologyZone}
+	} else if rr.parted.Has(owner) {
+		keys = []string{corev1.LabelHostname}
+	}
+	for i, key := range keys {
 		rule := rr.ruleFor("replicas|"+key+"|"+owner, rule{
 			kind: notAllIn, scope: rr.scopeOf(key),
 			matches: func(pod *corev1.Pod) bool {

@@ -69,11 +69,16 @@ func (c pricedCluster) scale(name string, replicas int32) {
 	c.Apply(timeline.Row{Name: name, Replicas: replicas, MilliCPU: 3000, MemoryMiB: 1024})
 }
 
-func (c pricedCluster) expectAt(at time.Duration, want map[string]int, launches int) {
+func (c pricedCluster) runUntil(at time.Duration) {
 	c.t.Helper()
 	if err := c.RunUntil(at); err != nil {
 		c.t.Fatal(err)
 	}
+}
+
+func (c pricedCluster) expectAt(at time.Duration, want map[string]int, launches int) {
+	c.t.Helper()
+	c.runUntil(at)
 	got := map[string]int{}
 	for _, claim := range c.Claims.All() {
 		got[claim.Status.InstanceType+" "+string(claim.Status.CapacityType)]++
@@ -102,9 +107,7 @@ func TestACommitmentIsUsedUpToItsQuantityAndUntilItExpires(t *testing.T) {
 		t.Errorf("The bill is $%.3f, with $%.3f of $%.3f covered", run.Dollars, run.CoveredDollars, run.CommittedDollars)
 	}
 
-	if err := c.RunUntil(49 * time.Hour); err != nil {
-		t.Fatal(err)
-	}
+	c.runUntil(49 * time.Hour)
 	c.expectStatus(v1alpha1.CommitmentExpired, 0)
 	c.expectAt(50*time.Hour, map[string]int{"m6a.xlarge spot": 5}, 7)
 }
@@ -147,6 +150,85 @@ func TestReplicasGetDifferentSpotPoolsAtAboutTheSamePrice(t *testing.T) {
 	c = startPriced(t, configOf(t, setup, "c6a.xlarge", "c6i.xlarge"))
 	c.scale("web", 2)
 	c.expectAt(time.Hour, map[string]int{"c6a.xlarge spot": 2}, 2)
+}
+
+// hosts counts the types and zones that run a workload's pods.
+func (c pricedCluster) hosts(name string) int {
+	found := map[[2]string]bool{}
+	for _, pod := range c.Pods.All() {
+		if claim := c.Claims.Get(pod.Spec.NodeName); claim != nil && pod.Labels[timeline.LabelApp] == name {
+			found[[2]string{claim.Status.InstanceType, claim.Status.Zone}] = true
+		}
+	}
+	return len(found)
+}
+
+func TestReplicasThatFitOneSpotNodeArePartedAtAboutTheSamePrice(t *testing.T) {
+	for name, each := range map[string]struct {
+		capacityType string
+		milliCPU     int64
+		want         map[string]int
+		hosts        int
+	}{
+		"two halves cost as much":   {"spot", 1500, map[string]int{"c6a.xlarge spot": 2}, 2},
+		"a second node costs twice": {"spot", 100, map[string]int{"c6a.xlarge spot": 1}, 1},
+		"on demand":                 {"on-demand", 1500, map[string]int{"c6a.2xlarge on-demand": 1}, 1},
+	} {
+		t.Run(name, func(t *testing.T) {
+			c := startPriced(t, configOf(t, poolBuying(each.capacityType), "c6a.xlarge", "c6a.2xlarge"))
+			c.Apply(timeline.Row{Name: "web", Replicas: 4, MilliCPU: each.milliCPU, MemoryMiB: 512})
+			if c.expectAt(48*time.Hour, each.want, each.hosts); c.hosts("web") != each.hosts {
+				t.Errorf("The replicas are in %d pairs of type and zone, want %d", c.hosts("web"), each.hosts)
+			}
+		})
+	}
+}
+
+func TestASecondReplicaTakesFreeRoomInAnotherSpotPool(t *testing.T) {
+	c := startPriced(t, configOf(t, poolBuying("spot"), "c6a.xlarge"))
+	// The fuller node has the first replica, and packing alone would give it the second.
+	c.Apply(timeline.Row{Name: "large", Replicas: 1, MilliCPU: 2900, MemoryMiB: 4800})
+	c.Apply(timeline.Row{Name: "web", Replicas: 1, MilliCPU: 300, MemoryMiB: 500})
+	c.expectAt(time.Hour, map[string]int{"c6a.xlarge spot": 1}, 1)
+	c.Apply(timeline.Row{Name: "small", Replicas: 1, MilliCPU: 900, MemoryMiB: 1500})
+	c.expectAt(2*time.Hour, map[string]int{"c6a.xlarge spot": 2}, 2)
+	c.Apply(timeline.Row{Name: "web", Replicas: 2, MilliCPU: 300, MemoryMiB: 500})
+	if c.expectAt(3*time.Hour, map[string]int{"c6a.xlarge spot": 2}, 2); c.hosts("web") != 2 {
+		t.Error("Both replicas are in one spot pool")
+	}
+}
+
+func TestACommitmentThatGrowthWillUseUpIsKeptForPodsThatSuitIt(t *testing.T) {
+	for dollars, want := range map[string]string{"10": "r6a.xlarge", "1000": "m6i.2xlarge"} {
+		c := startPriced(t, configOf(t, poolBuying("on-demand")+commitmentTo("m6i", dollars, ""), "m6i.2xlarge", "r6a.xlarge"))
+		for i := range 16 {
+			c.Apply(timeline.Row{Name: fmt.Sprint("web-", i), Replicas: 1, MilliCPU: 7000, MemoryMiB: 8192})
+			if i == 15 {
+				c.Apply(timeline.Row{Name: "cache", Replicas: 1, MilliCPU: 1000, MemoryMiB: 26_000})
+			}
+			c.runUntil(time.Duration(i+1) * 10 * time.Second)
+		}
+		got := map[string]int{"m6i.2xlarge on-demand": 16}
+		got[want+" on-demand"]++
+		c.expectAt(165*time.Second, got, 17)
+		// The growth does not come, so the idle commitment gets the pod after all.
+		c.runUntil(3 * time.Hour)
+		paid := c.Bill().Dollars
+		if c.runUntil(4 * time.Hour); c.Bill().Dollars > paid {
+			t.Errorf("With $%s an hour committed, a node is still paid for on top", dollars)
+		}
+	}
+}
+
+func TestAGrowingPoolBuysLargerNodesWithinACommitment(t *testing.T) {
+	c := startPriced(t, configOf(t, poolBuying("on-demand")+commitmentTo("m6i", "10", ""), "m6i.large", "m6i.4xlarge"))
+	for i := range 60 {
+		c.Apply(timeline.Row{Name: fmt.Sprint("web-", i), Replicas: 1, MilliCPU: 1000, MemoryMiB: 1024})
+		c.runUntil(time.Duration(i+1) * 10 * time.Second)
+	}
+	if run := c.Bill(); run.Launches > 20 || run.Dollars > 0 {
+		t.Errorf("60 pods took %d launches, and $%.3f on top", run.Launches, run.Dollars)
+	}
 }
 
 func TestInterruptionsAreSeededAndAvoided(t *testing.T) {
