@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -27,6 +28,8 @@ const (
 	m6aShare = 0.9
 	// interruptionRates are far above AWS's, so that one day has enough interruptions to count.
 	interruptionRates = "300,3000"
+	// spotSeeds days are added up, since most pods run on two or three types, and one seed may give those either rate.
+	spotSeeds = 3
 )
 
 // pricedDay simulates services-day in ways that the list price does not tell apart.
@@ -103,11 +106,18 @@ func (d pricedDay) onSpot(ctx context.Context, pool *v1alpha1.NodePool) error {
 		}
 	}
 	var blind bill.Run
-	table := newFigureTable(d.Name + " on spot, at rates of " + interruptionRates)
+	table := newFigureTable(fmt.Sprintf("%s on spot with %d seeds, at rates of %s", d.Name, spotSeeds, interruptionRates))
 	for _, risk := range []string{"ignore", "learn", "know"} {
-		run, err := d.simulate(ctx, "spot-"+risk, []runtime.Object{pool}, "--interruptions", interruptionRates, "--spot-risk", risk)
-		if err != nil {
-			return err
+		var run bill.Run
+		for i := range spotSeeds {
+			seed := strconv.Itoa(i + 1)
+			day, err := d.simulate(ctx, "spot-"+risk+"-"+seed, []runtime.Object{pool},
+				"--interruptions", interruptionRates, "--spot-risk", risk, "--seed", seed)
+			if err != nil {
+				return err
+			}
+			run.Dollars, run.Evictions = run.Dollars+day.Dollars, run.Evictions+day.Evictions
+			run.Interruptions, run.InterruptedPods = run.Interruptions+day.Interruptions, run.InterruptedPods+day.InterruptedPods
 		}
 		table.report(risk, fmt.Sprintf("$%.2f, %d nodes and %d pods interrupted, %d evictions",
 			run.Dollars, run.Interruptions, run.InterruptedPods, run.Evictions))
