@@ -13,6 +13,7 @@ tool() {
 
 tool controller-gen object crd paths=./api/v1alpha1 output:crd:dir=manifests/base/crds
 tool controller-gen object crd paths=./internal/headroom output:crd:dir=manifests/components/headroom
+tool controller-gen object crd paths=./internal/provreq output:crd:dir=manifests/components/requests
 tool controller-gen crd:maxDescLen=0 paths=sigs.k8s.io/scheduler-plugins/apis/scheduling/v1alpha1 output:crd:dir=manifests/components/gangs
 rm manifests/components/gangs/*_elasticquotas.yaml
 [ "${1:-}" != --types-only ] || exit 0

@@ -4,7 +4,7 @@ package manifests
 
 import "embed"
 
-// Files holds the folders base and iam. The CustomResourceDefinitions are base/crds/*.yaml, one to a file.
+// Files holds the folders base, iam and components/requests. The CustomResourceDefinitions are base/crds/*.yaml, one to a file.
 //
-//go:embed base iam
+//go:embed base iam components/requests
 var Files embed.FS

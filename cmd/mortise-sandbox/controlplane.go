@@ -30,5 +30,6 @@ func controlPlaneCommand() *cobra.Command {
 	flags.StringVar(&config.WritesLog, "writes-log", "", "a file for an audit log of Mortise's writes")
 	flags.StringVar(&config.Version, "kubernetes-version", "", "the version to behave as")
 	flags.StringVar(&config.APIServer, "kube-apiserver", "", "a program to run instead of the built-in API server")
+	flags.BoolVar(&config.PodGroups, "pod-groups", false, "serve Kubernetes' own PodGroups")
 	return command
 }

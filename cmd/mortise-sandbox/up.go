@@ -78,6 +78,7 @@ DIR/kubeconfig and DIR/logs, and then prints "ready".`,
 	flags.IntVar(&config.ControllerQPS, "controller-qps", 200, "requests a second for each of Kubernetes' controllers; a default cluster has 20")
 	flags.IntVar(&config.MetricsPort, "metrics-port", 0, "a loopback port for the scheduler's metrics; the launcher has the next (default: none)")
 	flags.StringVar(&config.KubernetesVersion, "kubernetes-version", "", "an older version for the control plane to behave as, such as 1.34")
+	flags.BoolVar(&config.PodGroups, "pod-groups", false, "turn on Kubernetes' own PodGroups, which a default cluster has off")
 	flags.StringVar(&schedulerConfig, "scheduler-config", "", "a KubeSchedulerConfiguration file for mortise-scheduler")
 	flags.StringVar(&config.Programs.Scheduler, "scheduler", "", "a scheduler program to run (default: mortise-scheduler, beside this program or on the PATH)")
 	return command

@@ -1,4 +1,4 @@
-LATENCY ?= pod node headroom surge surge-blind
+LATENCY ?= pod node headroom request surge surge-blind
 # Numbers of nodes. Each has 40 pods.
 SCALE ?= 50 500
 

@@ -1,6 +1,7 @@
-// Package gang reads the PodGroups of sigs.k8s.io/scheduler-plugins: pods that are of no use unless enough of them run.
+// Package gang reads the PodGroups of Kubernetes and of sigs.k8s.io/scheduler-plugins: pods that are of no use unless
+// enough of them run.
 //
-// Mortise buys for at least minMember pods, or for none. It binds no member until that many have passed the
+// Mortise buys for at least a group's minimum of pods, or for none. It binds no member until that many have passed the
 // filters, which scheduleTimeoutSeconds bounds. Once a member is bound, the others bind as they come. When a launch
 // fails, the missing part is bought elsewhere, or else the whole gang is planned again. Under a limit, gangs are
 // served by priority and then by age, and one that does not fit lets smaller ones pass. A gang that can get no node

@@ -125,7 +125,7 @@ func (b *CapacityBuffer) pod(template *corev1.PodTemplateSpec) *corev1.Pod {
 	delete(pod.Labels, gang.Label)
 	// The share is of the workload's own pods.
 	delete(pod.Annotations, v1alpha1.AnnotationMinOnDemand)
-	pod.Spec.NodeName, pod.Spec.SchedulingGates, pod.Spec.Volumes = "", nil, nil
+	pod.Spec.NodeName, pod.Spec.SchedulingGates, pod.Spec.SchedulingGroup, pod.Spec.Volumes = "", nil, nil, nil
 	for _, containers := range [][]corev1.Container{pod.Spec.InitContainers, pod.Spec.Containers} {
 		for i := range containers {
 			containers[i].VolumeMounts, containers[i].VolumeDevices = nil, nil

@@ -17,6 +17,7 @@ import (
 	"github.com/mortise-autoscaler/mortise/internal/gang"
 	"github.com/mortise-autoscaler/mortise/internal/headroom"
 	"github.com/mortise-autoscaler/mortise/internal/optional"
+	"github.com/mortise-autoscaler/mortise/internal/provreq"
 )
 
 // lister reads every object of one kind into its list.
@@ -46,6 +47,8 @@ func (c *Client) listers(o *Objects, namespace string) map[string]lister {
 		"PodTemplate":           list(&o.PodTemplates, core.PodTemplates(namespace).List),
 		headroom.Kind:           listOptional(&o.Buffers, headroom.Resource, c.Config, namespace),
 		"PodGroup":              listOptional(&o.PodGroups, gang.Resource, c.Config, namespace),
+		nativePodGroup:          listOptional(&o.NativePodGroups, gang.NativeResource, c.Config, namespace),
+		provreq.Kind:            listOptional(&o.Requests, provreq.Resource, c.Config, namespace),
 		"LimitRange":            list(&o.LimitRanges, core.LimitRanges(namespace).List),
 		"ResourceQuota":         list(&o.ResourceQuotas, core.ResourceQuotas(namespace).List),
 		"PriorityClass":         list(&o.PriorityClasses, c.Kube.SchedulingV1().PriorityClasses().List),

@@ -16,6 +16,7 @@ import (
 	"github.com/mortise-autoscaler/mortise/internal/headroom"
 	"github.com/mortise-autoscaler/mortise/internal/manifest"
 	"github.com/mortise-autoscaler/mortise/internal/printing"
+	"github.com/mortise-autoscaler/mortise/internal/provreq"
 	"github.com/mortise-autoscaler/mortise/internal/schema"
 	"github.com/mortise-autoscaler/mortise/internal/spelling"
 	"github.com/mortise-autoscaler/mortise/internal/workloads"
@@ -35,6 +36,17 @@ const (
 	namespaced    = true
 	clusterScoped = false
 )
+
+// nativePodGroup is the name here of Kubernetes' own PodGroup, since another API has a kind of that name too.
+const nativePodGroup = "PodGroup.scheduling.k8s.io"
+
+// kindOf returns the name by which a document's kind is known here.
+func kindOf(doc *manifest.Document) string {
+	if doc.Kind == "PodGroup" && doc.GroupVersionKind().Group == gang.NativeResource.Group {
+		return nativePodGroup
+	}
+	return doc.Kind
+}
 
 func (o *Objects) kinds() map[string]kind {
 	const storage, devices = "storage.k8s.io/v1", "resource.k8s.io/v1"
@@ -57,6 +69,8 @@ func (o *Objects) kinds() map[string]kind {
 		"PodTemplate":           builtIn(&o.PodTemplates, "v1", namespaced),
 		headroom.Kind:           builtIn(&o.Buffers, headroom.GroupVersion.String(), namespaced),
 		"PodGroup":              builtIn(&o.PodGroups, gang.Resource.GroupVersion().String(), namespaced),
+		nativePodGroup:          builtIn(&o.NativePodGroups, gang.NativeResource.GroupVersion().String(), namespaced),
+		provreq.Kind:            builtIn(&o.Requests, provreq.GroupVersion.String(), namespaced),
 		"LimitRange":            builtIn(&o.LimitRanges, "v1", namespaced),
 		"ResourceQuota":         builtIn(&o.ResourceQuotas, "v1", namespaced),
 		"PriorityClass":         builtIn(&o.PriorityClasses, "scheduling.k8s.io/v1", clusterScoped),
@@ -153,14 +167,14 @@ func FromFiles(input *manifest.Input, namespace string) (*Objects, error) {
 	}
 	o.noteUnknownFields(entries)
 	for _, e := range o.lastOfEachName(entries) {
-		kinds[e.doc.Kind].add(e.object)
+		kinds[kindOf(e.doc)].add(e.object)
 		o.sources[e.object] = &manifest.Document{TypeMeta: e.doc.TypeMeta, Namespace: e.object.GetNamespace(), Name: e.object.GetName(), Source: e.doc.Source}
 	}
 	return o, nil
 }
 
 func (e *entry) decode(kinds map[string]kind, namespace string) (err error) {
-	k := kinds[e.doc.Kind]
+	k := kinds[kindOf(e.doc)]
 	if k.decode == nil || k.apiVersion != e.doc.APIVersion && !slices.Contains(k.olderVersions, e.doc.APIVersion) {
 		return refuseSlip(e.doc, kinds)
 	}
@@ -241,7 +255,7 @@ func (o *Objects) lastOfEachName(entries []entry) []entry {
 	latest := make(map[workloads.Name]entry, len(entries))
 	var repeated []string
 	for _, e := range entries {
-		key := workloads.Name{Kind: e.doc.Kind, Namespace: e.object.GetNamespace(), Name: e.object.GetName()}
+		key := workloads.Name{Kind: kindOf(e.doc), Namespace: e.object.GetNamespace(), Name: e.object.GetName()}
 		if earlier, taken := latest[key]; taken && e.object.GetGenerateName() == "" {
 			repeated = append(repeated, fmt.Sprintf("%s (%s and %s)", e.doc.Object(), earlier.doc.Source, e.doc.Source))
 		} else if taken {

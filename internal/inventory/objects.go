@@ -13,6 +13,7 @@ import (
 	policyv1 "k8s.io/api/policy/v1"
 	resourcev1 "k8s.io/api/resource/v1"
 	schedulingv1 "k8s.io/api/scheduling/v1"
+	schedulingv1beta1 "k8s.io/api/scheduling/v1beta1"
 	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -21,6 +22,7 @@ import (
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
 	"github.com/mortise-autoscaler/mortise/internal/headroom"
 	"github.com/mortise-autoscaler/mortise/internal/manifest"
+	"github.com/mortise-autoscaler/mortise/internal/provreq"
 	"github.com/mortise-autoscaler/mortise/internal/workloads"
 )
 
@@ -60,6 +62,9 @@ type Objects struct {
 	Buffers      []*headroom.CapacityBuffer
 	PodTemplates []*corev1.PodTemplate
 	PodGroups    []*coscheduling.PodGroup
+	Requests     []*provreq.ProvisioningRequest
+	// NativePodGroups are Kubernetes' own.
+	NativePodGroups []*schedulingv1beta1.PodGroup
 
 	LimitRanges     []*corev1.LimitRange
 	ResourceQuotas  []*corev1.ResourceQuota

@@ -15,6 +15,7 @@ import (
 	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/rest"
 	cliflag "k8s.io/component-base/cli/flag"
+	baseversion "k8s.io/component-base/version"
 	"k8s.io/kubernetes/cmd/kube-apiserver/app"
 	"k8s.io/kubernetes/cmd/kube-apiserver/app/options"
 )
@@ -51,6 +52,9 @@ func startAPIServer(ctx context.Context, config Config, etcdURL string, backgrou
 		// As on EKS.
 		"--enable-admission-plugins=ExtendedResourceToleration",
 	}
+	if config.PodGroups {
+		args = append(args, "--feature-gates=GenericWorkload=true", "--runtime-config=scheduling.k8s.io/v1beta1=true")
+	}
 	audit, err := auditFlags(config)
 	if err != nil {
 		return err
@@ -66,6 +70,10 @@ func startAPIServer(ctx context.Context, config Config, etcdURL string, backgrou
 		return nil
 	}
 
+	// A plain build has a placeholder for a version, which controllers such as Kueue's cannot parse.
+	if err := baseversion.SetDynamicVersion("v0.0.0-sandbox"); err != nil {
+		return err
+	}
 	opts := options.NewServerRunOptions()
 	if err := parseFlags(opts.Flags(), append(args, versionFlags(config)...)); err != nil {
 		return err

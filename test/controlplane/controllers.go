@@ -34,6 +34,7 @@ var controllers = []string{
 	names.PersistentVolumeClaimProtectionController,
 	names.PersistentVolumeProtectionController,
 	names.PodGarbageCollectorController,
+	names.PodGroupProtectionController,
 	names.ReplicaSetController,
 	names.ReplicationControllerController,
 	names.ResourceClaimController,

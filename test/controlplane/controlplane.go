@@ -35,6 +35,8 @@ type Config struct {
 	Version string
 	// APIServer is a kube-apiserver program of that Version, to run instead of the built-in one.
 	APIServer string
+	// PodGroups turns on Kubernetes' own PodGroups.
+	PodGroups bool
 }
 
 // Run starts the control plane, installs Mortise's CRDs and RBAC, calls ready,

@@ -14,13 +14,16 @@ import (
 )
 
 // install applies the kustomize base but for its Deployments, whose programs
-// the sandbox runs itself.
+// the sandbox runs itself, and the ProvisioningRequest resource.
 func install(ctx context.Context, admin *rest.Config) error {
 	applier, err := apply.New(admin)
 	if err != nil {
 		return err
 	}
-	for _, pattern := range []string{"base/crds/*.yaml", "base/namespace.yaml", "base/*-rbac.yaml", "base/node-guard.yaml", "base/flow-schemas.yaml"} {
+	for _, pattern := range []string{
+		"components/requests/autoscaling*.yaml", "base/crds/*.yaml",
+		"base/namespace.yaml", "base/*-rbac.yaml", "base/node-guard.yaml", "base/flow-schemas.yaml",
+	} {
 		files, err := fs.Glob(manifests.Files, pattern)
 		if err != nil {
 			return err

@@ -33,6 +33,7 @@ var latencyCases = map[string]latencyCase{
 	"node":        {run: (*rig).timeOneNode},
 	"surge":       {run: (*rig).timeSurge},
 	"headroom":    {run: (*rig).timeHeadroom},
+	"request":     {run: (*rig).timeRequest},
 	"surge-blind": {run: (*rig).timeSurge, schedulerConfig: withoutLookAhead},
 }
 

@@ -103,6 +103,7 @@ func (s *Sandbox) runControlPlane(ctx context.Context) error {
 		"--writes-log=" + s.config.WritesLog,
 		fmt.Sprint("--controller-qps=", s.config.ControllerQPS),
 		"--kubernetes-version=" + p.version,
+		fmt.Sprint("--pod-groups=", s.config.PodGroups),
 		"--kube-apiserver=" + s.config.Programs.APIServer,
 	}, nil, p.log)
 	command.Stdout, command.ExtraFiles = nil, []*os.File{p.socket}

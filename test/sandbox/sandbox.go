@@ -49,6 +49,8 @@ type Config struct {
 	ServiceCIDR string
 	// KubernetesVersion is the version that the control plane behaves as, such as 1.34.
 	KubernetesVersion string
+	// PodGroups turns on Kubernetes' own PodGroups, which are off in a default cluster.
+	PodGroups bool
 
 	// SchedulerConfig is a KubeSchedulerConfiguration in YAML. The sandbox adds its kubeconfig.
 	SchedulerConfig string

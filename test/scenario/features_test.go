@@ -20,13 +20,14 @@ import (
 // The engine's tests have the rules of these features. Here each meets the real schemas, rights, launcher and
 // command line once, in a pool of its own name.
 func TestFeatures(t *testing.T) {
-	c := Start(t, Options{})
+	c := Start(t, Options{Config: Config{PodGroups: true}})
 	Program(t, "mortise") // Built now, so that no wait has to cover the build.
 	c.InstallComponent("gangs")
 	c.InstallComponent("headroom")
 	c.Apply(Class("default"))
 	c.Parts(map[string]func(*testing.T, *Cluster){
-		"gangs": gangs, "headroom": headroom, "spot share": spotShare, "static pools": staticPools,
+		"gangs": gangs, "native gangs": nativeGangs, "requests": requests,
+		"headroom": headroom, "spot share": spotShare, "static pools": staticPools,
 		"preemption": preemption, "reserves and limits": reservesAndLimits, "expiry": expiry, "repair": repair,
 		"capacity blocks": capacityBlocks,
 	})

@@ -76,7 +76,7 @@ func TestHelmInstallsOnAnEmptyClusterAndUpgradesTheCRDs(t *testing.T) {
 	c.Must(Expect(err == nil && strings.Contains(got, oldName), "The older chart's CRD is not there: %v", err))
 
 	everything := "components.allWorkloads=true,components.karpenterFence=true,components.gangs=true," +
-		"components.headroom=true,components.largeCluster=true,components.monitoring=true,scheduler.config.parallelism=4"
+		"components.headroom=true,components.requests=true,components.largeCluster=true,components.monitoring=true,scheduler.config.parallelism=4"
 	c.Must(helm(installArgs(t, chartDir, "--set", everything)...))
 	c.Eventually("the CRD is the newer chart's", func() error {
 		got, err := c.definition("nodepools.mortise.dev")

@@ -37,6 +37,9 @@ func manualsYAMLIsAccepted(t *testing.T, c *Cluster) {
 				if path.Base(block.File) == "values.yaml" {
 					t.Skip("make test-helm installs the chart with these values")
 				}
+				if strings.Contains(block.Text, "apiVersion: kueue.x-k8s.io") || strings.Contains(block.Text, "schedulingGroup:") {
+					t.Skip("this needs more than a default cluster: make test-kueue and TestFeatures apply it")
+				}
 				text := shellVariable.ReplaceAllString(block.Text, "example")
 				if path.Base(block.File) == "kustomization.yaml" {
 					text = render(t, path.Dir(block.File), text)

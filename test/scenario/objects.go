@@ -1,6 +1,8 @@
 package scenario
 
 import (
+	"fmt"
+
 	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -8,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
+	"github.com/mortise-autoscaler/mortise/internal/provreq"
 )
 
 // Class is an AL2023 node class that works in the sandbox's account.
@@ -176,4 +179,17 @@ func TogetherIn(key string) PodOption {
 			RequiredDuringSchedulingIgnoredDuringExecution: []corev1.PodAffinityTerm{{TopologyKey: key, LabelSelector: selectApp(pod.Labels["app"])}},
 		}}
 	}
+}
+
+// PodTemplate is one in the default namespace.
+func PodTemplate(name, cpu, memory string, options ...PodOption) *corev1.PodTemplate {
+	return &corev1.PodTemplate{
+		ObjectMeta: metav1.ObjectMeta{Name: name, Namespace: metav1.NamespaceDefault}, Template: Template(name, cpu, memory, options...),
+	}
+}
+
+// Request is the YAML of a ProvisioningRequest that buys room for some pods of the PodTemplate of its name.
+func Request(name string, pods int) string {
+	return fmt.Sprintf(`{apiVersion: autoscaling.x-k8s.io/v1, kind: ProvisioningRequest, metadata: {name: %[1]s, namespace: default},
+  spec: {provisioningClassName: %[2]s, podSets: [{count: %[3]d, podTemplateRef: {name: %[1]s}}]}}`, name, provreq.ClassAtomic, pods)
 }

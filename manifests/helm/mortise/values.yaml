@@ -19,6 +19,8 @@ components:
   gangs: false
   # The CapacityBuffer resource. Leave this off where Cluster Autoscaler or Karpenter has installed it.
   headroom: false
+  # The ProvisioningRequest resource, for Kueue. Leave this off where Cluster Autoscaler has installed it.
+  requests: false
   # Requests for up to 5,000 nodes, in place of 500.
   largeCluster: false
   # Scraping and alerts for the Prometheus Operator, and a dashboard for Grafana.

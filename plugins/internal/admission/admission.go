@@ -65,6 +65,8 @@ func Admit(pod *corev1.Pod, limitRanges []*corev1.LimitRange, runtimeClass *node
 	if err := coreconversion.Convert_core_Pod_To_v1_Pod(internal, admitted, nil); err != nil {
 		return nil, fmt.Errorf("writing the admitted pod: %w", err)
 	}
+	// It is dropped above for want of a feature gate here, which the cluster has if its pods use the field.
+	admitted.Spec.SchedulingGroup = pod.Spec.SchedulingGroup
 	return admitted, nil
 }
 

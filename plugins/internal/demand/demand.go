@@ -48,6 +48,10 @@ type Policy struct {
 	KeepsSeat bool
 	// Yields is true when any pod may take the room. Such demand is planned last, and again once it is squeezed out.
 	Yields bool
+	// IsFirm is true when a pod of a higher priority takes the room only if it can get no other.
+	IsFirm bool
+	// Inherits are the keys of stand-ins whose seats the pods take over, as far as those no longer want them.
+	Inherits []snapshot.Key
 	// Patience is how long the pods wait for a new node before they may evict others.
 	Patience time.Duration
 	// Architectures, if there are any, are the CPU architectures that the pods keep to.
@@ -67,14 +71,27 @@ type Group struct {
 	// Name is for people, and has the kind in it.
 	Name    string
 	Created time.Time
-	Least   int
+	// Least is how many must start together, and LeastField what its owner knows that by.
+	Least      int
+	LeastField string
+	// Alike are the labels in which its nodes should agree if they can. The first gives way first.
+	Alike []string
+	// CollectsFor is how long it keeps the room that it has won while the rest cannot be bought.
+	CollectsFor time.Duration
+	// BuysNothing is true when it only takes room on nodes that are open.
+	BuysNothing bool
 	// Refusal, if set, says why no room would let the group start.
 	Refusal string
 	// IsGated is true while its members may only be bound together.
 	IsGated bool
 	// Running are on nodes that stay, and Binding have been given one. Seated have room held, and Waiting have not.
 	Running, Binding, Seated, Waiting int
+	// Nodes are those on which members run or have seats.
+	Nodes []*snapshot.Node
 }
+
+// SameZoneAndGPU is an Alike. Traffic between zones is slow and billed, and a job runs at the pace of its slowest GPU.
+var SameZoneAndGPU = []string{corev1.LabelTopologyZone, v1alpha1.LabelInstanceGPUName}
 
 // Needs returns how many more members must get a node before any of them may.
 func (g *Group) Needs() int {

@@ -20,6 +20,7 @@ import (
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
+	"github.com/mortise-autoscaler/mortise/internal/gang"
 	"github.com/mortise-autoscaler/mortise/internal/instance"
 	"github.com/mortise-autoscaler/mortise/internal/inventory"
 	"github.com/mortise-autoscaler/mortise/internal/nodepool"
@@ -77,7 +78,7 @@ func newWorld(t testing.TB, instanceTypes ...string) *world {
 	w.objects = informers.NewSharedInformerFactory(nil, 0)
 	claims := w.objects.Core().V1().PersistentVolumeClaims()
 	w.Now, w.decider.Config = start, disruption.Config{
-		Planner: realPlanner(), Hooks: features.Disruption(v1alpha1.SchedulerName),
+		Planner: realPlanner(), Hooks: features.Disruption(v1alpha1.SchedulerName, gang.Among(nil, nil)),
 		Scheduler: v1alpha1.SchedulerName, Successors: successors.New(w.objects), VolumeClaims: claims.Lister(),
 		Seats: func(pod *corev1.Pod) bool { return pod.Spec.SchedulerName != "volcano" },
 	}

@@ -75,7 +75,8 @@ func TestAGangThatCannotLaunchWholeGivesTheRestBack(t *testing.T) {
 
 func TestNoMemberIsBoundBeforeTheLastNodeOpens(t *testing.T) {
 	start(t, "", func(w *world) {
-		w.apply(podGroup("train", 3), Pool("default", "m5.large"), Deployment("web", 2, "100m", "10Mi", onePerNode))
+		w.apply(podGroup("train", 3), Require(Pool("default", "m5.large"), corev1.LabelTopologyZone, zones[0]),
+			Deployment("web", 2, "100m", "10Mi", onePerNode))
 		w.awaitReady("web", 2)
 		w.haltLauncher(true)
 		w.apply(Deployment("train", 3, "1500m", "100Mi", memberOf("train")))

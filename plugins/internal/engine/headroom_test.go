@@ -19,7 +19,7 @@ func (w *world) awaitBuffer(name string, phrases ...string) {
 	w.Helper()
 	w.await(fmt.Sprintf("buffer %s says %q", name, phrases), func() bool {
 		var stored headroom.CapacityBuffer
-		w.optional.get(headroom.Resource.Resource, name, &stored)
+		w.optional.get(headroom.Resource.GroupVersionResource, name, &stored)
 		return hasCondition(stored.Status.Conditions, headroom.ConditionProvisioning, "", phrases...)
 	})
 }

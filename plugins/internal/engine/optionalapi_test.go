@@ -7,7 +7,6 @@ import (
 	"io"
 	"maps"
 	"net/http"
-	"path"
 	"slices"
 	"strconv"
 	"strings"
@@ -16,6 +15,7 @@ import (
 	jsonpatch "gopkg.in/evanphx/json-patch.v4"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	watch "k8s.io/apimachinery/pkg/watch"
 )
@@ -23,7 +23,7 @@ import (
 // optionalAPI serves the resources that have no clientset. Each is installed when its first object is put.
 type optionalAPI struct {
 	mu        sync.Mutex
-	resources map[string]*served
+	resources map[schema.GroupVersionResource]*served
 }
 
 type served struct {
@@ -34,10 +34,12 @@ type served struct {
 	changed chan struct{}
 }
 
-func newOptionalAPI() *optionalAPI { return &optionalAPI{resources: map[string]*served{}} }
+func newOptionalAPI() *optionalAPI {
+	return &optionalAPI{resources: map[schema.GroupVersionResource]*served{}}
+}
 
 // put creates or replaces an object, which must name its kind.
-func (o *optionalAPI) put(resource string, object runtime.Object) {
+func (o *optionalAPI) put(resource schema.GroupVersionResource, object runtime.Object) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	if o.resources[resource] == nil {
@@ -52,10 +54,19 @@ func (o *optionalAPI) put(resource string, object runtime.Object) {
 	s.store(named.GetName(), must(json.Marshal(object)))
 }
 
-func (o *optionalAPI) get(resource, name string, into runtime.Object) {
+func (o *optionalAPI) get(resource schema.GroupVersionResource, name string, into runtime.Object) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	must(into, json.Unmarshal(o.resources[resource].objects[name], into))
+}
+
+func (o *optionalAPI) remove(resource schema.GroupVersionResource, name string) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	s := o.resources[resource]
+	s.store(name, s.objects[name])
+	s.changes[len(s.changes)-1].Type = string(watch.Deleted)
+	delete(s.objects, name)
 }
 
 func (s *served) store(name string, object []byte) {
@@ -70,10 +81,12 @@ func (o *optionalAPI) RoundTrip(request *http.Request) (*http.Response, error) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	answer := &http.Response{StatusCode: http.StatusOK, Header: http.Header{"Content-Type": {runtime.ContentTypeJSON}}, Body: http.NoBody}
-	switch s, query := o.resources[path.Base(request.URL.Path)], request.URL.Query(); {
+	parts := strings.Split(request.URL.Path, "/")
+	version := schema.GroupVersion{Group: parts[2], Version: parts[3]}
+	switch s, query := o.resources[version.WithResource(parts[4])], request.URL.Query(); {
 	case request.Method == http.MethodPatch:
-		resource, name := path.Split(path.Dir(request.URL.Path))
-		s = o.resources[path.Base(resource)]
+		s = o.resources[version.WithResource(parts[6])]
+		name := parts[7]
 		s.store(name, must(jsonpatch.MergePatch(s.objects[name], must(io.ReadAll(request.Body)))))
 	// A client that is refused a streamed list asks for a plain one.
 	case s == nil || query.Has("sendInitialEvents"):

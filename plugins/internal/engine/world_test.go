@@ -18,6 +18,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
+	schedulingv1beta1 "k8s.io/api/scheduling/v1beta1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -47,6 +48,7 @@ import (
 	"github.com/mortise-autoscaler/mortise/internal/headroom"
 	"github.com/mortise-autoscaler/mortise/internal/history"
 	"github.com/mortise-autoscaler/mortise/internal/metrics"
+	"github.com/mortise-autoscaler/mortise/internal/provreq"
 	"github.com/mortise-autoscaler/mortise/internal/workloads"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/engine"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/profile"
@@ -206,10 +208,16 @@ func (w *world) apply(objects ...runtime.Object) {
 	for _, object := range objects {
 		switch object = object.DeepCopyObject(); typed := object.(type) {
 		case *headroom.CapacityBuffer:
-			w.optional.put(headroom.Resource.Resource, object)
+			w.optional.put(headroom.Resource.GroupVersionResource, object)
 			continue
 		case *coscheduling.PodGroup:
-			w.optional.put(gang.Resource.Resource, object)
+			w.optional.put(gang.Resource.GroupVersionResource, object)
+			continue
+		case *schedulingv1beta1.PodGroup:
+			w.optional.put(gang.NativeResource.GroupVersionResource, object)
+			continue
+		case *provreq.ProvisioningRequest:
+			w.optional.put(provreq.Resource.GroupVersionResource, object)
 			continue
 		case *policyv1.PodDisruptionBudget:
 			w.needBudgets()

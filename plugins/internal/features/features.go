@@ -8,6 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	fwk "k8s.io/kube-scheduler/framework"
 
+	"github.com/mortise-autoscaler/mortise/internal/gang"
 	"github.com/mortise-autoscaler/mortise/internal/optional"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/cache"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/demand"
@@ -21,6 +22,7 @@ import (
 	"github.com/mortise-autoscaler/mortise/plugins/internal/features/lookahead"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/features/podgroups"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/features/replace"
+	"github.com/mortise-autoscaler/mortise/plugins/internal/features/requests"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/features/rollouts"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/features/spotshare"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/features/staticpools"
@@ -35,13 +37,13 @@ import (
 var Policies = []demand.Provider{spotshare.Policy}
 
 // Disruption returns the features' say in moves, live or not. scheduler is Mortise's own name.
-func Disruption(scheduler string) disruption.Hooks {
+func Disruption(scheduler string, gangs gang.Finder) disruption.Hooks {
 	return disruption.Hooks{
 		Orders:      []disruption.Order{leave.Order, replace.Order},
 		Protections: []disruption.Protection{keep.Protect, leave.Protect(scheduler)},
 		Stops:       []disruption.Stop{freeze.Stop},
 		Rules:       []func(disruption.Survey){staticpools.Surplus, spotshare.Restore(scheduler)},
-		Pins:        []func(*corev1.Pod) string{podgroups.Pin},
+		Pins:        []func(*corev1.Pod) string{podgroups.Pin(gangs)},
 		Providers:   []demand.Provider{staticpools.Demand},
 	}
 }
@@ -56,17 +58,18 @@ type Live struct {
 	// Informers are for the caller to run.
 	Informers []*optional.Informer
 
-	gangs *podgroups.Feature
+	Gangs *podgroups.Feature
 }
 
 // Watch returns the features. Call it before the informers start. api reaches the resources that have no clientset.
 func Watch(c *cache.Cache, api optional.Server, args profile.Args) (*Live, error) {
 	headroom, headroomErr := buffers.Watch(c, api)
 	gangs, gangsErr := podgroups.Watch(c, api)
+	booked, bookedErr := requests.Watch(c, api)
 	prepaid, prepaidErr := commitments.Watch(c, api)
 	waitForRollouts, rolloutsErr := rollouts.Wait(c)
 	predictor, onDemand := successors.New(c.Informers), spotshare.Binder{Cache: c}
-	if err := errors.Join(headroomErr, gangsErr, prepaidErr, rolloutsErr, predictor.Watch(c)); err != nil {
+	if err := errors.Join(headroomErr, gangsErr, bookedErr, prepaidErr, rolloutsErr, predictor.Watch(c)); err != nil {
 		return nil, err
 	}
 	live := &Live{
@@ -77,10 +80,13 @@ func Watch(c *cache.Cache, api optional.Server, args profile.Args) (*Live, error
 		Provisioning: provisioning.Hooks{
 			Spares:     freeze.Spares,
 			PoolStatus: []provisioning.Amendment{staticpools.Status},
-			Reports:    []provisioning.Report{headroom.Report, gangs.Report, prepaid.Report},
+			Reports:    []provisioning.Report{headroom.Report, gangs.Report, booked.Report, prepaid.Report},
 		},
-		Plugin:     plugin.Hooks{Rules: []plugin.Rule{gangs.Restrict, onDemand.Restrict, gpujobs.Restrict}, OnBind: onDemand.Bound},
-		Successors: predictor, Informers: []*optional.Informer{headroom.Informer, gangs.Informer, prepaid.Informer}, gangs: gangs,
+		Plugin: plugin.Hooks{
+			Rules: []plugin.Rule{booked.Restrict, gangs.Restrict, onDemand.Restrict, gpujobs.Restrict}, OnBind: onDemand.Bound,
+		},
+		Successors: predictor, Gangs: gangs,
+		Informers: []*optional.Informer{headroom.Informer, gangs.Informer, gangs.NativeInformer, booked.Informer, prepaid.Informer},
 	}
 	if args.LookAhead {
 		ahead, err := lookahead.Watch(c)
@@ -89,8 +95,8 @@ func Watch(c *cache.Cache, api optional.Server, args profile.Args) (*Live, error
 		}
 		live.Demand, live.Provisioning.ExpectsMore = append(live.Demand, ahead.Demand), ahead.ExpectsMore(args.WorkloadWait.Duration)
 	}
-	// Any of the others may have members of a gang.
-	live.Demand = append(live.Demand, leave.Demand(predictor.Controllers, c.SchedulerName), gangs.Demand)
+	// Any of the others may have members of a gang, or the pods of a request.
+	live.Demand = append(live.Demand, leave.Demand(predictor.Controllers, c.SchedulerName), gangs.Demand, booked.Demand)
 	return live, nil
 }
 
@@ -99,5 +105,5 @@ func (l *Live) Extend(core *plugin.Plugin, handle fwk.Handle) fwk.Plugin {
 	return struct {
 		*plugin.Plugin
 		podgroups.Permitter
-	}{core, podgroups.Permitter{Gangs: l.gangs, Handle: handle}}
+	}{core, podgroups.Permitter{Gangs: l.Gangs, Handle: handle}}
 }

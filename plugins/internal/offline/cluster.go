@@ -21,6 +21,7 @@ import (
 
 	"github.com/mortise-autoscaler/mortise/internal/controllers"
 	"github.com/mortise-autoscaler/mortise/internal/diagnose"
+	"github.com/mortise-autoscaler/mortise/internal/gang"
 	"github.com/mortise-autoscaler/mortise/internal/instance"
 	"github.com/mortise-autoscaler/mortise/internal/inventory"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/features"
@@ -49,6 +50,8 @@ type LoadedCluster struct {
 	// existing are the objects' own pods that have not ended. made has one pod for each workload that lacks some.
 	existing, made []*corev1.Pod
 	pools          []inventory.Pool
+	findGang       gang.Finder
+	requests       []request
 }
 
 // Load builds a cluster that buys from a catalog. It takes the objects over,
@@ -72,6 +75,9 @@ func Load(objects *inventory.Objects, catalog []instance.Type) (*LoadedCluster, 
 		return nil, err
 	}
 	c.loadGangs()
+	if err := c.loadRequests(admitter); err != nil {
+		return nil, err
+	}
 	objects.Notes = append(objects.Notes, admitter.notes()...)
 	controllers.SettleVolumes(objects, c.Demand)
 	if err := c.loadPools(catalog); err != nil {

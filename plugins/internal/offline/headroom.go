@@ -28,13 +28,7 @@ func (c *LoadedCluster) loadHeadroom(a *admitter) error {
 					return pod.Namespace != buffer.Namespace || !selector.Matches(labels.Set(pod.Labels))
 				})
 			},
-			Admit: func(pod *corev1.Pod) (*corev1.Pod, error) {
-				admitted, refusal, err := a.admit(buffer, nil, pod)
-				if refusal != "" {
-					err = errors.New(refusal)
-				}
-				return admitted, err
-			},
+			Admit: func(pod *corev1.Pod) (*corev1.Pod, error) { return a.admitOrRefuse(buffer, pod) },
 		})
 		switch {
 		case problem == nil:
@@ -49,6 +43,15 @@ func (c *LoadedCluster) loadHeadroom(a *admitter) error {
 		}
 	}
 	return nil
+}
+
+// admitOrRefuse is admit for a stand-in, whose refusal is an error.
+func (a *admitter) admitOrRefuse(object metav1.Object, pod *corev1.Pod) (*corev1.Pod, error) {
+	admitted, refusal, err := a.admit(object, nil, pod)
+	if refusal != "" {
+		err = errors.New(refusal)
+	}
+	return admitted, err
 }
 
 func (c *LoadedCluster) findSource(kind, key string) runtime.Object {

@@ -25,7 +25,7 @@ func (c *LoadedCluster) Movable(config *disruption.Config) (snapshot.Snapshot, e
 	movable, scheduler := c.Snapshot.Fork(), config.Scheduler
 	seated := append([]string{scheduler, corev1.DefaultSchedulerName}, config.Args.OtherSchedulers...)
 	config.Seats = func(pod *corev1.Pod) bool { return slices.Contains(seated, pod.Spec.SchedulerName) }
-	config.SavingsOnly, config.Hooks, movable.Volumes = true, features.Disruption(scheduler), c.objects.Volumes
+	config.SavingsOnly, config.Hooks, movable.Volumes = true, features.Disruption(scheduler, c.findGang), c.objects.Volumes
 	if !slices.ContainsFunc(c.existing, func(pod *corev1.Pod) bool { return pod.Spec.SchedulerName == scheduler }) {
 		for _, pod := range c.existing {
 			if pod.Spec.SchedulerName == corev1.DefaultSchedulerName {

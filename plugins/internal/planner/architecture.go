@@ -2,6 +2,7 @@ package planner
 
 import (
 	"cmp"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -19,7 +20,8 @@ func confined(wanted demand.List) (_ demand.List, originals map[*corev1.Pod]*cor
 		}
 		wanted[i].Pods = make([]*corev1.Pod, len(d.Pods))
 		for j, pod := range d.Pods {
-			wanted[i].Pods[j] = withArchitectures(pod, d.Architectures)
+			wanted[i].Pods[j] = requiring(pod,
+				corev1.NodeSelectorRequirement{Key: corev1.LabelArchStable, Operator: corev1.NodeSelectorOpIn, Values: d.Architectures})
 			originals[wanted[i].Pods[j]] = pod
 		}
 		if d.OnDemand != nil {
@@ -29,17 +31,22 @@ func confined(wanted demand.List) (_ demand.List, originals map[*corev1.Pod]*cor
 	return wanted, originals
 }
 
-func withArchitectures(pod *corev1.Pod, architectures []string) *corev1.Pod {
+// requiring returns a copy of a pod whose node must also meet one of some requirements.
+func requiring(pod *corev1.Pod, either ...corev1.NodeSelectorRequirement) *corev1.Pod {
 	confined := *pod
 	affinity := cmp.Or(pod.Spec.Affinity.DeepCopy(), &corev1.Affinity{})
 	affinity.NodeAffinity = cmp.Or(affinity.NodeAffinity, &corev1.NodeAffinity{})
 	required := cmp.Or(affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution,
 		&corev1.NodeSelector{NodeSelectorTerms: make([]corev1.NodeSelectorTerm, 1)})
-	for i := range required.NodeSelectorTerms {
-		term := &required.NodeSelectorTerms[i]
-		term.MatchExpressions = append(term.MatchExpressions,
-			corev1.NodeSelectorRequirement{Key: corev1.LabelArchStable, Operator: corev1.NodeSelectorOpIn, Values: architectures})
+	var terms []corev1.NodeSelectorTerm
+	for _, term := range required.NodeSelectorTerms {
+		for _, requirement := range either {
+			terms = append(terms, corev1.NodeSelectorTerm{
+				MatchFields: term.MatchFields, MatchExpressions: append(slices.Clip(term.MatchExpressions), requirement),
+			})
+		}
 	}
+	required.NodeSelectorTerms = terms
 	affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution, confined.Spec.Affinity = required, affinity
 	return &confined
 }

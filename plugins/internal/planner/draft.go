@@ -11,6 +11,7 @@ import (
 	fwk "k8s.io/kube-scheduler/framework"
 
 	"github.com/mortise-autoscaler/mortise/internal/nodeselect"
+	"github.com/mortise-autoscaler/mortise/plugins/internal/demand"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/snapshot"
 )
 
@@ -24,6 +25,8 @@ type draft struct {
 	unseen []Result
 	// bought gives the place in the result of each new node that the snapshot shows.
 	bought map[string]int
+	// alike has the group of each pod whose group would have its nodes alike.
+	alike map[*corev1.Pod]*demand.Group
 }
 
 // solve plans some pods on the cluster as the stages so far leave it. adjust may change its own copy of the nodes and pools.

@@ -28,9 +28,35 @@ type members struct {
 	priority int32
 }
 
-// placePods plans all pods together, which packs best. If that leaves a group short, they take turns instead.
+// placePods gives the groups that buy nothing the room that all other pods leave.
 func (d *draft) placePods(wanted demand.List) {
+	d.noteAlike(wanted)
 	groups, loose := d.groupsOf(wanted)
+	d.placeBuying(slices.DeleteFunc(slices.Clone(groups), func(c *members) bool { return c.BuysNothing }), loose)
+	for _, c := range groups {
+		if c.BuysNothing {
+			d.placeInOpenRoom(c)
+		}
+	}
+}
+
+func (d *draft) placeInOpenRoom(c *members) {
+	onlyOpen := func(cluster *snapshot.Snapshot) {
+		cluster.Pools = nil
+		for node := range cluster.AllNodes {
+			node.Closed = node.Closed || !node.IsOpen()
+		}
+	}
+	if plan := d.solvePods(c.pods, onlyOpen); c.isShort(plan.Unplaced) {
+		d.refuse(c, fmt.Sprintf("%s needs room for %s and buys no node, and the open nodes have room for %d",
+			c.Name, plural(c.Needs(), "pod"), len(c.pods)-len(plan.Unplaced)))
+	} else {
+		d.accept(d.solveAlike(c.pods, plan, onlyOpen))
+	}
+}
+
+// placeBuying plans all pods together, which packs best. If that leaves a group short, they take turns instead.
+func (d *draft) placeBuying(groups []*members, loose []*corev1.Pod) {
 	all := slices.Clip(loose)
 	for _, c := range groups {
 		all = append(all, c.pods...)
@@ -42,15 +68,18 @@ func (d *draft) placePods(wanted demand.List) {
 		left[c] = slices.DeleteFunc(slices.Clone(joint.Unplaced), func(u Unplaced) bool { return !own.Has(u.Pod) })
 	}
 	if !slices.ContainsFunc(groups, func(c *members) bool { return c.isShort(left[c]) }) {
-		d.accept(joint)
+		d.accept(d.solveAlike(all, joint))
 		return
 	}
 	failures := 0
 	for _, c := range groups {
 		var higher []*corev1.Pod
 		higher, loose = partition(loose, func(pod *corev1.Pod) bool { return corehelpers.PodPriority(pod) > c.priority })
-		d.accept(d.solvePods(higher))
+		d.accept(d.solveAlike(higher, d.solvePods(higher)))
 		switch own := left[c]; {
+		// What it has won must not be lost for want of a turn.
+		case c.CollectsFor > 0 && c.Seated > 0:
+			d.placeGroup(c)
 		case len(own) == len(c.pods) && len(joint.Placements) == 0 &&
 			(len(joint.NewNodes) == 0 || own[0].Reason != v1alpha1.ReasonLimitReached) && !d.hasEndingBlocks():
 			// Nobody took anything that it could have had.
@@ -61,7 +90,7 @@ func (d *draft) placePods(wanted demand.List) {
 			failures++
 		}
 	}
-	d.accept(d.solvePods(loose))
+	d.accept(d.solveAlike(loose, d.solvePods(loose)))
 }
 
 // groupsOf returns the groups that could start, in the order of their claim to a limit, and the pods that need no others.
@@ -83,8 +112,8 @@ func (d *draft) groupsOf(wanted demand.List) (groups []*members, loose []*corev1
 		case c.Refusal != "":
 			d.refuse(c, c.Refusal)
 		case len(c.pods) < c.Needs():
-			d.refuse(c, fmt.Sprintf("%s has minMember %d, and fewer pods than that; "+
-				"nothing is bought or bound until the rest exist", c.Name, c.Least))
+			d.refuse(c, fmt.Sprintf("%s has %s %d, and fewer pods than that; "+
+				"nothing is bought or bound until the rest exist", c.Name, c.LeastField, c.Least))
 		default:
 			groups = append(groups, c)
 		}
@@ -120,11 +149,30 @@ func (d *draft) placeGroup(c *members) bool {
 			}
 		}
 	}
-	if c.isShort(best.Unplaced) && !d.mayProbe(c, &best) {
+	if c.isShort(best.Unplaced) && !c.mayCollect(&best) && !d.mayProbe(c, &best) {
 		d.refuse(c, c.shortage(best.Unplaced))
 		return false
 	}
+	if !c.isShort(best.Unplaced) {
+		best = d.solveAlike(c.pods, best)
+	}
 	d.accept(best)
+	return true
+}
+
+// mayCollect reports whether a group that is short may have the part of it that a plan places, since it has asked to
+// and the rest may come. Under a limit it would only keep others from what it can never complete.
+func (c *members) mayCollect(part *Result) bool {
+	passing := []string{v1alpha1.ReasonNoOfferingInStock, v1alpha1.ReasonLaunchesPaused, v1alpha1.ReasonPlacementRules}
+	won := c.Seated + len(c.pods) - len(part.Unplaced)
+	if c.CollectsFor == 0 || won == 0 ||
+		slices.ContainsFunc(part.Unplaced, func(u Unplaced) bool { return !slices.Contains(passing, u.Reason) }) {
+		return false
+	}
+	for i, u := range part.Unplaced {
+		part.Unplaced[i].Message = fmt.Sprintf("%s has room for %d of its %d pods, and keeps it for up to %s while it collects the rest. %s",
+			c.Name, won, c.Least, c.CollectsFor, u.Message)
+	}
 	return true
 }
 

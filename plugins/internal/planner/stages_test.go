@@ -83,7 +83,7 @@ func TestGangs(t *testing.T) {
 	needing := func(needs int, names ...string) map[string]*demand.Group {
 		gangs := map[string]*demand.Group{}
 		for i, name := range names {
-			gangs["default/"+name] = &demand.Group{Name: "PodGroup " + name, Least: needs, Created: time.Unix(int64(i), 0)}
+			gangs["default/"+name] = &demand.Group{Name: "PodGroup " + name, Least: needs, LeastField: "minMember", Created: time.Unix(int64(i), 0)}
 		}
 		return gangs
 	}

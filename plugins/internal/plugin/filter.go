@@ -30,6 +30,8 @@ type cycle struct {
 	// nodes on which such a seat can be taken now.
 	isSeated bool
 	open     sets.Set[string]
+	// isRefused is true when no node can be bought for the pod.
+	isRefused bool
 	// architectures, if there are any, are those that the pod keeps to.
 	architectures []string
 	// avoided is the zone that holds all the other replicas.
@@ -55,7 +57,7 @@ func (p *Plugin) PreFilter(
 	state.Write(stateKey, c)
 
 	key, tied := p.Keys.Of(pod), false
-	c.architectures = c.board.Architectures[key]
+	c.architectures, c.isRefused = c.board.Architectures[key], c.board.Refused[key] != seats.Condition{}
 	for _, place := range c.board.ByKey[key] {
 		if node, err := p.handle.SnapshotSharedLister().NodeInfos().Get(place.Node); err == nil {
 			if p.of(pod, node, c.board).present()[key] >= place.Count {
@@ -141,7 +143,7 @@ func (p *Plugin) Filter(_ context.Context, state fwk.CycleState, pod *corev1.Pod
 	}
 	free = maps.Clone(free)
 	for _, seat := range held {
-		if c.isSeated || seat.Priority >= corehelpers.PodPriority(pod) {
+		if c.isSeated || seat.IsFirm && !c.isRefused || seat.Priority >= corehelpers.PodPriority(pod) {
 			present := facts.present()[seat.Key]
 			if free.Take(seat.Each, max(seat.Count-present, 0)); present == 0 {
 				free.Take(devices.Shared(seat.Each), 1)

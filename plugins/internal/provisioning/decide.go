@@ -78,6 +78,8 @@ type Provisioner struct {
 	// incomplete is since when each seated group has lacked members.
 	incomplete map[string]time.Time
 	setbacks   map[string]setback
+	// collecting is when each group that collects won its first node.
+	collecting map[string]time.Time
 	// contended is when each contender was lately tried in vain.
 	contended   map[string]time.Time
 	preemptions map[string]preemption

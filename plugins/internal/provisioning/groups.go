@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -31,6 +32,7 @@ func (r *Round) tendGroups() {
 		}
 	}
 	r.incomplete = since
+	r.endCollections()
 	for name, last := range r.setbacks {
 		switch at := slices.IndexFunc(r.Groups, func(g *demand.Group) bool { return g.Name == name }); {
 		case at < 0:
@@ -40,6 +42,33 @@ func (r *Round) tendGroups() {
 			r.setbacks[name] = last
 		}
 	}
+}
+
+// endCollections has a group that has collected for as long as it asked to get all of its nodes or none from then on.
+func (r *Round) endCollections() {
+	began := map[string]time.Time{}
+	for _, s := range r.Seatings {
+		if g := s.Group(); g != nil && g.CollectsFor > 0 {
+			began[g.Name] = slices.MinFunc([]time.Time{cmp.Or(began[g.Name], r.Now), wonAt(s)}, time.Time.Compare)
+		}
+	}
+	for _, g := range r.Groups {
+		if first, isKnown := r.collecting[g.Name]; isKnown && g.IsHeld() {
+			began[g.Name] = first
+		}
+		if first, hasBegun := began[g.Name]; !g.IsHeld() || hasBegun && r.Now.Sub(first) >= g.CollectsFor {
+			g.CollectsFor = 0
+		}
+	}
+	r.collecting = began
+}
+
+// wonAt goes by the claim where it can, so that a new leader does not begin the count again.
+func wonAt(s *seats.Seating) time.Time {
+	if claim := s.Node.Claim; claim != nil && len(s.Node.Pods) == 0 && strings.Contains(claim.Spec.Purpose, " "+s.Key.Owner+" (") {
+		return claim.CreationTimestamp.Time
+	}
+	return s.Made
 }
 
 // The pause after a group has given back new nodes is twice as long as the wait before it bought them, within these.

@@ -1,6 +1,7 @@
 package seats
 
 import (
+	"math"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -21,6 +22,8 @@ type Board struct {
 	Waiting sets.Set[snapshot.Key]
 	// Architectures are those that the pods of a key keep to.
 	Architectures map[snapshot.Key][]string
+	// Refused is as in a Chart.
+	Refused map[snapshot.Key]Condition
 	// Impatient is as in a Disposition.
 	Impatient sets.Set[types.UID]
 
@@ -28,6 +31,9 @@ type Board struct {
 	Closing sets.Set[string]
 	// Shunned names the nodes that get no new pods while others have room.
 	Shunned sets.Set[string]
+
+	// lowestFirm is the lowest priority of a firm seat.
+	lowestFirm int32
 }
 
 // Posting is a seat with the node that its pods can go to.
@@ -51,7 +57,7 @@ func (c *Chart) board() *Board {
 	b := &Board{
 		Snapshot: c.Snapshot, ByKey: map[snapshot.Key][]Posting{}, ByHost: map[snapshot.Host][]Posting{},
 		Waiting: sets.Set[snapshot.Key]{}, Architectures: map[snapshot.Key][]string{}, Impatient: sets.Set[types.UID]{},
-		Closing: sets.Set[string]{},
+		Closing: sets.Set[string]{}, Refused: c.Refused, lowestFirm: math.MaxInt32,
 	}
 	for node := range c.Unsettled {
 		if node.Leaving {
@@ -77,6 +83,9 @@ func (c *Chart) board() *Board {
 	for _, s := range c.Seatings {
 		if note(s.Served); s.Yields || s.isDone() {
 			continue
+		}
+		if s.IsFirm {
+			b.lowestFirm = min(b.lowestFirm, s.Priority)
 		}
 		posting := Posting{Seat: s.Seat}
 		if s.Obstacle.IsNone() {

@@ -71,6 +71,15 @@ func (s *Seating) Group() *demand.Group {
 // Match gives the seats to those who want them. The seats that are left over are on the claims least worth waiting
 // for. Those of nodes that have gone or are leaving are dropped.
 func Match(s snapshot.Snapshot, ledger Ledger, wanted demand.List) *Chart {
+	c := match(s, ledger, wanted)
+	if c.bequeath() {
+		c = match(s, c.Ledger(), wanted)
+	}
+	c.countGroups()
+	return c
+}
+
+func match(s snapshot.Snapshot, ledger Ledger, wanted demand.List) *Chart {
 	s.Precedence = ledger.Precedence
 	c := &Chart{Snapshot: s, Rejections: maps.Clone(ledger.Rejections), byHost: map[snapshot.Host][]*Seating{}}
 	c.onEmptyNodes = sync.OnceValue(func() *devices.Allocator {
@@ -106,7 +115,6 @@ func Match(s snapshot.Snapshot, ledger Ledger, wanted demand.List) *Chart {
 			c.Unseated = append(c.Unseated, d)
 		}
 	}
-	c.countGroups()
 	return c
 }
 
@@ -129,7 +137,7 @@ func (c *Chart) seatOn(node *snapshot.Node, queues map[snapshot.Key]demand.List)
 		s.Served, queues[s.Key] = queue.Split(fitting)
 		s.Squeezed, _ = queues[s.Key].Split(wanted - fitting)
 		if s.IsKept = c.Now.Before(s.KeptUntil) && s.Present < s.Count; len(queue) > 0 {
-			s.Yields, s.Tied = queue[0].Yields, s.Tied || queue[0].Group != nil
+			s.Yields, s.IsFirm, s.Tied = queue[0].Yields, queue[0].IsFirm, s.Tied || queue[0].Group != nil
 		}
 	}
 	c.Seatings = append(c.Seatings, held...)
@@ -155,7 +163,7 @@ func (c *Chart) countGroups() {
 			if note(group, 0); s.Obstacle.IsNone() {
 				note(group, s.Served.Where(demand.IsPending).Len())
 			}
-			group.Seated += s.Served.Len()
+			group.Seated, group.Nodes = group.Seated+s.Served.Len(), append(group.Nodes, s.Node)
 		}
 	}
 	for _, s := range c.Seatings {
@@ -180,15 +188,19 @@ func (c *Chart) IsAwaited(node *snapshot.Node) bool {
 
 // Hold adds a seat for each of some pods.
 func (c *Chart) Hold(host snapshot.Host, pods []*corev1.Pod, isTied func(snapshot.Key) bool) {
-	var present map[snapshot.Key]int
-	if node := c.At(host); node != nil {
-		present = c.Keys.Present(node.Pods)
-	}
 	// The planner saw only the seats that pods wait for, and may have given the others' room away.
 	for _, s := range c.byHost[host] {
 		if s.Node != nil {
 			s.shrink()
 		}
+	}
+	c.add(host, pods, isTied)
+}
+
+func (c *Chart) add(host snapshot.Host, pods []*corev1.Pod, isTied func(snapshot.Key) bool) {
+	var present map[snapshot.Key]int
+	if node := c.At(host); node != nil {
+		present = c.Keys.Present(node.Pods)
 	}
 	byKey := map[snapshot.Key]*Seating{}
 	for _, s := range c.On(host) {

@@ -8,6 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/types"
+	corehelpers "k8s.io/component-helpers/scheduling/corev1"
 
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/demand"
@@ -211,6 +212,8 @@ func (p *disposal) give(list demand.List, common Disposition, isRefused bool, pa
 				wasParked := before.IsParked || capture.Untried && !before.isCaptured
 				now.Wakes = !now.IsParked && (wasParked || now.IsImpatient && !before.IsImpatient ||
 					now.Stage == Unseated && before.Stage != Unseated || before.isGated && !now.isGated ||
+					// Firm seats yield to it from now on.
+					isRefused && before.Status != now.Status && corehelpers.PodPriority(pod) > p.board.lowestFirm ||
 					now.Stage == Called && (before.Stage != Called || !before.isCaptured || p.Now.Sub(capture.Time) > retryCalledAfter))
 			}
 			if now.IsImpatient {

@@ -39,6 +39,8 @@ type Seat struct {
 	Tied bool
 	// Yields is that of its demand's policy. The scheduling cycle is not shown such a seat.
 	Yields bool
+	// IsFirm is that of its demand's policy too.
+	IsFirm bool
 	// IsHeldUp is true while its pods were last found to wait only for other pods to go.
 	IsHeldUp bool
 

@@ -85,6 +85,7 @@ func (s *Seating) IsOnTrial() bool {
 func (c *Chart) Unseat(s *Seating) {
 	if group := s.Group(); group != nil {
 		group.Seated, group.Waiting = group.Seated-s.Served.Len(), group.Waiting+s.Served.Len()
+		group.Nodes = slices.DeleteFunc(group.Nodes, func(node *snapshot.Node) bool { return node == s.Node })
 	}
 	c.Unseated, s.Served = append(c.Unseated, s.Served...), nil
 	s.shrink()

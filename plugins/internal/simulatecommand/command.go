@@ -135,7 +135,7 @@ func (o *options) load(command *cobra.Command, plugins frameworkruntime.Registry
 		if err != nil {
 			return nil, err
 		}
-		hasOthers := len(objects.Nodes)+len(objects.Buffers)+len(objects.PodDisruptionBudgets) > 0
+		hasOthers := len(objects.Nodes)+len(objects.Buffers)+len(objects.Requests)+len(objects.PodDisruptionBudgets) > 0
 		cluster, err := offline.Load(objects, catalog)
 		if err != nil {
 			return nil, err

@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/mortise-autoscaler/mortise/internal/gang"
+	"github.com/mortise-autoscaler/mortise/internal/provreq"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/devices"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/room"
 )
@@ -50,7 +51,7 @@ func HasSuccessor(pod *corev1.Pod) bool {
 
 // sharesVolumes reports whether all of such a controller's pods name the same volume claims.
 func sharesVolumes(kind string) bool {
-	return kind == "ReplicaSet" || kind == "ReplicationController" || kind == "Job"
+	return kind == "ReplicaSet" || kind == "ReplicationController" || kind == "Job" || kind == provreq.Kind
 }
 
 func claimNames(pod *corev1.Pod) (names []string) {
@@ -79,7 +80,7 @@ func shape(pod *corev1.Pod) string {
 		data = fmt.Appendf(data, "\x00%s=%d", name, requests[name])
 	}
 	data = fmt.Appendf(data, "\x00%q", claimNames(pod))
-	data = append(data, gang.Of(pod)...)
+	data = append(append(data, gang.Of(pod)...), provreq.ConsumedBy(pod)...)
 	digest := fnv.New64a()
 	_, _ = digest.Write(data)
 	return strconv.FormatUint(digest.Sum64(), 36)

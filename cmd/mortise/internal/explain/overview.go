@@ -15,6 +15,7 @@ import (
 	"github.com/mortise-autoscaler/mortise/internal/headroom"
 	"github.com/mortise-autoscaler/mortise/internal/inventory"
 	"github.com/mortise-autoscaler/mortise/internal/printing"
+	"github.com/mortise-autoscaler/mortise/internal/provreq"
 )
 
 // overview answers "why is nothing happening?".
@@ -34,7 +35,8 @@ type overview struct {
 
 // Cluster explains the whole cluster, with the pods of one namespace, or of all for "".
 func (e Explainer) Cluster(ctx context.Context, namespace string) (printing.Report, error) {
-	objects, gaps, err := e.Read(ctx, "", "Pod", "Node", "DaemonSet", "NodePool", "EC2NodeClass", "CatalogSlice", "NodeClaim", "PriorityClass", headroom.Kind)
+	objects, gaps, err := e.Read(ctx, "", "Pod", "Node", "DaemonSet", "NodePool", "EC2NodeClass", "CatalogSlice", "NodeClaim", "PriorityClass",
+		headroom.Kind, provreq.Kind)
 	if err != nil {
 		return nil, err
 	}
@@ -71,6 +73,7 @@ func newOverview(objects *inventory.Objects, findings []diagnose.Finding, now ti
 		findings = append(findings, poolFindings(pool, now)...)
 	}
 	findings = append(findings, bufferFindings(objects.Buffers)...)
+	findings = append(findings, requestFindings(objects.Requests)...)
 	return &overview{
 		NodePools: len(objects.Pools), Nodes: len(objects.Claims), Pending: len(pending),
 		Groups: groupPods(pending, servedSchedulers(objects.Pods)), NodeClaims: Unsettled(objects.Claims),
@@ -111,6 +114,19 @@ func bufferFindings(buffers []*headroom.CapacityBuffer) (findings []diagnose.Fin
 		if state := meta.FindStatusCondition(buffer.Status.Conditions, headroom.ConditionProvisioning); state != nil && state.Status == metav1.ConditionFalse {
 			object := headroom.Kind + " " + inventory.Key(buffer)
 			findings = append(findings, diagnose.Finding{Reason: state.Reason, Objects: []string{object}, Message: object + ": " + state.Message})
+		}
+	}
+	return findings
+}
+
+// requestFindings returns the requests that lack room, and have not given up.
+func requestFindings(requests []*provreq.ProvisioningRequest) (findings []diagnose.Finding) {
+	for _, r := range requests {
+		state := meta.FindStatusCondition(r.Status.Conditions, provreq.ConditionProvisioned)
+		if r.IsServed() && !r.IsOver() && state != nil && state.Status == metav1.ConditionFalse {
+			findings = append(findings, diagnose.Finding{
+				Reason: state.Reason, Objects: []string{r.Describe()}, Message: r.Describe() + ": " + state.Message,
+			})
 		}
 	}
 	return findings

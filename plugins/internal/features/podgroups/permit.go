@@ -8,7 +8,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	fwk "k8s.io/kube-scheduler/framework"
 	"k8s.io/utils/ptr"
-	coscheduling "sigs.k8s.io/scheduler-plugins/apis/scheduling/v1alpha1"
 
 	"github.com/mortise-autoscaler/mortise/internal/gang"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/plugin"
@@ -33,9 +32,7 @@ type Permitter struct {
 // Permit binds no member of a gang until the filters have given its minimum a node each.
 func (p Permitter) Permit(_ context.Context, _ fwk.CycleState, pod *corev1.Pod, _ string) (*fwk.Status, time.Duration) {
 	if r := p.Gangs.rosterOf(gang.Of(pod)); r.isGated && (r.group == nil || r.assumed < r.least) {
-		// This is how long the members that have been given a node wait for the rest.
-		seconds := ptr.Deref(ptr.Deref(r.group, coscheduling.PodGroup{}).Spec.ScheduleTimeoutSeconds, 0)
-		return fwk.NewStatus(fwk.Wait), cmp.Or(time.Duration(max(seconds, 0))*time.Second, time.Minute)
+		return fwk.NewStatus(fwk.Wait), cmp.Or(ptr.Deref(r.group, gang.Group{}).Timeout, time.Minute)
 	}
 	p.forWaitingMates(pod, func(mate fwk.WaitingPod) { mate.Allow(profile.PluginName) })
 	return nil, 0

@@ -4,78 +4,88 @@ package podgroups
 import (
 	"errors"
 	"fmt"
-	"slices"
 	"sync/atomic"
 
 	corev1 "k8s.io/api/core/v1"
+	schedulingv1beta1 "k8s.io/api/scheduling/v1beta1"
+	"k8s.io/apimachinery/pkg/util/sets"
 	coscheduling "sigs.k8s.io/scheduler-plugins/apis/scheduling/v1alpha1"
 
 	"github.com/mortise-autoscaler/mortise/internal/gang"
 	"github.com/mortise-autoscaler/mortise/internal/optional"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/cache"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/demand"
+	"github.com/mortise-autoscaler/mortise/plugins/internal/snapshot"
 )
 
 const indexGroup = "mortise.dev/gang"
 
-// Policy returns that of a group of a name, which is nil if it does not exist, with so many members running.
-// It is nil for a group that has gone after it started.
-func Policy(name string, group *coscheduling.PodGroup, running int) *demand.Group {
-	policy := &demand.Group{Name: "PodGroup " + name, Running: running}
-	switch {
-	case group != nil:
-		policy.Least, policy.Created = int(group.Spec.MinMember), group.CreationTimestamp.Time
-	case running > 0:
+// Policy returns that of the group with an ID, which is nil if it does not exist, whose members run on some nodes.
+// It is nil for a group that is no gang, or has gone after it started.
+func Policy(id string, group *gang.Group, running []*snapshot.Node) *demand.Group {
+	policy := &demand.Group{Name: gang.Name(id), Running: len(running), Nodes: running, Alike: demand.SameZoneAndGPU}
+	switch _, isNative := gang.Key(id); {
+	case group == nil && len(running) > 0 || group != nil && group.IsBasic:
 		return nil
+	case group != nil:
+		policy.Least, policy.LeastField, policy.Created = group.Least, group.LeastField, group.CreationTimestamp.Time
+	case isNative:
+		policy.Refusal = fmt.Sprintf("the pod's spec.schedulingGroup names %s, which does not exist; create it", policy.Name)
 	default:
-		policy.Refusal = fmt.Sprintf("the pod's label %s names PodGroup %s, which does not exist; "+
-			"create it, or remove the label",
-			gang.Label, name)
+		policy.Refusal = fmt.Sprintf("the pod's label %s names %s, which does not exist; create it, or remove the label",
+			gang.Label, policy.Name)
 	}
 	return policy
 }
 
 // Least returns how many members must start together, of a group that has so many present and succeeded. The last pods
-// of a Job may be fewer than its minMember.
-func Least(group *coscheduling.PodGroup, present, succeeded int) int {
-	least := int(group.Spec.MinMember)
+// of a Job may be fewer than its minimum.
+func Least(group *gang.Group, present, succeeded int) int {
+	least := group.Least
 	if present+succeeded < least || present >= least {
 		return least
 	}
 	return present
 }
 
-// Pin keeps a member from being moved to save money.
-func Pin(pod *corev1.Pod) string {
-	if name := gang.Of(pod); name != "" {
-		return "is a member of PodGroup " + name + ", which is never split to save money"
+// Pin keeps a member from being moved to save money. One of Kubernetes' own groups must be known to be a gang.
+func Pin(find gang.Finder) func(*corev1.Pod) string {
+	return func(pod *corev1.Pod) string {
+		id := gang.Of(pod)
+		if _, isNative := gang.Key(id); id == "" || isNative && (find(id) == nil || find(id).IsBasic) {
+			return ""
+		}
+		return "is a member of " + gang.Name(id) + ", which is never split to save money"
 	}
-	return ""
 }
 
 // Feature is gangs in a live cluster.
 type Feature struct {
 	cache *cache.Cache
-	// Informer is for the caller to run.
-	Informer *optional.Informer
+	// The informers are for the caller to run.
+	Informer, NativeInformer *optional.Informer
 
 	// finished has, by gang, how many members have succeeded. It is only counted for a gang that lacks some.
 	finished atomic.Pointer[map[string]int]
 	// watched has the gangs that waited in the last round.
 	watched map[string]*watch
+	// warned has the warnings that held in the last round, each of which has been given.
+	warned sets.Set[warning]
 }
 
 // Watch returns the feature. Call it before the informers start.
 func Watch(c *cache.Cache, api optional.Server) (*Feature, error) {
 	_, informer, err := api.Watch(gang.Resource)
-	if err != nil {
+	_, native, nativeErr := api.Watch(gang.NativeResource)
+	if err := errors.Join(err, nativeErr); err != nil {
 		return nil, err
 	}
-	f := &Feature{cache: c, Informer: informer}
+	f := &Feature{cache: c, Informer: informer, NativeInformer: native}
 	f.finished.Store(&map[string]int{})
 	return f, errors.Join(
 		c.AddIndex(indexGroup, func(pod *corev1.Pod) (string, bool) { return gang.Of(pod), gang.Of(pod) != "" }),
 		cache.OnRedefinition[coscheduling.PodGroup](f.Informer, c.SetupChanged),
+		cache.OnAny[schedulingv1beta1.PodGroup](f.NativeInformer, c.SetupChanged),
 		cache.OnChange(c.Informers.Core().V1().Pods().Informer(), func(before, after *corev1.Pod) {
 			// It may complete a gang that has been refused.
 			if before == nil && gang.Of(after) != "" {
@@ -85,19 +95,39 @@ func Watch(c *cache.Cache, api optional.Server) (*Feature, error) {
 	)
 }
 
+// Find is a gang.Finder.
+func (f *Feature) Find(id string) *gang.Group {
+	key, isNative := gang.Key(id)
+	informer := f.Informer
+	if isNative {
+		informer = f.NativeInformer
+	}
+	// A store returns no error.
+	item, _, _ := informer.GetStore().GetByKey(key)
+	switch group := item.(type) {
+	case *coscheduling.PodGroup:
+		return gang.Read(group)
+	case *schedulingv1beta1.PodGroup:
+		return gang.ReadNative(group)
+	}
+	return nil
+}
+
+// isUnreadable is true of Kubernetes' own groups in a cluster that serves only another version of them, or denies them.
+func (f *Feature) isUnreadable(id string) bool {
+	_, isNative := gang.Key(id)
+	return isNative && !f.NativeInformer.HasSynced()
+}
+
 // Demand gives members their group's policy.
 func (f *Feature) Demand(all *demand.Collection) {
 	policies := map[string]*demand.Group{}
 	for i, d := range all.List {
-		name := gang.Of(d.Pods[0])
-		if _, isKnown := policies[name]; name != "" && !isKnown {
-			r := f.rosterOf(name)
-			running := slices.DeleteFunc(r.bound, func(node string) bool { return all.Node(node) == nil || all.Node(node).Leaving })
-			if policies[name] = Policy(name, r.group, len(running)); policies[name] != nil {
-				policies[name].Least, policies[name].Binding, policies[name].IsGated = r.least, r.assumed, r.isGated
-			}
+		id := gang.Of(d.Pods[0])
+		if _, isKnown := policies[id]; id != "" && !isKnown && !f.isUnreadable(id) {
+			policies[id] = f.rosterOf(id).policy(id, all.Snapshot)
 		}
-		if g := policies[name]; !d.Yields {
+		if g := policies[id]; !d.Yields {
 			all.List[i].Group = g
 		} else if g != nil && d.Buys {
 			// These stand for members whose drain is stuck, and which therefore go on running.
@@ -106,10 +136,27 @@ func (f *Feature) Demand(all *demand.Collection) {
 	}
 }
 
+func (r roster) policy(id string, s *snapshot.Snapshot) *demand.Group {
+	var running []*snapshot.Node
+	for _, name := range r.bound {
+		if node := s.Node(name); node != nil && !node.Leaving {
+			running = append(running, node)
+		}
+	}
+	policy := Policy(id, r.group, running)
+	if policy != nil && r.group != nil {
+		policy.CollectsFor = r.group.CollectFor
+	}
+	if policy != nil {
+		policy.Least, policy.Binding, policy.IsGated = r.least, r.assumed, r.isGated
+	}
+	return policy
+}
+
 // roster is how far the binding of a gang has come.
 type roster struct {
 	// group is nil if it does not exist.
-	group *coscheduling.PodGroup
+	group *gang.Group
 	// bound are its members' nodes. assumed members have been given one, but are not bound yet.
 	bound   []string
 	assumed int
@@ -120,13 +167,14 @@ type roster struct {
 	isGated bool
 }
 
-func (f *Feature) rosterOf(name string) (r roster) {
-	if name == "" {
+func (f *Feature) rosterOf(id string) (r roster) {
+	if id == "" || f.isUnreadable(id) {
 		return r
 	}
-	item, _, _ := f.Informer.GetStore().GetByKey(name)
-	r.group, _ = item.(*coscheduling.PodGroup)
-	members := f.cache.Indexed(indexGroup, name)
+	if r.group = f.Find(id); r.group != nil && r.group.IsBasic {
+		return r
+	}
+	members := f.cache.Indexed(indexGroup, id)
 	present := len(members)
 	for _, member := range members {
 		switch {
@@ -139,7 +187,7 @@ func (f *Feature) rosterOf(name string) (r roster) {
 		}
 	}
 	if r.unbound = present - len(r.bound); r.group != nil {
-		r.least = Least(r.group, present, (*f.finished.Load())[name])
+		r.least = Least(r.group, present, (*f.finished.Load())[id])
 	}
 	r.isGated = len(r.bound) == 0 && (r.group == nil || r.least > 1)
 	return r

@@ -8,9 +8,11 @@ import (
 	"slices"
 	"time"
 
+	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/mortise-autoscaler/mortise/internal/gang"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/demand"
@@ -22,8 +24,6 @@ const (
 	// A gang that lacks members is searched for those that have succeeded after countAfter, which outlasts a Job's
 	// creating the next ones, and again after countEvery.
 	countAfter, countEvery = 5 * time.Second, time.Minute
-
-	reasonRunsInPart = "RunsInPart"
 )
 
 // watch is what is remembered of a gang while it waits.
@@ -41,7 +41,9 @@ func (f *Feature) Report(chart *seats.Chart) (actions []writes.Action, isBehind 
 	for _, s := range chart.Seatings {
 		waiting = append(waiting, s.Served...)
 	}
-	for _, d := range waiting.Where(func(d *demand.Demand) bool { return d.Group != nil && d.Source == demand.Pending }) {
+	waiting = waiting.Where(demand.IsPending)
+	actions = f.warnOfUnread(waiting)
+	for _, d := range waiting.Where(func(d *demand.Demand) bool { return d.Group != nil }) {
 		name, g := gang.Of(d.Pods[0]), d.Group
 		if f.watched[name] != nil || g.Refusal != "" {
 			continue
@@ -49,7 +51,7 @@ func (f *Feature) Report(chart *seats.Chart) (actions []writes.Action, isBehind 
 		w := cmp.Or(known[name], &watch{})
 		f.watched[name] = w
 		if refused, isRefused := chart.Refused[d.Key]; g.RunsInPart() && isRefused && !w.isReported {
-			w.isReported, actions = true, append(actions, f.warn(name, refused.Message))
+			w.isReported, actions = true, append(actions, warn(groupReference(f.Find(name)), reasonRunsInPart, refused.Message))
 		}
 		if !g.IsHeld() || g.Seated+g.Waiting >= g.Least {
 			w.countAt = time.Time{}
@@ -68,26 +70,21 @@ func (f *Feature) Report(chart *seats.Chart) (actions []writes.Action, isBehind 
 	return actions, isBehind
 }
 
-func (f *Feature) warn(name, message string) writes.Action {
-	return writes.Action{Do: func(_ context.Context, c *writes.Client) error {
-		if group := f.rosterOf(name).group; group != nil {
-			c.Events.Eventf(&corev1.ObjectReference{
-				APIVersion: gang.Resource.GroupVersion().String(), Kind: "PodGroup", Namespace: group.Namespace, Name: group.Name, UID: group.UID,
-			}, nil, corev1.EventTypeWarning, reasonRunsInPart, writes.Buying, "%s", writes.EventNote(message))
-		}
-		return nil
-	}}
-}
-
 func (f *Feature) count(name string, member *corev1.Pod) writes.Action {
 	succeeded := 0
 	return writes.Action{
 		Do: func(ctx context.Context, c *writes.Client) error {
+			selector := labels.Set{gang.Label: member.Labels[gang.Label]}
+			// No label names one of Kubernetes' own groups.
+			if _, isNative := gang.Key(name); isNative {
+				selector = maps.Clone(member.Labels)
+				maps.DeleteFunc(selector, func(key, _ string) bool { return key != batchv1.JobNameLabel })
+			}
 			list, err := c.Kube.CoreV1().Pods(member.Namespace).List(ctx, metav1.ListOptions{
-				LabelSelector: gang.Label + "=" + member.Labels[gang.Label], FieldSelector: "status.phase=" + string(corev1.PodSucceeded),
+				LabelSelector: selector.String(), FieldSelector: "status.phase=" + string(corev1.PodSucceeded),
 			})
 			if err != nil {
-				return fmt.Errorf("listing the members of PodGroup %s: %w", name, err)
+				return fmt.Errorf("listing the members of %s: %w", gang.Name(name), err)
 			}
 			for i := range list.Items {
 				succeeded += Succeeded(member, &list.Items[i])
