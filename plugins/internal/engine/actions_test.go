@@ -74,6 +74,7 @@ func TestANodeIsReplacedOnRequestUnderTheUsualProtections(t *testing.T) {
 			update(w, w.mortise.MortiseV1alpha1().NodePools(), "default", func(pool *v1alpha1.NodePool) { budgeted(pool, nodes) })
 		}
 		budget("0")
+		w.pass(time.Second) // Pools and nodes come by different watches.
 		w.annotateNode(old.Name, v1alpha1.AnnotationDoNotDisrupt, "false")
 		w.awaitRemovable("default", v1alpha1.ReasonBudget)
 		budget("1")
