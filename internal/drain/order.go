@@ -4,7 +4,9 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
 
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
 	"github.com/mortise-autoscaler/mortise/internal/workloads"
@@ -61,7 +63,9 @@ func gracePeriod(pod *corev1.Pod) time.Duration {
 // Deadline returns when a deleted claim's drain must be over, or the zero time if it may take any time.
 func Deadline(claim *v1alpha1.NodeClaim) time.Time {
 	var deadline time.Time
-	if period, finite := claim.Spec.TerminationGracePeriod.Finite(); finite {
+	// A block's drain begins as early as it does for the sake of its pods.
+	interrupted := ptr.Deref(meta.FindStatusCondition(claim.Status.Conditions, v1alpha1.ConditionInterrupted), metav1.Condition{})
+	if period, finite := claim.Spec.TerminationGracePeriod.Finite(); finite && interrupted.Reason != v1alpha1.ReasonCapacityBlockEnding {
 		deadline = claim.DeletionTimestamp.Add(period)
 	}
 	for _, at := range []*metav1.Time{claim.Status.InterruptionTime, claim.Status.ReclaimTime} {

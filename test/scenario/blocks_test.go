@@ -24,8 +24,8 @@ func capacityBlocks(t *testing.T, c *Cluster) {
 	c.AwaitRunning("learn", 1)
 	claim := claimUnder(c, "learn")
 
-	t.Log("The drain begins ten minutes ahead, and a protected pod stays until its grace period must begin.")
-	c.EC2.EndBlock(block.ID, time.Now().Add(39*time.Minute))
+	t.Log("The drain begins half an hour ahead, and a protected pod stays until its grace period must begin.")
+	c.EC2.EndBlock(block.ID, time.Now().Add(59*time.Minute))
 	c.AwaitClaim(claim.Name, v1alpha1.ConditionDrained, metav1.ConditionFalse, "do-not-disrupt", "the deadline is")
 	c.EC2.EndBlock(block.ID, time.Now().Add(30*time.Minute+5*time.Second))
 	c.AwaitGone(claim)

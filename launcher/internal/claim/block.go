@@ -58,21 +58,18 @@ func moveReclaim(claim *v1alpha1.NodeClaim, reclaim *metav1.Time) {
 	}
 }
 
-// drainTime returns when the drain of a block's node must begin, for its pods' successors to start and then for the
-// pods to stop. A pod that came too late for that brings the drain forward only to when the block closes. Otherwise
-// a slow pod's successors would have one node of the block drained after another.
+// drainTime returns when the drain of a block's node must begin. That is when the block closes, so that no successor
+// lands on another of its nodes, or sooner if a pod is slow to stop. A pod that started too late for that does not
+// count, or a slow pod's successors would have one node drained after another.
 func drainTime(reclaim time.Time, pods []*corev1.Pod) time.Time {
-	start := reclaim.Add(-workloads.DefaultPatience)
+	start := reclaim.Add(-nodeclass.BlockClosesBefore)
 	for _, pod := range pods {
-		if workloads.IsFinished(pod) || kube.DaemonSetOf(pod) != "" {
+		if workloads.IsFinished(pod) || kube.DaemonSetOf(pod) != "" || pod.Status.StartTime == nil {
 			continue
 		}
 		grace := ptr.Deref(pod.Spec.TerminationGracePeriodSeconds, corev1.DefaultTerminationGracePeriodSeconds)
-		lead := workloads.DefaultPatience + time.Duration(min(grace, int64(longestStop.Seconds())))*time.Second
-		if !pod.CreationTimestamp.Time.Before(reclaim.Add(-lead)) {
-			lead = min(lead, nodeclass.BlockClosesBefore)
-		}
-		if at := reclaim.Add(-lead); at.Before(start) {
+		at := reclaim.Add(-workloads.DefaultPatience - time.Duration(min(grace, int64(longestStop.Seconds())))*time.Second)
+		if at.Before(start) && pod.Status.StartTime.Time.Before(at) {
 			start = at
 		}
 	}

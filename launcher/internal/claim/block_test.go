@@ -20,8 +20,8 @@ func TestWhenABlocksNodeIsDrained(t *testing.T) {
 	reclaim := time.Now()
 	pod := func(age time.Duration, graceSeconds int64) *corev1.Pod {
 		return &corev1.Pod{
-			ObjectMeta: metav1.ObjectMeta{CreationTimestamp: metav1.NewTime(reclaim.Add(-age))},
-			Spec:       corev1.PodSpec{TerminationGracePeriodSeconds: &graceSeconds},
+			Status: corev1.PodStatus{StartTime: &metav1.Time{Time: reclaim.Add(-age)}},
+			Spec:   corev1.PodSpec{TerminationGracePeriodSeconds: &graceSeconds},
 		}
 	}
 	const old = 24 * time.Hour
@@ -31,8 +31,9 @@ func TestWhenABlocksNodeIsDrained(t *testing.T) {
 		pods []*corev1.Pod
 		lead time.Duration
 	}{
-		"an empty node":             {nil, 10 * time.Minute},
+		"an empty node":             {nil, nodeclass.BlockClosesBefore},
 		"the slowest pod decides":   {[]*corev1.Pod{pod(old, 30), pod(old, 2400), finished}, 50 * time.Minute},
+		"a quick pod":               {[]*corev1.Pod{pod(old, 30)}, nodeclass.BlockClosesBefore},
 		"an endless grace period":   {[]*corev1.Pod{pod(old, math.MaxInt64)}, 70 * time.Minute},
 		"a slow pod that came late": {[]*corev1.Pod{pod(45*time.Minute, 2400)}, nodeclass.BlockClosesBefore},
 	} {
@@ -86,5 +87,19 @@ func TestANodeFollowsItsBlockEvenIfItsClassDoesNot(t *testing.T) {
 		if kube.IsInterrupted(claim) != step.isInterrupted || !drain.Deadline(claim).Equal(reclaim.Time) {
 			t.Errorf("With %s left, the claim has the status %+v", step.reclaimIn, claim.Status)
 		}
+	}
+}
+
+func TestAPoolsGracePeriodDoesNotCutABlocksDrainShort(t *testing.T) {
+	reclaim := metav1.NewTime(time.Now().Add(70 * time.Minute)).Rfc3339Copy()
+	claim := &v1alpha1.NodeClaim{
+		ObjectMeta: metav1.ObjectMeta{DeletionTimestamp: new(metav1.Now())}, Spec: v1alpha1.NodeClaimSpec{TerminationGracePeriod: "15m"},
+		Status: v1alpha1.NodeClaimStatus{ReclaimTime: &reclaim},
+	}
+	if left := drain.Deadline(claim).Sub(claim.DeletionTimestamp.Time); left != 15*time.Minute {
+		t.Errorf("A deletion has %s", left)
+	}
+	if endBlock(claim); !drain.Deadline(claim).Equal(reclaim.Time) {
+		t.Errorf("The block's end has the deadline %s, want %s", drain.Deadline(claim), reclaim)
 	}
 }

@@ -15,8 +15,8 @@ import (
 	"github.com/mortise-autoscaler/mortise/launcher/internal/pricing"
 )
 
-// BlockClosesBefore is how long before EC2 reclaims a capacity block no more nodes are launched into it. A later node
-// would be drained about as soon as it had booted.
+// BlockClosesBefore is how long before EC2 reclaims a capacity block its nodes are drained, and no more are launched.
+// It leaves time to boot a GPU node elsewhere, and to load a model there.
 const BlockClosesBefore = 30 * time.Minute
 
 const (

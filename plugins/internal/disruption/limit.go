@@ -61,7 +61,7 @@ func (d *decision) drainFirst(ctx context.Context, node *Candidate) (bool, error
 	if err != nil || len(t.stranded()) > 0 {
 		return false, err
 	}
-	d.start(Move{Reason: node.due, Forced: true}, nodes, "its NodePool is at its limit")
+	d.start(Move{Reason: node.due, Forced: true}, nodes, "its NodePool or its reservation is at its limit")
 	d.beginWave(nodes)
 	return true, nil
 }

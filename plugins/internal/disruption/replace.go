@@ -85,7 +85,8 @@ func (d *decision) replaceFor(ctx context.Context, reason v1alpha1.MoveReason, n
 			// Its pods are down already, and a StatefulSet's is not made again until the node has gone.
 			d.start(Move{Reason: reason, Forced: true}, batch, "not all its pods have other room")
 			return true, nil
-		case refusal.Reason == v1alpha1.ReasonLimitReached:
+		case refusal.Reason == v1alpha1.ReasonLimitReached || batch[0].Claim.Status.ReservationID != "":
+			// A reservation is a limit too.
 			if moved, err := d.replaceAtLimit(ctx, t.question); moved || err != nil {
 				return moved, err
 			}

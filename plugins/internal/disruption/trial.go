@@ -178,8 +178,8 @@ func (d *decision) planFor(ctx context.Context, t *trial, wanted demand.List) (p
 	variant, adjust := d.without(t), avoidAdvised(t.nodes)
 	if t.reason == v1alpha1.MoveUnderutilized {
 		adjust = d.addNoArchitecture(t.nodes)
-		d.avoidEndingBlocks(&variant)
 	}
+	d.mindBlocks(t.question, &variant)
 	for i := range variant.Pools {
 		adjust(&variant.Pools[i])
 	}

@@ -28,6 +28,13 @@ func (w *world) publishBlock(id string, count int32, start string, reclaimIn tim
 	})
 }
 
+func (w *world) selectBlock() {
+	update(w, w.mortise.MortiseV1alpha1().EC2NodeClasses(), "default", func(class *v1alpha1.EC2NodeClass) {
+		class.Spec.CapacityReservationSelectorTerms = []v1alpha1.CapacityReservationSelectorTerm{{ID: "cr-1"}}
+		class.Status.Conditions[0].ObservedGeneration++
+	})
+}
+
 func blockPool(capacityTypes ...string) *v1alpha1.NodePool {
 	return Require(Require(Pool("default", "g5.xlarge"), corev1.LabelTopologyZone, zones[0]), v1alpha1.LabelCapacityType, capacityTypes...)
 }
@@ -67,10 +74,7 @@ func TestACapacityBlockCostsNothingAgainstALimitOnSpending(t *testing.T) {
 func TestPodsAreMovedOnlyIntoACapacityBlockThatLasts(t *testing.T) {
 	start(t, "", func(w *world) {
 		w.patience = time.Hour
-		update(w, w.mortise.MortiseV1alpha1().EC2NodeClasses(), "default", func(class *v1alpha1.EC2NodeClass) {
-			class.Spec.CapacityReservationSelectorTerms = []v1alpha1.CapacityReservationSelectorTerm{{ID: "cr-1"}}
-			class.Status.Conditions[0].ObservedGeneration++
-		})
+		w.selectBlock()
 		inBlock := func() bool {
 			return w.countBy("serve", v1alpha1.LabelReservationID)["cr-1"] == 1 && len(w.podsOf("serve")) == 1
 		}
@@ -86,5 +90,53 @@ func TestPodsAreMovedOnlyIntoACapacityBlockThatLasts(t *testing.T) {
 
 		w.publishBlock("cr-1", 2, "", 24*time.Hour)
 		w.await("the pod is in the extended block", inBlock)
+	})
+}
+
+func TestAnExpiredNodeIsNotReplacedInAnEndingBlock(t *testing.T) {
+	start(t, "", func(w *world) {
+		w.selectBlock()
+		pool := budgeted(blockPool("reserved", "on-demand"), "100%")
+		pool.Spec.Template.Spec.ExpireAfter = "10m"
+		w.apply(pool, Deployment("serve", 1, "1", "1Gi", GPUs(1)))
+		w.awaitReady("serve", 1)
+		w.publishBlock("cr-1", 1, "", time.Hour)
+		w.pass(15 * time.Minute)
+		w.expectLaunched("g5.xlarge", "g5.xlarge")
+		w.expect(w.countBy("serve", v1alpha1.LabelReservationID)["cr-1"] == 0, "the pod is in the block")
+	})
+}
+
+func TestAFullBlockReplacesItsNodesInTheirOwnSlots(t *testing.T) {
+	start(t, "", func(w *world) {
+		w.patience = time.Hour
+		w.selectBlock()
+		w.publishBlock("cr-1", 2, "", 48*time.Hour)
+		pool := budgeted(blockPool("reserved"), "100%")
+		pool.Spec.Template.Spec.ExpireAfter = "20m"
+		w.apply(pool, Deployment("serve", 2, "1", "1Gi", GPUs(1)), guard("serve", "serve", 1))
+		w.awaitReady("serve", 2)
+		first := w.claims()
+		w.await("both nodes are replaced", func() bool {
+			w.expect(w.ready("serve") > 0, "both replicas are down")
+			return w.kept(first...) == 0 && w.ready("serve") == 2
+		})
+	})
+}
+
+func TestADriftedNodeOfABlockWaitsForAFreeSlot(t *testing.T) {
+	start(t, "", func(w *world) {
+		w.selectBlock()
+		w.publishBlock("cr-1", 1, "", 48*time.Hour)
+		pool := budgeted(blockPool("reserved", "on-demand"), "100%")
+		w.apply(pool, Deployment("serve", 1, "1", "1Gi", GPUs(1)))
+		w.awaitReady("serve", 1)
+		first := w.claims()
+		pool.Spec.Template.Metadata.Labels = map[string]string{"example.com/revision": "2"}
+		w.apply(pool)
+		w.awaitRemovable("default", v1alpha1.ReasonNoRoom, "paid for too")
+		w.publishBlock("cr-1", 2, "", 48*time.Hour)
+		w.await("it is replaced", func() bool { return w.kept(first...) == 0 })
+		w.expect(w.countBy("serve", v1alpha1.LabelReservationID)["cr-1"] == 1, "the pod has left the block")
 	})
 }

@@ -2,9 +2,11 @@ package planner
 
 import (
 	"iter"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
+	storagehelpers "k8s.io/component-helpers/storage/volume"
 	fwk "k8s.io/kube-scheduler/framework"
 	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/names"
 
@@ -25,11 +27,22 @@ func (r *run) ExpectedCapacity(node *corev1.Node) []*storagev1.CSIStorageCapacit
 }
 
 func (r *run) checkCapacity(pod *corev1.Pod, node fwk.NodeInfo) *fwk.Status {
-	if r.capacity().Fits(pod, node.Node(), podsOn(node)) {
+	if r.capacity().Fits(pod, node.Node(), podsOn(node)) || r.mayBindExisting(pod, node.Node()) {
 		return nil
 	}
 	return fwk.NewStatus(fwk.Unschedulable, "the free storage does not hold all the volumes that are to be made").
 		WithPlugin(names.VolumeBinding)
+}
+
+// mayBindExisting reports whether a claim of a pod could bind a volume that exists, which takes no capacity.
+func (r *run) mayBindExisting(pod *corev1.Pod, node *corev1.Node) bool {
+	return slices.ContainsFunc(r.storage.claimsOf(pod), func(c claim) bool {
+		if c.isBound() || c.class == nil || c.needsReadyVolume() {
+			return false
+		}
+		volume, _ := storagehelpers.FindMatchingVolume(c.object, r.storage.volumesOf(c.class), node, nil, true, true)
+		return volume != nil
+	})
 }
 
 func podsOn(node fwk.NodeInfo) iter.Seq[*corev1.Pod] {

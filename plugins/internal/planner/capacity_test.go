@@ -41,6 +41,8 @@ func TestStorageCapacityOfZones(t *testing.T) {
 	db, unavailable := replicas("db", 5, "1500m", mounting("")), v1alpha1.ReasonVolumeUnavailable
 	thin := free(zoneKey, "b", "0")
 	thin.MaximumVolumeSize = new(resource.MustParse("1Ti"))
+	restored := volume("restored", "fast", "b")
+	restored.Spec.Capacity = resources("storage", "100Gi")
 	runCases(t, map[string]planCase{
 		"the node goes to the zone that has room": {
 			pools: small, pods: db[:1], bought: counts{"/c": 1},
@@ -57,6 +59,9 @@ func TestStorageCapacityOfZones(t *testing.T) {
 		"nor does a driver that has reported nothing": {
 			pools: small, pods: db[:1], objects: reporting(db), unplaced: counts{unavailable: 1},
 			mentions: []string{"StorageClass fast, whose driver reports no capacity at all"},
+		},
+		"a volume that exists takes no capacity": {
+			pools: small, pods: db[:1], objects: reporting(db, free(zoneKey, "b", "0"), restored), bought: counts{"/b": 1},
 		},
 		"volumes add up": {
 			pools: small, pods: db, objects: reporting(db, free(zoneKey, "a", "250Gi"), free(zoneKey, "b", "100Gi")),

@@ -60,6 +60,8 @@ func claimNames(pod *corev1.Pod) (names []string) {
 			names = append(names, claim.ClaimName)
 		}
 	}
+	// A StatefulSet's controller lists them in any order.
+	slices.Sort(names)
 	return names
 }
 

@@ -60,3 +60,18 @@ func TestStaleCopiesOfDeletedPodsAreNotRememberedForEver(t *testing.T) {
 		t.Errorf("%d of %d deleted pods are remembered", len(keys.shapes), churn)
 	}
 }
+
+func TestTheOrderOfAPodsVolumesIsNoPartOfItsKey(t *testing.T) {
+	mounting := func(claims ...string) Key {
+		pod := &corev1.Pod{}
+		for _, name := range claims {
+			pod.Spec.Volumes = append(pod.Spec.Volumes, corev1.Volume{VolumeSource: corev1.VolumeSource{
+				PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: name},
+			}})
+		}
+		return KeyOf(pod)
+	}
+	if key := mounting("data", "wal"); key != mounting("wal", "data") || key == mounting("data", "logs") {
+		t.Error("the key does not go by the set of claims")
+	}
+}
