@@ -50,7 +50,7 @@ func TestAMovePaysForItselfWhileItsSavingLasts(t *testing.T) {
 }
 
 func TestNodesThatStrandMemoryAndCPUAreSortedByTheTypesThatSuitTheirPods(t *testing.T) {
-	w := newWorld(t, "c5.2xlarge", "m5.2xlarge", "r5.2xlarge")
+	w := newWorld(t, "c5.2xlarge", "r5.2xlarge")
 	w.spec().Disruption.Budgets = []v1alpha1.Budget{{Nodes: "100%"}}
 	// No node has a cheaper type, and no one type holds all the pods for less.
 	for range 4 {
