@@ -25,7 +25,7 @@ import (
 // roomiest is how many nodes' free room an estimate looks at.
 const roomiest = 128
 
-// usualMarkup is what a plan commonly costs, beside the fair price of its pods.
+// usualMarkup is what a plan for small pods commonly costs, beside their fair price.
 const usualMarkup = 1.03
 
 // size is CPU, memory, pod slots, and all devices together. Estimates know of
@@ -278,6 +278,7 @@ func (d *decision) estimate(nodes []*Candidate) {
 	for _, node := range nodes {
 		if node.pool.reachable == nil {
 			node.pool.reachable = d.reachableShapes(node.pool, node.contents().overhead, nil)
+			node.pool.packsTightly = node.pool.hasSmallPods()
 		}
 		node.worth = d.worthOf(node)
 		node.waste = float64(node.price()) - node.worth
@@ -285,6 +286,16 @@ func (d *decision) estimate(nodes []*Candidate) {
 	for i, free := range d.free {
 		d.free[i].worth = fairPrice(nodes[0].pool.reachable, size{max(free.size[0], 0), max(free.size[1], 0)})
 	}
+}
+
+func (p *pool) hasSmallPods() bool {
+	const many = 8
+	var all size
+	for _, node := range p.nodes {
+		all.add(node.contents().all, 1)
+	}
+	pods := all[2]
+	return slices.ContainsFunc(p.reachable, func(s shape) bool { return many*all.shareOf(s.room) <= pods })
 }
 
 // rehouse puts the pods of some nodes into the free room of the others, and returns those that find none.
@@ -363,7 +374,7 @@ func (d *decision) promise(nodes []*Candidate) float64 {
 	switch fair := fairPrice(shapes, all); {
 	case len(homeless) == 0:
 		return gainAt(0)
-	case len(nodes) > 1:
+	case len(nodes) > 1 && nodes[0].pool.packsTightly:
 		// The planner sorts the pods of several nodes by the types that suit them, which no quick packing can do.
 		return gainAt(fair * usualMarkup)
 	case gainAt(fair) <= 0:

@@ -37,6 +37,8 @@ type pool struct {
 	shuttingDown int
 	// reachable is what its pods could be moved to, once an estimate has needed that.
 	reachable []shape
+	// packsTightly is true if many of its average pod fit one of those.
+	packsTightly bool
 	// probes counts its breakers that let a launch through.
 	probes int
 	// forced counts the overdue nodes that this decision drains.

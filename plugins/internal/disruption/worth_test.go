@@ -54,7 +54,7 @@ func TestNodesThatStrandMemoryAndCPUAreSortedByTheTypesThatSuitTheirPods(t *test
 	w.spec().Disruption.Budgets = []v1alpha1.Budget{{Nodes: "100%"}}
 	// No node has a cheaper type, and no one type holds all the pods for less.
 	for range 4 {
-		w.node("r5.2xlarge", w.pods("web", 1, "3900m", memory("2Gi")), w.pods("cache", 1, "3900m", memory("28Gi")))
+		w.node("r5.2xlarge", w.pods("web", 4, "975m", memory("512Mi")), w.pods("cache", 4, "975m", memory("7Gi")))
 	}
 	var saved v1alpha1.Price
 	for _, move := range w.settle() {
