@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -175,6 +176,46 @@ func TestARequestWithClaimsWaitsForItsNodesDevices(t *testing.T) {
 		w.expect(took < bootTime && len(w.countBy("train", corev1.LabelTopologyZone)) == 1,
 			"the pods took %s, and run in %v", took, w.countBy("train", corev1.LabelTopologyZone))
 		w.expectLaunched(slices.Repeat([]string{"g4dn.xlarge"}, 4)...)
+	})
+}
+
+func TestARequestsPodsThatDifferFromItsTemplateStillRun(t *testing.T) {
+	for name, c := range map[string]struct {
+		pods *appsv1.Deployment
+		want []string
+	}{
+		"too large for the room": {Deployment("train", 2, "3", "100Mi", consuming("train")), []string{"m5.large", "m5.large", "m5.xlarge", "m5.xlarge"}},
+		"more than were booked":  {Deployment("train", 3, "1500m", "100Mi", consuming("train")), large(3)},
+		"of another scheduler":   {Deployment("train", 2, "1500m", "100Mi", consuming("train"), byDefault), large(2)},
+		"refused by the nodes": {
+			Deployment("train", 2, "1500m", "100Mi", consuming("train"), Selecting(corev1.LabelInstanceTypeStable, "r5.large")),
+			[]string{"m5.large", "m5.large", "r5.large", "r5.large"},
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			start(t, "", func(w *world) {
+				w.apply(Pool("default", "m5.large"), podTemplate("train", "1500m"), request("train", provreq.ClassAtomic, 2))
+				w.awaitProvisioned("train")
+				w.apply(Pool("default", "m5.large", "m5.xlarge", "r5.large"), c.pods)
+				w.awaitReady("train", int(*c.pods.Spec.Replicas))
+				w.awaitRequest("train", provreq.ConditionBookingExpired, provreq.ReasonBookingUsed)
+				w.await("no node is left empty", func() bool { return len(w.running()) == int(*c.pods.Spec.Replicas) })
+				w.expectLaunched(c.want...)
+				w.expectNoBreaker("default")
+			})
+		})
+	}
+}
+
+func TestARequestUnderAQuotaDoesNotBuyInALoop(t *testing.T) {
+	start(t, "", func(w *world) {
+		w.apply(standardPool("g5.xlarge"), podTemplate("train", "1", GPUs(1)), request("train", provreq.ClassAtomic, 3))
+		// The catalog forgets a shortage much sooner than the launcher's would.
+		for range 40 {
+			w.hasOnly(2)
+			w.pass(30 * time.Second)
+		}
+		w.expect(len(w.machines()) <= 20, "%d instances were launched in 20 minutes", len(w.machines()))
 	})
 }
 
