@@ -47,6 +47,7 @@ func TestRandomFaults(t *testing.T) {
 			r.AwaitRunning("protected", 1)
 
 			r.shake(pools, faults)
+			r.withdrawRequests(0)
 			r.await(history.Settled)
 
 			r.tearDown()

@@ -33,6 +33,8 @@ type run struct {
 	foreign               []string
 	restarted             bool
 	localVolumes          []string
+	// requests are the ProvisioningRequests that exist, the oldest first.
+	requests []string
 	// made numbers the Jobs and the local volumes.
 	made int
 	// lasting counts the faults that have not ended.

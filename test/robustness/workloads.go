@@ -14,6 +14,7 @@ import (
 
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
 	"github.com/mortise-autoscaler/mortise/internal/gang"
+	"github.com/mortise-autoscaler/mortise/internal/provreq"
 	"github.com/mortise-autoscaler/mortise/test/ec2emu"
 	"github.com/mortise-autoscaler/mortise/test/kubelet"
 	"github.com/mortise-autoscaler/mortise/test/robustness/history"
@@ -114,6 +115,7 @@ func (r *run) setUpAll() []*v1alpha1.NodePool {
   spec: {minMember: %d}}`, gangApp, gangSize))
 	r.keepHeadroom(2)
 	r.addForeigners()
+	r.book(2)
 	for _, a := range apps {
 		r.scale(a, (a.least+a.most+1)/2)
 	}
@@ -140,6 +142,28 @@ func (r *run) keepHeadroom(pods int) {
 	r.note(history.Step{Name: "headroom", Detail: fmt.Sprint(pods, " pods")})
 	r.ApplyWhenServed(fmt.Sprintf(`{apiVersion: autoscaling.x-k8s.io/v1beta1, kind: CapacityBuffer,
   metadata: {name: spare}, spec: {scalableRef: {apiGroup: apps, kind: Deployment, name: web}, replicas: %d}}`, pods))
+}
+
+// book runs a Job through a ProvisioningRequest. Its pods come at once, and so wait for the booking.
+func (r *run) book(pods int) {
+	r.made++
+	name := fmt.Sprint("booked-", r.made)
+	r.note(history.Step{Name: "request", Detail: fmt.Sprint(name, " for ", pods, " pods")})
+	r.Apply(scenario.PodTemplate(name, "900m", "64Mi", inPool("spot")))
+	r.ApplyYAML(scenario.Request(name, pods))
+	r.Apply(scenario.Job(name, int32(pods), "900m", "64Mi", inPool("spot"),
+		scenario.Annotated(provreq.AnnotationConsume, name), scenario.Annotated(kubelet.AnnotationCompleteAfter, "12s")))
+	r.requests = append(r.requests, name)
+	r.withdrawRequests(2)
+}
+
+// withdrawRequests deletes all but the newest ones. The history knows no request as a reason for a pod to wait.
+func (r *run) withdrawRequests(keep int) {
+	client, err := provreq.Resource.Connect(r.Config, metav1.NamespaceDefault)
+	r.Must(err)
+	for ; len(r.requests) > keep; r.requests = r.requests[1:] {
+		r.Must(client.Delete().Namespace(metav1.NamespaceDefault).Resource(provreq.Resource.Resource).Name(r.requests[0]).Do(r.T.Context()).Error())
+	}
 }
 
 // addLocalVolume leaves data on a node with no pod to show for it, as a StatefulSet that has been scaled down does.
@@ -189,9 +213,11 @@ func (r *run) scale(a app, replicas int) {
 	r.Apply(a.object(replicas))
 }
 
-// change does what a user might: it scales a workload or, less often, edits a pool, the headroom or the local volumes.
+// change does what a user might: it scales a workload or, less often, books room or edits a pool, the headroom or the local volumes.
 func (r *run) change(random *rand.Rand, pools []*v1alpha1.NodePool) {
 	switch roll := random.IntN(30); {
+	case roll < 2:
+		r.book(1 + random.IntN(3))
 	case roll < 22:
 		a := pick(random, apps...)
 		r.scale(a, a.least+random.IntN(a.most-a.least+1))
