@@ -5,11 +5,14 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
+	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	fwk "k8s.io/kube-scheduler/framework"
 
 	"github.com/mortise-autoscaler/mortise/internal/gang"
 )
@@ -123,6 +126,7 @@ func (r *ProvisioningRequest) pod(template *corev1.PodTemplateSpec) *corev1.Pod 
 		Namespace: r.Namespace, Name: r.Name, Labels: template.Labels, Annotations: template.Annotations,
 		OwnerReferences: []metav1.OwnerReference{*metav1.NewControllerRef(r, GroupVersion.WithKind(Kind))},
 	}}
+	addControllerLabels(pod)
 	pod.Spec.NodeName, pod.Spec.SchedulingGates, pod.Spec.SchedulingGroup = "", nil, nil
 	for i, volume := range pod.Spec.Volumes {
 		// Its claim is only made once the pod exists.
@@ -131,6 +135,45 @@ func (r *ProvisioningRequest) pod(template *corev1.PodTemplateSpec) *corev1.Pod 
 		}
 	}
 	return pod
+}
+
+// controllerPrefixes begin the labels that controllers add to a template's pods.
+var controllerPrefixes = []string{
+	"job-name", "controller-uid", "batch.kubernetes.io/", "jobset.sigs.k8s.io/", "leaderworkerset.sigs.k8s.io/",
+	"training.kubeflow.org/", "ray.io/",
+}
+
+// addControllerLabels gives a stand-in those by which its own rules find the other pods of its job.
+func addControllerLabels(pod *corev1.Pod) {
+	add := func(key, value string) {
+		if !metav1.HasLabel(pod.ObjectMeta, key) &&
+			slices.ContainsFunc(controllerPrefixes, func(prefix string) bool { return strings.HasPrefix(key, prefix) }) {
+			metav1.SetMetaDataLabel(&pod.ObjectMeta, key, value)
+		}
+	}
+	if name, isKnown := pod.Labels[batchv1.JobNameLabel]; isKnown {
+		add("job-name", name)
+	}
+	var selectors []*metav1.LabelSelector
+	for _, term := range slices.Concat(fwk.GetPodAffinityTerms(pod.Spec.Affinity), fwk.GetPodAntiAffinityTerms(pod.Spec.Affinity)) {
+		selectors = append(selectors, term.LabelSelector)
+	}
+	for _, constraint := range pod.Spec.TopologySpreadConstraints {
+		selectors = append(selectors, constraint.LabelSelector)
+	}
+	for _, selector := range selectors {
+		// A selector that is missing or does not parse asks for no label.
+		parsed, err := metav1.LabelSelectorAsSelector(selector)
+		if err != nil {
+			continue
+		}
+		requirements, _ := parsed.Requirements()
+		for _, each := range requirements {
+			if value, isExact := parsed.RequiresExactMatch(each.Key()); isExact {
+				add(each.Key(), value)
+			}
+		}
+	}
 }
 
 // ConsumedBy returns namespace/name of the request whose room a pod is to take, or "".

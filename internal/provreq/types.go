@@ -63,6 +63,7 @@ const (
 	ReasonCapacityIsNotFound  = "CapacityIsNotFound"
 	ReasonPodTemplateNotFound = "PodTemplateNotFound"
 	ReasonInvalidRequest      = "InvalidRequest"
+	ReasonWorkloadHasNoQuota  = "WorkloadHasNoQuota"
 	ReasonBookingUsed         = "BookingUsed"
 	ReasonBookingUnused       = "BookingUnused"
 )

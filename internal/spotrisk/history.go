@@ -3,6 +3,7 @@
 package spotrisk
 
 import (
+	"cmp"
 	"math"
 	"slices"
 	"strings"
@@ -24,6 +25,9 @@ const (
 	advisedWeight, clusterWeight, usualWeight = 2, 0.5, 0.01
 	// otherZones is how much a type's history in the other zones counts, beside that in its own.
 	otherZones = 0.5
+	// quietFleet is how many instances a time without interruptions counts as, for the rate of the whole cluster. One
+	// burst can price all spot above on-demand, and then no instance runs that would show that it is over.
+	quietFleet = 100
 )
 
 // PerHour returns the interruptions that one instance can expect in an hour.
@@ -40,6 +44,9 @@ type History struct {
 	mu sync.Mutex
 	// seen is by type and then by zone.
 	seen map[string]map[string]*record
+	// quiet is the whole hours from quietSince, which is the last interruption or this history's start, to the last Fade.
+	quietSince time.Time
+	quiet      time.Duration
 }
 
 type record struct {
@@ -59,7 +66,7 @@ func (h *History) Ran(instanceType, zone string, length time.Duration, now time.
 
 // Interrupted counts one interruption.
 func (h *History) Interrupted(instanceType, zone string, now time.Time) {
-	h.change(instanceType, zone, now, func(r *record) { r.interruptions++ })
+	h.change(instanceType, zone, now, func(r *record) { r.interruptions, h.quietSince, h.quiet = r.interruptions+1, now, 0 })
 }
 
 // Restore takes over what Records has returned. Several classes may each have kept a copy.
@@ -94,6 +101,8 @@ func (h *History) Fade(now time.Time) {
 	}
 	h.mu.Lock()
 	defer h.mu.Unlock()
+	h.quietSince = cmp.Or(h.quietSince, now)
+	h.quiet = now.Sub(h.quietSince).Truncate(time.Hour)
 	for _, zones := range h.seen {
 		for zone, r := range zones {
 			if now.Sub(r.since) < month {
@@ -165,7 +174,7 @@ func (h *History) clusterRate() float64 {
 	if all.interruptions == 0 {
 		return 0
 	}
-	return updated(PerHour(UsualRate), usualWeight, float64(all.interruptions), float64(all.minutes))
+	return updated(PerHour(UsualRate), usualWeight, float64(all.interruptions), float64(all.minutes)+quietFleet*h.quiet.Minutes())
 }
 
 // updated returns the interruptions an hour to expect, from a starting rate and what has been seen since.

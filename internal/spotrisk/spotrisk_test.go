@@ -59,6 +59,19 @@ func TestABadDayIsLearnedWithinHours(t *testing.T) {
 	}
 }
 
+func TestOneBurstSoonCeasesToSpeakForOtherTypes(t *testing.T) {
+	h := NewHistory(nil)
+	for range 20 {
+		h.Ran("reclaimed", "a", 2*time.Hour, now)
+		h.Interrupted("reclaimed", "a", now)
+	}
+	first := rates(h, "untried")[0]
+	h.Fade(now.Add(24 * time.Hour))
+	if untried, reclaimed := rates(h, "untried")[0], rates(h, "reclaimed")[0]; untried > first/10 || reclaimed < 10*untried {
+		t.Errorf("A day later the rates are %d, from %d, and %d", untried, first, reclaimed)
+	}
+}
+
 func TestHistoryOutlastsARestartAndFades(t *testing.T) {
 	h, next := NewHistory(nil), NewHistory(nil)
 	h.Ran("m", "a", 10*time.Hour, now)

@@ -151,7 +151,12 @@ func (d *decision) tryEvicting(ctx context.Context, q question, isEvictedFirst f
 		}
 		for i := 0; !q.squeezes && i < len(node.Yielding); i++ {
 			standIn := node.Yielding[i]
-			wanted = append(wanted, demand.Demand{Pods: []*corev1.Pod{standIn}, Policy: demand.Policy{Buys: true, Yields: true}})
+			policy := demand.Policy{Buys: true, Yields: true}
+			// Only a successor has a node, which is that of the pod that it follows.
+			if origin := d.Node(standIn.Spec.NodeName); origin != nil {
+				policy.Architectures = d.Successors.Architectures(standIn, origin.Info.Node())
+			}
+			wanted = append(wanted, demand.Demand{Pods: []*corev1.Pod{standIn}, Policy: policy})
 			t.from[standIn] = node
 		}
 	}

@@ -150,6 +150,19 @@ func TestAGangCollectsItsNodesForAsLongAsItAsks(t *testing.T) {
 	})
 }
 
+func TestAGangsTimeToCollectBeginsWithItsFirstNode(t *testing.T) {
+	start(t, "", func(w *world) {
+		group := podGroup("train", 2)
+		group.Annotations = map[string]string{v1alpha1.AnnotationCollectFor: "10m"}
+		w.hasOnly(0)
+		w.apply(group, standardPool("g5.xlarge"), Deployment("train", 2, "1", "100Mi", GPUs(1), memberOf("train")))
+		w.pass(15 * time.Minute)
+		w.hasOnly(1)
+		w.await("it has a node", func() bool { return len(w.running()) == 1 })
+		w.holds("it keeps it", 8*time.Minute, func() bool { return len(w.running()) == 1 })
+	})
+}
+
 func TestAGangCollectsNothingThatALimitWouldNeverLetItComplete(t *testing.T) {
 	start(t, "", func(w *world) {
 		group := podGroup("train", 3)

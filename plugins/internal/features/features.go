@@ -86,7 +86,9 @@ func Watch(c *cache.Cache, api optional.Server, args profile.Args) (*Live, error
 			Rules: []plugin.Rule{booked.Restrict, gangs.Restrict, onDemand.Restrict, gpujobs.Restrict}, OnBind: onDemand.Bound,
 		},
 		Successors: predictor, Gangs: gangs,
-		Informers: []*optional.Informer{headroom.Informer, gangs.Informer, gangs.NativeInformer, booked.Informer, prepaid.Informer},
+		Informers: []*optional.Informer{
+			headroom.Informer, gangs.Informer, gangs.NativeInformer, booked.Informer, booked.Workloads, prepaid.Informer,
+		},
 	}
 	if args.LookAhead {
 		ahead, err := lookahead.Watch(c)

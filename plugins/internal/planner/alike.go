@@ -84,6 +84,12 @@ func (d *draft) solveAlike(pods []*corev1.Pod, plain Result, adjust ...func(*sna
 	if len(trial.Unplaced) > len(plain.Unplaced) {
 		return plain
 	}
+	served := d.standings(plain)
+	for g, own := range d.standings(trial) {
+		if own.unplaced > served[g].unplaced {
+			return plain
+		}
+	}
 	return trial
 }
 

@@ -7,6 +7,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
+	"github.com/mortise-autoscaler/mortise/internal/workloads"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/snapshot"
 )
 
@@ -27,13 +28,30 @@ func (d *draft) solveApart(cluster snapshot.Snapshot, pods []*corev1.Pod) Result
 	defer func() { d.parted = nil }()
 	apart := d.prepare(d.ctx, cluster, pods, nil).solve()
 	if len(apart.Unplaced)+len(together.Unplaced) > 0 || len(apart.Relaxed) > len(together.Relaxed) ||
+		len(apart.NewNodes) > len(together.NewNodes) && d.strainsNodeLimit(&cluster, apart) ||
 		addedCost(&cluster, apart)*100 > addedCost(&cluster, together)*(100+apartPercent) {
 		return together
 	}
 	return apart
 }
 
+// strainsNodeLimit reports whether a plan would leave less than half of a limit on nodes, which later pods may need.
+func (d *draft) strainsNodeLimit(cluster *snapshot.Snapshot, plan Result) bool {
+	strains := func(limits corev1.ResourceList, used int) bool {
+		limit, isLimited := limits[v1alpha1.ResourceNodes]
+		return isLimited && int64(2*(used+len(plan.NewNodes))) > limit.Value()
+	}
+	all := 0
+	for _, pool := range cluster.Pools {
+		all += pool.Claims
+	}
+	return strains(d.config.Limits, all) || slices.ContainsFunc(plan.NewNodes, func(bought NewNode) bool {
+		return strains(bought.Pool.Spec.Limits, cluster.Pool(bought.Pool.Name).Claims)
+	})
+}
+
 // ownersOnOneSpotNode returns the controllers that have several replicas on a new spot node, and none on another node.
+// The workers of a job are left together, since it stops when it loses any one.
 func (r *run) ownersOnOneSpotNode(plan Result) sets.Set[string] {
 	most := map[string]int{}
 	for _, bought := range plan.NewNodes {
@@ -49,7 +67,7 @@ func (r *run) ownersOnOneSpotNode(plan Result) sets.Set[string] {
 	}
 	all := map[string]int{}
 	for _, c := range r.classes {
-		if owner, _ := labelOf(c.pod, ownerKey); most[owner] > 1 && isReplica(c.pod) {
+		if owner, _ := labelOf(c.pod, ownerKey); most[owner] > 1 && isReplica(c.pod) && !workloads.RunsToCompletion(c.pod) {
 			all[owner] += len(slices.DeleteFunc(r.replicasOf(c), func(replica podOnNode) bool {
 				return replica.node.given != nil && replica.node.given.Leaving
 			}))

@@ -33,6 +33,10 @@ func (r *run) readCredits(unused []*v1alpha1.Commitment) {
 // worthToGrowth is zero unless growth is about to use up a commitment. If it is, pods that suit the commitment's types
 // badly would take room from more that suit them well.
 func (r *run) worthToGrowth(unused *v1alpha1.Commitment, paidFor options.Set) float64 {
+	// Such a pod could not move onto the commitment if the growth stopped short.
+	if slices.ContainsFunc(r.classes, func(c *class) bool { return mayKeepItsNode(c.pods[0]) }) {
+		return 0
+	}
 	var within, without float64
 	for i, pool := range r.pools {
 		if pool.Trend.Influx == 0 {

@@ -71,7 +71,7 @@ func (d *draft) placeBuying(groups []*members, loose []*corev1.Pod) {
 		d.accept(d.solveAlike(all, joint))
 		return
 	}
-	failures := 0
+	failures, smallestFailed := 0, math.MaxInt
 	for _, c := range groups {
 		var higher []*corev1.Pod
 		higher, loose = partition(loose, func(pod *corev1.Pod) bool { return corehelpers.PodPriority(pod) > c.priority })
@@ -84,10 +84,11 @@ func (d *draft) placeBuying(groups []*members, loose []*corev1.Pod) {
 			(len(joint.NewNodes) == 0 || own[0].Reason != v1alpha1.ReasonLimitReached) && !d.hasEndingBlocks():
 			// Nobody took anything that it could have had.
 			d.refuse(c, c.shortage(own))
-		case failures == maxFailedGroups:
-			d.refuse(c, fmt.Sprintf("%s waits behind %d older or more important groups that cannot start", c.Name, maxFailedGroups))
+		// Hopeless groups are large, and must not keep a small one from its turn for ever.
+		case failures >= maxFailedGroups && len(c.pods) >= smallestFailed:
+			d.refuse(c, fmt.Sprintf("%s waits behind %d older or more important groups that cannot start", c.Name, failures))
 		case !d.placeGroup(c):
-			failures++
+			failures, smallestFailed = failures+1, min(smallestFailed, len(c.pods))
 		}
 	}
 	d.accept(d.solveAlike(loose, d.solvePods(loose)))

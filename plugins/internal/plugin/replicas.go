@@ -7,6 +7,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	fwk "k8s.io/kube-scheduler/framework"
 
+	"github.com/mortise-autoscaler/mortise/internal/workloads"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/seats"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/snapshot"
 )
@@ -50,7 +51,7 @@ func spotPoolOf(node *corev1.Node) spotPool {
 // soleSpotPool returns the one that holds all of a replica's siblings, if there is one. A pod's own preferences come first.
 func (p *Plugin) soleSpotPool(pod *corev1.Pod, feasible []fwk.NodeInfo) (sole spotPool) {
 	controller, board := metav1.GetControllerOfNoCopy(pod), p.Board()
-	if controller == nil || controller.Kind == "Job" || hasPreferences(pod) ||
+	if controller == nil || workloads.RunsToCompletion(pod) || hasPreferences(pod) ||
 		!slices.ContainsFunc(feasible, func(node fwk.NodeInfo) bool { return snapshot.IsSpot(node.Node()) }) {
 		return sole
 	}

@@ -84,12 +84,11 @@ func (r *Round) waitForBatch() time.Duration {
 	waiting, size, isUrgent := sets.Set[types.UID]{}, 0, false
 	for _, d := range r.Unseated.Where(buys) {
 		if _, isRefused := r.refusals[d.Key]; !isRefused {
-			size += len(d.Pods)
+			size, isUrgent = size+len(d.Pods), isUrgent || d.IsUrgent
 		}
 		if controller := metav1.GetControllerOfNoCopy(d.Pods[0]); controller != nil && controller.Kind == "ReplicaSet" {
 			waiting.Insert(controller.UID)
 		}
-		isUrgent = isUrgent || d.IsUrgent
 	}
 	if size < largeBatch {
 		b.series.note(waiting, r.Now)

@@ -48,7 +48,7 @@ func (r *Round) tendGroups() {
 func (r *Round) endCollections() {
 	began := map[string]time.Time{}
 	for _, s := range r.Seatings {
-		if g := s.Group(); g != nil && g.CollectsFor > 0 {
+		if g := s.Group(); g != nil && g.CollectsFor > 0 && (s.Node.Real != nil || s.Node.Type != nil) {
 			began[g.Name] = slices.MinFunc([]time.Time{cmp.Or(began[g.Name], r.Now), wonAt(s)}, time.Time.Compare)
 		}
 	}

@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"github.com/google/go-cmp/cmp"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
 	"github.com/mortise-autoscaler/mortise/internal/bill"
@@ -182,6 +184,14 @@ func TestReplicasThatFitOneSpotNodeArePartedAtAboutTheSamePrice(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestReplicasAreNotPartedAtTheCostOfALimit(t *testing.T) {
+	config := configOf(t, poolBuying("spot"), "c6a.xlarge", "c6a.2xlarge")
+	config.Args.Limits = corev1.ResourceList{v1alpha1.ResourceNodes: resource.MustParse("2")}
+	c := startPriced(t, config)
+	c.Apply(timeline.Row{Name: "web", Replicas: 4, MilliCPU: 1500, MemoryMiB: 512})
+	c.expectAt(time.Hour, map[string]int{"c6a.2xlarge spot": 1}, 1)
 }
 
 func TestASecondReplicaTakesFreeRoomInAnotherSpotPool(t *testing.T) {

@@ -99,7 +99,9 @@ func (f *Feature) handOver(r *request, came arrivals) [][]*corev1.Pod {
 	slices.SortFunc(pods, func(a, b *corev1.Pod) int { return cmp.Compare(a.Name, b.Name) })
 	for _, pod := range pods {
 		// The snapshot may lag the informer, and decides whether a pod still waits.
-		if _, isCounted := r.used[pod.UID]; isCounted || came.pending.Has(pod.UID) || pod.DeletionTimestamp != nil || f.cache.NodeOf(pod) == "" {
+		// A pod that is nominated for a node counts there already.
+		if _, isCounted := r.used[pod.UID]; isCounted || came.pending.Has(pod.UID) || pod.DeletionTimestamp != nil ||
+			cmp.Or(f.cache.NodeOf(pod), pod.Status.NominatedNodeName) == "" {
 			continue
 		}
 		if at := replace(provreq.SetsOf(pod, r.sets)); at >= 0 && pod.Spec.NodeName != "" {

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/mortise-autoscaler/mortise/internal/actions"
@@ -51,8 +52,8 @@ func Demand(r *provreq.ProvisioningRequest, sets [][]*corev1.Pod) (list demand.L
 type Feature struct {
 	cache  *cache.Cache
 	client *optional.Client
-	// Informer is for the caller to run.
-	Informer *optional.Informer
+	// Both are for the caller to run.
+	Informer, Workloads *optional.Informer
 
 	// requests are those of the last snapshot that want room.
 	requests []*request
@@ -81,10 +82,16 @@ type request struct {
 // Watch returns the feature. Call it before the informers start.
 func Watch(c *cache.Cache, api optional.Server) (*Feature, error) {
 	client, informer, err := api.Watch(provreq.Resource)
-	if err != nil {
+	_, workloads, workloadsErr := api.Watch(kueueWorkloads)
+	if err := errors.Join(err, workloadsErr); err != nil {
 		return nil, err
 	}
-	return &Feature{cache: c, client: client, Informer: informer}, errors.Join(
+	return &Feature{cache: c, client: client, Informer: informer, Workloads: workloads}, errors.Join(
+		cache.OnChange(workloads, func(before, after *Workload) {
+			if before.wantsRoom() != after.wantsRoom() {
+				c.SetupChanged()
+			}
+		}),
 		c.AddIndex(indexConsumer, func(pod *corev1.Pod) (string, bool) { return provreq.ConsumedBy(pod), provreq.ConsumedBy(pod) != "" }),
 		cache.OnChange(informer, func(before, after *provreq.ProvisioningRequest) {
 			// The room of one that has ended may serve a pod that could have none.
@@ -120,7 +127,10 @@ func (f *Feature) Demand(all *demand.Collection) {
 		if r.group.IsGated {
 			r.group.CollectsFor = r.settings.CollectFor
 		}
-		all.List, room, r.troubled = append(all.List, list...), room-r.Pods(), time.Time{}
+		// The plan comes before the report that ends a request.
+		if room, r.troubled = room-r.Pods(), (time.Time{}); !r.isOverdue(all.Now) {
+			all.List = append(all.List, list...)
+		}
 	}
 }
 
@@ -151,8 +161,8 @@ func (f *Feature) refresh(own *corev1.Namespace) {
 
 // resolve brings a request's stand-ins up to date, if there is room for so many. Those of a booking never change.
 func (f *Feature) resolve(r *request, room int64) *provreq.Problem {
-	if r.sets != nil && r.Is(provreq.ConditionProvisioned) {
-		return nil
+	if r.problem = f.abandonment(r); r.problem != nil || r.sets != nil && r.Is(provreq.ConditionProvisioned) {
+		return r.problem
 	}
 	var templates []*corev1.PodTemplate
 	if r.settings, r.problem = r.Check(); r.problem == nil {
@@ -182,8 +192,13 @@ func (f *Feature) admit(pod *corev1.Pod) (*corev1.Pod, error) {
 	if rules, size := admission.Validate(pod, nil); len(rules)+len(size) > 0 {
 		return nil, slices.Concat(rules, size)[0]
 	}
-	if class, err := f.cache.Informers.Scheduling().V1().PriorityClasses().Lister().Get(pod.Spec.PriorityClassName); err == nil {
-		pod.Spec.Priority = &class.Value
+	// A lister only fails on a bad selector.
+	classes, _ := f.cache.Informers.Scheduling().V1().PriorityClasses().Lister().List(labels.Everything())
+	pod.Spec.Priority = new(int32)
+	for _, class := range classes {
+		if class.Name == pod.Spec.PriorityClassName || pod.Spec.PriorityClassName == "" && class.GlobalDefault {
+			pod.Spec.Priority = &class.Value
+		}
 	}
 	return admission.AdmitIn(f.cache.Informers, pod)
 }

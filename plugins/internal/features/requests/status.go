@@ -110,12 +110,20 @@ func (r *request) judge(wanted *provreq.ProvisioningRequest, fare progress, now 
 	}
 	reason, message, isFinal := r.lack(fare, now)
 	set(provreq.ConditionProvisioned, metav1.ConditionFalse, reason, message)
-	if valid := r.settings.ValidFor; valid > 0 && now.Sub(r.CreationTimestamp.Time) >= valid {
+	if r.isOverdue(now) {
 		set(provreq.ConditionFailed, metav1.ConditionTrue, provreq.ReasonCapacityIsNotFound,
 			fmt.Sprintf("Its %s have passed. %s", provreq.ParameterValidUntil, message))
 	} else if isFinal {
 		set(provreq.ConditionFailed, metav1.ConditionTrue, reason, message)
 	}
+}
+
+// isOverdue reports whether the time for a request to be provisioned, or for its booking to be used, has run out.
+func (r *request) isOverdue(now time.Time) bool {
+	if r.Is(provreq.ConditionProvisioned) {
+		return now.Sub(meta.FindStatusCondition(r.Status.Conditions, provreq.ConditionProvisioned).LastTransitionTime.Time) >= bookedFor
+	}
+	return r.settings.ValidFor > 0 && now.Sub(r.CreationTimestamp.Time) >= r.settings.ValidFor
 }
 
 // lack says why a request has no booking yet, and whether it will never get one.
@@ -137,13 +145,12 @@ func (r *request) lack(fare progress, now time.Time) (reason, message string, is
 
 // bookingsEnd says why a request's room is held no longer, or returns "".
 func (r *request) bookingsEnd(now time.Time) (reason, message string) {
-	since := meta.FindStatusCondition(r.Status.Conditions, provreq.ConditionProvisioned).LastTransitionTime
 	switch {
 	case r.problem != nil:
 		return r.problem.Reason, r.problem.Message
 	case int64(len(r.used)) >= r.Pods():
 		return provreq.ReasonBookingUsed, "All of its pods have nodes"
-	case now.Sub(since.Time) >= bookedFor:
+	case r.isOverdue(now):
 		return provreq.ReasonBookingUnused, fmt.Sprintf(
 			"Only %d of its %d pods came within %.0f minutes, and the rest of the room is given up", len(r.used), r.Pods(), bookedFor.Minutes())
 	}

@@ -103,7 +103,7 @@ func (f *Follower) Provide(all *demand.Collection) {
 			// Room that was left in vain could not be given back.
 			if rules := pool.NodePool.Spec.Disruption; rules.ConsolidationPolicy == v1alpha1.ConsolidateWhenEmpty ||
 				rules.ConsolidateAfter == v1alpha1.Never {
-				all.Pools[i].Trend.Growth = nil
+				all.Pools[i].Trend.Growth, all.Pools[i].Trend.Influx = nil, 0
 			}
 		}
 	}
