@@ -55,7 +55,8 @@ func (c *Cluster) definition(name string) (string, error) {
 func TestHelmInstallsOnAnEmptyClusterAndUpgradesTheCRDs(t *testing.T) {
 	c, helm := startWithHelm(t, Options{NoScheduler: true, NoLauncher: true})
 	definePrometheusKinds(c)
-	base := decodeAll(t, kustomize(t, "base"))
+	base := append(decodeAll(t, kustomize(t, "base")),
+		decodeAll(t, manual.Read(t, "manifests/components/requests/autoscaling.x-k8s.io_provisioningrequests.yaml"))...)
 	c.Eventually("what the sandbox installs has gone", func() (left error) {
 		for _, object := range base {
 			if err := c.Applier.Delete(t.Context(), object); !apierrors.IsNotFound(err) {
