@@ -194,7 +194,7 @@ func (d *decision) planFor(ctx context.Context, t *trial, wanted demand.List) (p
 			vacated = append(vacated, node.pool.name)
 		}
 	}
-	wanted = demand.Collection{Snapshot: &variant, List: wanted, IsTrial: true, Vacated: vacated}.From(d.Providers)
+	wanted = demand.Collection{Snapshot: &variant, List: wanted, IsTrial: len(t.nodes) > 0, Vacated: vacated}.From(d.Providers)
 	d.trials++
 	d.work += workPerTrial + d.podCount + workPerPlaced*wanted.Len()
 	return d.Planner.Plan(ctx, variant, wanted)

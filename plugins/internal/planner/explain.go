@@ -120,6 +120,10 @@ func (e *explainer) explainPool(d *pendingPod, index int) verdict {
 		return e.withAwaitedBlock(v, ruled)
 	}
 	if lacking := lacksVariety(ruled.And(e.buyable(c.blocks))); lacking != nil {
+		if lacksVariety(ruled.And(e.market.InStock).Without(e.blocked(c.blocks))) == nil {
+			return because(v1alpha1.ReasonLimitReached, "its limits leave room for %d of the %d values of %s that minValues asks for; raise them",
+				len(lacking.Values), lacking.MinValues, lacking.Key)
+		}
 		return because(v1alpha1.ReasonNoInstanceTypeFits,
 			"minValues asks for %d values of %s, and the offerings that suit the pod have %d; lower it or allow more",
 			lacking.MinValues, lacking.Key, len(lacking.Values))

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"math"
 	"slices"
 	"strings"
 
@@ -108,7 +109,10 @@ func (p *Planner) chooseForPods(ctx context.Context, cluster snapshot.Snapshot, 
 			maps.Copy(spec.Limits, cluster.Pool(own.NodesOf).NodePool.Spec.Limits)
 			spec.Limits[v1alpha1.ResourceNodes] = most
 		}
-		spec.Replicas, spec.Weight = nil, -1
+		if spec.Replicas, spec.Weight = nil, -1; len(p.config.Limits) > 0 {
+			// Its nodes are bought first, and may leave nothing of a shared limit.
+			spec.Weight = math.MaxInt32
+		}
 	}
 	trial := p.draftWith(ctx, opened, wanted.Where(func(d *demand.Demand) bool { return d.NodesOf == "" }), nil).result
 	for i := range trial.NewNodes {

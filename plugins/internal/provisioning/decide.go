@@ -94,6 +94,8 @@ type poolMemory struct {
 	generations [2]int64
 	// written paces the writes that only update its figures.
 	written time.Time
+	// freed is freedLimit for its own nodes.
+	freed time.Time
 	// isUnwritable is true while its failures cannot be recorded.
 	isUnwritable bool
 }

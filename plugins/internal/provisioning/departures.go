@@ -72,7 +72,7 @@ func (r *Round) beforeDepartures() snapshot.Snapshot {
 	}
 	for _, s := range r.Seatings {
 		if node := variant.At(s.Host); s.IsHeldUp && !s.Yields {
-			node.Info = snapshot.WithoutPods(node.Info, s.Served.Pods())
+			node.Info = snapshot.WithoutPods(node.Info, s.Served.Where(demand.IsPending).Pods())
 		}
 	}
 	return variant

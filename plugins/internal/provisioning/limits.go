@@ -20,23 +20,28 @@ import (
 const freedFor = 15 * time.Second
 
 // leaveFreedLimit keeps demand that yields from buying back the nodes that were taken from it.
-// A static pool's next node waits for the share too, or it would be as small as the last.
 func (r *Round) leaveFreedLimit() {
-	freeing := sets.Set[string]{}
 	for node := range r.Unsettled {
 		if move := node.Claim.Spec.Move; move != nil && move.Reason == v1alpha1.MoveLimitNeeded {
-			r.freedLimit = r.Now
-			if pool := r.Pool(node.Claim.Spec.NodePool); pool != nil && len(pool.NodePool.Spec.Limits)+len(r.Args.Limits) > 0 {
-				freeing.Insert(pool.NodePool.Name)
+			if r.freedLimit = r.Now; r.pools[node.Claim.Spec.NodePool] != nil {
+				r.pools[node.Claim.Spec.NodePool].freed = r.Now
 			}
 		}
 	}
 	if left := freedFor - r.Now.Sub(r.freedLimit); !r.freedLimit.IsZero() && left > 0 {
 		r.lookAgainIn(min(left, busyTick))
 		for i, d := range r.Unseated {
-			r.Unseated[i].Buys = d.Buys && !d.Yields && !freeing.Has(d.NodesOf)
+			r.Unseated[i].Buys = d.Buys && !d.Yields && !r.awaitsFreeing(d.NodesOf)
 		}
 	}
+}
+
+// awaitsFreeing reports whether a static pool's next node would be as small as the last if it were bought now. A larger
+// one needs the share of a limit, and a group several places, which a budget may free only in turn.
+func (r *Round) awaitsFreeing(name string) bool {
+	pool := r.Pool(name)
+	return pool != nil && r.Now.Sub(r.pools[name].freed) < freedFor &&
+		len(pool.NodePool.Spec.Limits)+len(r.Args.Limits)+len(r.Groups) > 0
 }
 
 // borrow ends the deadlock of a drain whose pods wait for successors that wait for its own share of a limit. It returns

@@ -21,6 +21,7 @@ import (
 	"github.com/mortise-autoscaler/mortise/internal/workloads"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/demand"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/planner"
+	"github.com/mortise-autoscaler/mortise/plugins/internal/seats"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/snapshot"
 )
 
@@ -172,7 +173,8 @@ func (r *Round) willBeGivenBack(node *snapshot.Node, c contender) bool {
 	if node.Leaving && len(node.Pods) == 0 {
 		return true
 	}
-	if !node.IsOpen() || r.IsAwaited(node) || r.Pool(node.Claim.Spec.NodePool).NodePool.Spec.Replicas != nil {
+	isPromised := slices.ContainsFunc(r.On(node.Host()), func(s *seats.Seating) bool { return s.IsAwaited() && !s.Yields })
+	if !node.IsOpen() || isPromised || r.Pool(node.Claim.Spec.NodePool).NodePool.Spec.Replicas != nil {
 		return false
 	}
 	// Disruption says on the claim if something keeps an empty node. A budget may do so for a moment.

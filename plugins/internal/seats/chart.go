@@ -95,9 +95,12 @@ func match(s snapshot.Snapshot, ledger Ledger, wanted demand.List) *Chart {
 			c.byHost[seat.Host], queues[seat.Key] = append(c.byHost[seat.Host], &Seating{Seat: seat, Node: node}), nil
 		}
 	}
-	for _, d := range wanted {
-		if queue, hasSeats := queues[d.Key]; hasSeats {
-			queues[d.Key] = append(queue, d)
+	// A seat yields only if the first in its queue does, so those that yield come last.
+	for _, yields := range []bool{false, true} {
+		for _, d := range wanted {
+			if queue, hasSeats := queues[d.Key]; hasSeats && d.Yields == yields {
+				queues[d.Key] = append(queue, d)
+			}
 		}
 	}
 	slices.SortFunc(nodes, snapshot.ByAge)

@@ -56,7 +56,7 @@ func (p *Predictor) Demand(c *cache.Cache) demand.Provider {
 	return func(all *demand.Collection) {
 		before, made, architectures := known, map[snapshot.Key]int{}, map[snapshot.Key][]string{}
 		known = map[*corev1.Pod]prediction{}
-		var awaited demand.List
+		var promised, awaited demand.List
 		for node := range all.Unsettled {
 			for i := 0; node.Leaving && i < len(node.Pods); i++ {
 				// The scheduler's cache may lag the list that already has the pod's successor, and both would want a seat.
@@ -71,7 +71,9 @@ func (p *Predictor) Demand(c *cache.Cache) demand.Provider {
 				known[pod], architectures[foreseen.Key] = foreseen, foreseen.Architectures
 				if !snapshot.HasSuccessor(pod) {
 					made[foreseen.Key]++
-				} else if node.Claim.Spec.Move != nil || !protection.AwaitsWork(node.Claim, pod, all.Now) {
+				} else if move := node.Claim.Spec.Move; move != nil && move.DepartureTime == nil && !node.Draining {
+					promised = append(promised, foreseen.Demand)
+				} else if move != nil || !protection.AwaitsWork(node.Claim, pod, all.Now) {
 					awaited = append(awaited, withPolicy(foreseen.Demand, pod, node, c.SchedulerName, all.Now))
 				}
 			}
@@ -92,7 +94,8 @@ func (p *Predictor) Demand(c *cache.Cache) demand.Provider {
 		if len(others) > 0 {
 			all.List = slices.DeleteFunc(all.List, func(d demand.Demand) bool { return len(d.Pods) == 0 })
 		}
-		all.List = slices.Concat(all.List, awaited, others)
+		// No pod that waits is a successor of a move whose pods have not begun to leave, so none gets its seats.
+		all.List = slices.Concat(promised, all.List, awaited, others)
 	}
 }
 
