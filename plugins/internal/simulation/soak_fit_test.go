@@ -27,6 +27,8 @@ type site struct {
 	claim     *v1alpha1.NodeClaim
 	isClosed  bool
 	isLeaving bool
+	// isVacant is true for the place of a static pool's node, which is a domain again as soon as the pool has refilled it.
+	isVacant bool
 }
 
 func siteOf(node *corev1.Node, pods []*corev1.Pod) *site {
@@ -56,6 +58,7 @@ type sketch struct {
 	// staying counts each pool's nodes that are not leaving.
 	staying   map[string]int64
 	quotaLeft int64
+	bought    int
 }
 
 func (w *world) sketch() *sketch {
@@ -84,7 +87,9 @@ func (s *sketch) remove(test func(*site) bool) *sketch {
 		if s.used[pool] = s.used[pool].with(each.claim, -1); !each.isLeaving {
 			s.staying[pool]--
 		}
-		return true
+		own := s.NodePools.Get(pool)
+		each.isClosed, each.isVacant = true, own != nil && own.Spec.Replicas != nil && !each.isLeaving
+		return !each.isVacant
 	})
 	return s
 }
@@ -137,8 +142,12 @@ func (s *sketch) buyFor(pod *corev1.Pod) bool {
 		}
 		charge := chargeOf(names...)
 		s.used[pool.Name], s.quotaLeft = s.used[pool.Name].plus(charge, 1), s.quotaLeft-charge.vcpus
+		if at := slices.IndexFunc(s.sites, func(each *site) bool { return each.isVacant && each.claim.Spec.NodePool == pool.Name }); at >= 0 {
+			s.sites = slices.Delete(s.sites, at, at+1)
+		}
 		s.sites = append(s.sites, able[0])
 		s.staying[pool.Name]++
+		s.bought++
 		return true
 	}
 	return false
@@ -163,7 +172,7 @@ func (s *sketch) offersOf(pool *v1alpha1.NodePool) (offers []*site) {
 			each := siteOf(&corev1.Node{Status: corev1.NodeStatus{Allocatable: offered.Allocatable}}, nil)
 			each.taints, each.labels = pool.Spec.Template.Spec.Taints, map[string]string{
 				corev1.LabelInstanceTypeStable: name, corev1.LabelTopologyZone: zone, v1alpha1.LabelNodePool: pool.Name,
-				v1alpha1.LabelCapacityType: "on-demand", corev1.LabelHostname: fmt.Sprint("new-", len(s.sites)),
+				v1alpha1.LabelCapacityType: "on-demand", corev1.LabelHostname: fmt.Sprint("new-", s.bought),
 			}
 			isRefused := slices.ContainsFunc(pool.Spec.Template.Spec.Requirements, func(r v1alpha1.Requirement) bool {
 				return !slices.Contains(r.Values, each.labels[r.Key])
@@ -278,11 +287,16 @@ func (w *world) away(pool string) int {
 	}))
 }
 
+const unaided = "as things are"
+
 // howToRun says how some pods of one app could all get a node, or returns "".
 func (w *world) howToRun(pods []*corev1.Pod) string {
 	isLower := func(other *corev1.Pod) bool { return corehelpers.PodPriority(other) < corehelpers.PodPriority(pods[0]) }
 	isGuarded := func(other *corev1.Pod) bool { return w.Budgets.Get(Namespace+"/"+w.appOf(other).name) != nil }
-	isVictim := func(other *corev1.Pod) bool { return isLower(other) && !isProtected(other) && !isGuarded(other) }
+	// Like upstream, Mortise preempts nobody for a rule that reaches beyond a node.
+	isVictim := func(other *corev1.Pod) bool {
+		return isLower(other) && !isProtected(other) && !isGuarded(other) && !repelsFromZone(other, pods[0]) && !repelsFromZone(pods[0], other)
+	}
 	willEnd := func(other *corev1.Pod) bool { return isLower(other) && w.appOf(other).runs > 0 }
 	isAwaitingThem := func(at *site) bool {
 		return at.claim.DeletionTimestamp != nil && w.away(at.claim.Spec.NodePool) == 1 && isGuarded(pods[0]) && len(at.pods) > 0 &&
@@ -293,7 +307,7 @@ func (w *world) howToRun(pods []*corev1.Pod) string {
 	}
 	switch {
 	case w.sketch().places(pods...):
-		return "as things are"
+		return unaided
 	case w.sketch().remove(w.mayGo).places(pods...):
 		return "in place of nodes that have no pod"
 	case w.sketch().withoutPods(isVictim).places(pods...):
@@ -308,4 +322,11 @@ func (w *world) howToRun(pods []*corev1.Pod) string {
 
 func hasRulesAboutPods(pod *corev1.Pod) bool {
 	return pod.Spec.Affinity != nil || len(pod.Spec.TopologySpreadConstraints) > 0
+}
+
+func repelsFromZone(pod, other *corev1.Pod) bool {
+	_, apart := termsOf(pod)
+	return slices.ContainsFunc(apart, func(t corev1.PodAffinityTerm) bool {
+		return t.TopologyKey == corev1.LabelTopologyZone && t.LabelSelector.MatchLabels[timeline.LabelApp] == other.Labels[timeline.LabelApp]
+	})
 }

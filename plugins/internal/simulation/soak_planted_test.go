@@ -105,7 +105,8 @@ func TestTheStoriesFindPlantedBugs(t *testing.T) {
 	}
 	for name := range plantedBugs {
 		t.Run(name, func(t *testing.T) {
-			run := exec.CommandContext(t.Context(), binary, "-test.run=TestRandomStories",
+			// Short stories try the most combinations for their time.
+			run := exec.CommandContext(t.Context(), binary, "-test.run=TestRandomStories", "-steps=20",
 				fmt.Sprint("-faults=", *faultsWanted), fmt.Sprint("-shrink=", *shrinkFor))
 			run.Env = append(os.Environ(), "PLANTED="+name)
 			output, err := run.CombinedOutput()

@@ -18,7 +18,8 @@ import (
 // These are the stated times, from the end of the last fault.
 const (
 	// runsWithin is how long a pod that could run may wait, leaving out the time that launches are paused or under way.
-	runsWithin = 10 * time.Minute
+	// One for which nothing has to make way gets less.
+	runsWithin, runsUnaidedWithin = 10 * time.Minute, 7 * time.Minute
 	// longestWait is for a workload that is left alone after a failed move. restsWithin also spans repairs and pauses.
 	longestWait, restsWithin = 70 * time.Minute, 3 * time.Hour
 	// restFor is how long Mortise must do nothing to be at rest.
@@ -55,14 +56,17 @@ func (w *world) play(s story) error {
 }
 
 func (w *world) awaitRest() {
-	waited, start := map[types.UID]time.Duration{}, w.Elapsed()
+	waited, waitedUnaided, start := map[types.UID]time.Duration{}, map[types.UID]time.Duration{}, w.Elapsed()
 	for w.stir("the faults ended"); w.RunUntil(w.Elapsed()+time.Minute) == nil; {
 		stuck := w.stuckPods()
 		for _, each := range stuck {
-			if !w.isExcused(each.pod) {
-				waited[each.pod.UID] += time.Minute
+			if w.isExcused(each.pod) {
+				continue
 			}
-			if waited[each.pod.UID] > runsWithin {
+			if waited[each.pod.UID] += time.Minute; each.how == unaided {
+				waitedUnaided[each.pod.UID] += time.Minute
+			}
+			if waited[each.pod.UID] > runsWithin || waitedUnaided[each.pod.UID] > runsUnaidedWithin {
 				w.violate("a pod that can run does", "%s", each)
 			}
 		}

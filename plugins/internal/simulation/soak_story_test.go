@@ -68,9 +68,11 @@ func storyOf(seed uint64) (s story) {
 	for _, pool := range poolNames[:pick(a, 1, 1, 2)] {
 		s = append(s, a.createPool(pool))
 	}
+	pools := len(s)
 	for range 1 + a.IntN(3) {
 		s = append(s, a.createApp())
 	}
+	apps := len(s)
 	then := func(next step) {
 		next.wait = pick[time.Duration](a, 0, 0, 1, 3, 10, 25, 60, 100) * time.Second
 		s = append(s, next)
@@ -79,17 +81,24 @@ func storyOf(seed uint64) (s story) {
 		then(a.capPool())
 	}
 	ownEdits, ownFaults := some(a, 4, edits), some(a, 4, faults)
-	for range pick(a, 3, 10, 30, 100) {
+	for i := range pick(a, 3, 10, 30, 100) {
 		next := pick(a, ownEdits...)(a)
-		if a.IntN(4) > 0 {
+		// The first steps are edits more often, so that short stories have some.
+		if a.IntN(min(2+i/5, 5)) > 0 {
 			next = pick(a, ownFaults...)(a)
 			next.isFault = true
 		}
 		then(next)
 	}
+	// Most nodes are bought for the first apps, so some of those come once the faults have begun.
+	for i := pools; i < apps; i++ {
+		if other := apps + a.IntN(3); a.IntN(4) == 0 {
+			s[i], s[other] = s[other], s[i]
+		}
+	}
 	// Whatever state all that has left, the cluster must still do what it is asked next.
-	for range a.IntN(3) {
-		then(pick(a, (*author).createApp, pick(a, edits...))(a))
+	for range 1 + a.IntN(3) {
+		then(pick(a, (*author).createApp, pick(a, edits...), pick(a, edits...))(a))
 	}
 	return s
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"flag"
 	"fmt"
+	"math"
 	"math/rand/v2"
 	"runtime"
 	"runtime/debug"
@@ -23,6 +24,7 @@ var (
 	faultsWanted = flag.Int64("faults", 1500, "inject so many faults")
 	firstSeed    = flag.Uint64("seed", 1, "the first story's seed; with 0 it is random")
 	failures     = flag.Int64("failures", 1, "stop after so many stories have failed")
+	mostSteps    = flag.Int("steps", math.MaxInt, "skip the stories that have more steps")
 	shrinkFor    = flag.Duration("shrink", 5*time.Minute, "shorten a story that fails for at most so long")
 	isTraced     = flag.Bool("trace", false, "print all that happens in a story that fails")
 )
@@ -78,6 +80,9 @@ func TestRandomStories(t *testing.T) {
 		players.Go(func() {
 			for injected.Load() < *faultsWanted && failed.Load() < *failures {
 				seed := *firstSeed + uint64(stories.Add(1)) - 1
+				if len(storyOf(seed)) > *mostSteps {
+					continue
+				}
 				result := playStory(t.Context(), storyOf(seed), nil)
 				if injected.Add(int64(max(result.faults, 1))); result.promise == "" {
 					continue

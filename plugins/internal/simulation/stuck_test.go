@@ -2,6 +2,7 @@ package simulation
 
 import (
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -387,5 +388,81 @@ func TestJobsOfALowerPriorityGiveUpANodeThatUpsetsASpread(t *testing.T) {
 		[]trait{spread(corev1.LabelTopologyZone, corev1.DoNotSchedule), together, priority(100000)})
 	s.pass(time.Second)
 	s.createApp(appSpec{name: "late", replicas: 5, milliCPU: 800, completions: 7, runs: 4 * time.Minute}, nil)
+	s.end()
+}
+
+func TestHeadroomDoesNotKeepJobsOnANodeWhoseShareIsNeeded(t *testing.T) {
+	s := staged(t, requirement(corev1.LabelInstanceTypeStable, 0, "m5.xlarge"), limit(v1alpha1.ResourceNodes, 1))
+	s.createApp(appSpec{name: "stream", replicas: 4, milliCPU: 1500, completions: endless, runs: 100 * time.Second},
+		[]trait{selects(corev1.LabelTopologyZone, zones[0])})
+	s.pass(2 * time.Minute)
+	s.keepHeadroom(s.deploy("spare", 0, 400), 1)
+	s.pass(10 * time.Second)
+	s.awaitReady(s.deploy("db", 1, 1500, priority(1000), selects(corev1.LabelTopologyZone, zones[1])), 5*time.Minute)
+}
+
+func TestAGangGetsSeveralPlacesInAStaticPool(t *testing.T) {
+	s := staged(t, static(3))
+	s.pass(2 * time.Minute)
+	if s.awaitReady(s.deploy("train", 3, 6000, gangOf(3)), 4*time.Minute); s.bill.Launches != 6 {
+		t.Errorf("%d instances were launched", s.bill.Launches)
+	}
+	s.end()
+}
+
+func TestALimitThatLeavesTooFewTypesForMinValuesIsNamed(t *testing.T) {
+	s := staged(t, requirement(corev1.LabelInstanceTypeStable, 2, instanceTypes...), limit(corev1.ResourceCPU, 2))
+	web := s.deploy("web", 1, 400)
+	s.pass(5 * time.Second)
+	s.expectTold(web, v1alpha1.ReasonLimitReached)
+}
+
+func TestAReplicaThatFitsNowhereDoesNotSpoilTheMoveOfAnother(t *testing.T) {
+	s := staged(t)
+	s.deploy("db", 3, 1500, apart(corev1.LabelTopologyZone, ""))
+	s.pass(2 * time.Minute)
+	web := s.deploy("web", 2, 3000, spread(corev1.LabelTopologyZone, corev1.DoNotSchedule), together)
+	s.pass(2 * time.Minute)
+	for _, pod := range s.podsOf(web) {
+		if claim := s.Claims.Get(pod.Spec.NodeName); claim != nil {
+			s.expire(claim)
+		}
+	}
+	before := s.bill.Launches
+	if s.pass(30 * time.Minute); s.bill.Launches > before+1 {
+		t.Errorf("%d instances were launched in place of one", s.bill.Launches-before)
+	}
+	s.end()
+}
+
+func TestAStaticPoolsNodeSuitsPodsThatASharedLimitLeavesNoOther(t *testing.T) {
+	s := staged(t, static(1))
+	s.createPool(poolNames[1], nil)
+	s.limitAllPools(limit(v1alpha1.ResourceNodes, 1))
+	s.pass(2 * time.Minute)
+	s.awaitReady(s.deploy("web", 1, 6000), 3*time.Minute)
+	s.end()
+}
+
+func TestAFreshDrainTakesTheSeatOfAStuckOneOfTheSameWorkload(t *testing.T) {
+	for first := range 2 {
+		t.Run(strconv.Itoa(first), func(t *testing.T) {
+			s := staged(t, onlyLarge, limit(v1alpha1.ResourceNodes, 3))
+			s.awaitReady(s.deploy("web", 2, 1500, annotated(v1alpha1.AnnotationDoNotDisrupt, "true")), 2*time.Minute)
+			claims := s.Claims.All()
+			s.doom(claims[first])
+			s.pass(6 * time.Minute)
+			s.doom(claims[1-first])
+			s.pass(2 * time.Minute)
+		})
+	}
+}
+
+func TestAStaticPoolGivesUpSeveralSmallNodesForALargeOne(t *testing.T) {
+	s := staged(t, static(2), limit(corev1.ResourceCPU, 4))
+	s.pass(2 * time.Minute)
+	if s.awaitReady(s.deploy("web", 1, 3000), 3*time.Minute); s.bill.Launches != 3 {
+		t.Errorf("%d instances were launched", s.bill.Launches)
+	}
 	s.end()
 }
