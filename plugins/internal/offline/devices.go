@@ -53,7 +53,8 @@ func (c *LoadedCluster) loadDevices() (err error) {
 		if equipped[pool.Class] == nil {
 			catalog := slices.Clone(pool.InstanceTypes)
 			for j, t := range catalog {
-				catalog[j].Devices = resourceslices.Replace(t.Devices, resourceslices.Likeliest(t.Devices, learned[typeOfClass{pool.Class, t.Name}]))
+				seen := resourceslices.Likeliest(t.Devices, learned[typeOfClass{pool.Class, t.Name}])
+				catalog[j].Devices = resourceslices.Replace(t.Devices, seen)
 			}
 			equipped[pool.Class] = known.Equip(catalog)
 		}
@@ -74,7 +75,7 @@ func (c *LoadedCluster) admitClaim(object metav1.Object, spec *resourcev1.Resour
 			if way.Count < 0 {
 				return o.Errorf(object, "%s: the count %d is negative", path.Child("devices", "requests").Index(i), way.Count)
 			}
-			if usualClasses[name] == "" || slices.ContainsFunc(o.DeviceClasses, func(d *resourcev1.DeviceClass) bool { return d.Name == name }) {
+			if usualClasses[name] == "" || inventory.ByKey(o.DeviceClasses)[name] != nil {
 				continue
 			}
 			assumed := &resourcev1.DeviceClass{ObjectMeta: metav1.ObjectMeta{Name: name}}

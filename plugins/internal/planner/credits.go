@@ -129,7 +129,7 @@ func (r *run) retypeOne(c credit, settled []*scope) bool {
 		for o := range r.substitutesAmong(c.options.OnLines(n.option.IsBeside), n, settled).And(r.inZone(n.option.Offering.Zone)).All() {
 			_, covered := r.creditDraws(o)
 			if saving := n.option.Cost() - c.costWith(o, covered); saving > most && !needsPeers(o) && r.rooms.Of(o).Holds(used) &&
-				isAlternative(o, n.option) && packing.Affordable(r.draws(o, blocks), r.left) && r.usersAccept(n, o) {
+				isAlternative(o, n.option) && packing.Affordable(r.draws(o, blocks), r.left) && r.couldStandIn(n, o) {
 				best, bestOption, most = n, o, saving
 			}
 		}

@@ -117,7 +117,7 @@ func (r *run) enlarge(n *node, typical packing.Vector, most int, settled []*scop
 		cost := float64(option.Cost()) - snapshot.GrowthPremium*rate*float64(count)
 		if cost < best && slices.Min(free) >= 0 && (option == own ||
 			isAlternative(option, own) && (len(n.spent) == 0 || r.isPaidFor(option)) &&
-				packing.Affordable(twice, r.left) && r.usersAccept(n, option)) {
+				packing.Affordable(twice, r.left) && r.couldStandIn(n, option)) {
 			best, extra, n.option = cost, count, option
 		}
 	}

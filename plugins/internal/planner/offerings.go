@@ -75,8 +75,8 @@ func (r *run) settledScopes() []*scope {
 	return scopes
 }
 
-// usersAccept reports whether users' plugins would let all of a node's pods onto another option.
-func (r *run) usersAccept(n *node, option options.Option) bool {
+// couldStandIn reports whether another option has the devices for all of a node's pods, and users' plugins would let them on.
+func (r *run) couldStandIn(n *node, option options.Option) bool {
 	if option != n.option && !r.hasDevicesFor(n, option) {
 		return false
 	}
@@ -112,7 +112,7 @@ func (r *run) shrink(n *node, settled []*scope) {
 			break
 		}
 		if r.rooms.Of(option).Holds(used) && isAlternative(option, n.option) &&
-			packing.Affordable(r.draws(option, blocks), r.left) && r.usersAccept(n, option) {
+			packing.Affordable(r.draws(option, blocks), r.left) && r.couldStandIn(n, option) {
 			r.retype(n, option)
 			break
 		}
@@ -160,7 +160,7 @@ func (r *run) alternatives(n *node, settled []*scope) []options.Option {
 		}
 		more := r.draws(option, blocks)
 		if (len(types) < maxInstanceTypes || types.Has(option.Type)) && packing.Affordable(more, r.left) &&
-			!slices.Contains(chosen, option) && r.usersAccept(n, option) {
+			!slices.Contains(chosen, option) && r.couldStandIn(n, option) {
 			chosen, draws = append(chosen, option), packing.Greater(draws, more)
 			types.Insert(option.Type)
 		}

@@ -67,6 +67,7 @@ func (f *Feature) abandonment(r *request) *provreq.Problem {
 		return nil
 	}
 	return &provreq.Problem{
-		Reason: provreq.ReasonWorkloadHasNoQuota, Message: "Kueue holds no quota for Workload " + owner.Name + ", so no room is held for it",
+		Reason:  provreq.ReasonWorkloadHasNoQuota,
+		Message: "Kueue holds no quota for Workload " + owner.Name + ", so no room is held for it",
 	}
 }
