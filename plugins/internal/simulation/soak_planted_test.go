@@ -105,8 +105,7 @@ func TestTheStoriesFindPlantedBugs(t *testing.T) {
 	}
 	for name := range plantedBugs {
 		t.Run(name, func(t *testing.T) {
-			// Short stories try the most combinations for their time.
-			run := exec.CommandContext(t.Context(), binary, "-test.run=TestRandomStories", "-steps=20",
+			run := exec.CommandContext(t.Context(), binary, "-test.run=TestRandomStories",
 				fmt.Sprint("-faults=", *faultsWanted), fmt.Sprint("-shrink=", *shrinkFor))
 			run.Env = append(os.Environ(), "PLANTED="+name)
 			output, err := run.CombinedOutput()
