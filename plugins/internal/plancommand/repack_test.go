@@ -80,7 +80,8 @@ func TestRepackingAClusterThatRunsKarpenterOnlyReadsIt(t *testing.T) {
 		if r.Method != http.MethodGet {
 			t.Errorf("%s %s", r.Method, r.URL)
 		}
-		if strings.Contains(r.URL.Path, "mortise.dev") || strings.Contains(r.URL.Path, "x-k8s.io") || (strings.Contains(r.URL.Path, "karpenter") && path.Base(path.Dir(r.URL.Path)) != "v1") {
+		if strings.Contains(r.URL.Path, "mortise.dev") || strings.Contains(r.URL.Path, "x-k8s.io") || strings.Contains(r.URL.Path, "v1beta1") ||
+			(strings.Contains(r.URL.Path, "karpenter") && path.Base(path.Dir(r.URL.Path)) != "v1") {
 			http.NotFound(w, r)
 			return
 		}

@@ -97,7 +97,8 @@ func (s *search) enqueue(c candidate) {
 }
 
 func (s *search) takes(n *node, d *pendingPod) bool {
-	if !n.hasRoom(s.class.size) || s.isKeptOff(d, n) || n.given != nil && s.precedence.KeepsOff(d.pod, n.name()) {
+	if !n.hasRoom(s.class.size) || s.isKeptOff(d, n) || s.isHeldOff(s.class, n) ||
+		n.given != nil && s.precedence.KeepsOff(d.pod, n.name()) {
 		return false
 	}
 	for i, u := range s.uses {

@@ -59,6 +59,7 @@ type block struct {
 	options options.Set
 	budget  int
 	verdict
+	holdsUnjoined bool
 }
 
 func (r *run) appendBlocks(held []byte, pod *corev1.Pod) []byte {
@@ -70,6 +71,16 @@ func (r *run) appendBlocks(held []byte, pod *corev1.Pod) []byte {
 		}
 	}
 	return held
+}
+
+// isHeldOff reports whether a block keeps a class off a node that may yet fail to launch.
+func (r *run) isHeldOff(c *class, n *node) bool {
+	for i, b := range r.blocks {
+		if b.holdsUnjoined && c.blocks[i] == 1 && n.given != nil && n.given.Real == nil {
+			return true
+		}
+	}
+	return false
 }
 
 func (r *run) readBudgets(usedByOthers corev1.ResourceList) {
@@ -102,7 +113,7 @@ func (r *run) readBudgets(usedByOthers corev1.ResourceList) {
 				held = held.Select(func(o options.Option) bool { return b.Offerings(o.Type.Name, *o.Offering) })
 			}
 			why := verdict{cmp.Or(b.Reason, v1alpha1.ReasonLaunchesPaused), b.Message}
-			r.blocks, r.whole = append(r.blocks, block{held, len(r.whole), why}), append(r.whole, int64(max(0, b.Probes)))
+			r.blocks, r.whole = append(r.blocks, block{held, len(r.whole), why, b.HoldsUnjoined}), append(r.whole, int64(max(0, b.Probes)))
 		}
 	}
 }

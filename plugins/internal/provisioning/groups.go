@@ -110,13 +110,11 @@ func (r *Round) pauseGroups(variant *snapshot.Snapshot, wanted demand.List) {
 		for _, pod := range wanted.Where(func(d *demand.Demand) bool { return d.Group == g }).Pods() {
 			members.Insert(klog.KObj(pod))
 		}
-		// Headroom's nodes may fail to launch as the group's own did.
-		for node := range variant.AllNodes {
-			node.Closed = node.Closed || len(members) > 0 && node.Real == nil && len(node.Yielding) > 0
-		}
 		for i := range variant.Pools {
 			variant.Pools[i].Block(snapshot.Block{
 				Pods: func(pod *corev1.Pod) bool { return members.Has(klog.KObj(pod)) },
+				// Those may fail to launch as the group's own did.
+				HoldsUnjoined: true,
 				Message: fmt.Sprintf("%d times in a row only a part of the group's nodes could be had, and was given back; "+
 					"they are tried again from %s", last.count, last.until.UTC().Format(time.RFC3339)),
 			})

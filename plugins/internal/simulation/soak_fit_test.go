@@ -123,7 +123,7 @@ func (s *sketch) buyFor(pod *corev1.Pod) bool {
 		}
 		// A static pool has the first call on a shared limit.
 		if s.Args.Limits != nil && slices.ContainsFunc(s.NodePools.All(), func(other *v1alpha1.NodePool) bool {
-			return other != pool && s.lacksNodes(other)
+			return other != pool && other.DeletionTimestamp == nil && s.lacksNodes(other) && len(s.offersOf(other)) > 0
 		}) {
 			continue
 		}

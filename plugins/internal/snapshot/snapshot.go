@@ -296,6 +296,8 @@ type Block struct {
 	Offerings func(instanceType string, offering v1alpha1.Offering) bool
 	// Pods is nil when the block holds for every pod.
 	Pods func(*corev1.Pod) bool
+	// HoldsUnjoined also keeps the pods off the nodes that were bought for others and have not joined.
+	HoldsUnjoined bool
 	// Probes is how many nodes may be bought in spite of the block.
 	Probes int
 	// MayEndSoon is true when a probe is under way or about to be, whose success would lift it.
