@@ -44,7 +44,7 @@ func (s spot) found() bool { return s.node != nil || s.site != nil }
 
 // assign places or promises as many of a class's waiting pods as it can.
 func (r *run) assign(c *class) {
-	if c.verdict != nil || c.placed == len(c.pods) {
+	if c.verdict != nil || c.placed == len(c.pods) || r.takesTurns && len(r.parts) > 0 && c.requires(spread) {
 		return
 	}
 	r.spare = r.lent

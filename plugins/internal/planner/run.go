@@ -41,6 +41,9 @@ type run struct {
 
 	// byPriority buys for each priority before the next, at a cost in packing.
 	byPriority bool
+	// takesTurns lets one class with a spread be promised nodes in a round. When budgets cannot serve all the promises
+	// of several classes, the packer may keep only those that depended on the others.
+	takesTurns bool
 	// learned is set when the filters have shown the packer's hints to be wrong.
 	learned bool
 	round
@@ -54,6 +57,8 @@ type round struct {
 	promised map[string]int64
 	// ruledOut is set when some options have been struck for a class, so that another round may do better.
 	ruledOut bool
+	// withdrew is set when a promise that was kept has not stood.
+	withdrew bool
 	// spare is memory for a nodeQueue, and lent that of the latest one.
 	spare, lent []candidate
 	sparePeers  []peer
@@ -143,7 +148,10 @@ func (r *run) rounds(lowest int32, last bool) (finished bool) {
 			return false
 		}
 		if r.waiting() >= before && !r.ruledOut && !r.learned {
-			break
+			if !r.withdrew || r.takesTurns {
+				break
+			}
+			r.takesTurns = true
 		}
 	}
 	return true
@@ -151,6 +159,7 @@ func (r *run) rounds(lowest int32, last bool) (finished bool) {
 
 func (r *run) reset() {
 	r.resetNodes()
+	r.takesTurns = false
 	for _, c := range r.classes {
 		c.placed, c.struck, c.refusal = 0, nil, nil
 		for _, d := range c.pods {

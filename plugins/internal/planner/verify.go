@@ -236,7 +236,7 @@ func (r *run) recheckClass(c *class, kind filters.Kind, view []fwk.NodeInfo) boo
 			continue
 		}
 		r.withdraw(d)
-		c.refusal, withdrew[n] = status, true
+		c.refusal, withdrew[n], r.withdrew = status, true, true
 	}
 	for n := range withdrew {
 		r.rebuild(n)

@@ -114,3 +114,20 @@ func TestVolumes(t *testing.T) {
 		},
 	})
 }
+
+func TestALimitsLastNodeGoesWhereASpreadNeedsIt(t *testing.T) {
+	db := replicas("db", 5, "1500m", spreadBy(zoneKey), mounting(""))
+	var objects []runtime.Object
+	for i, zone := range []string{"a", "c", "b", "a", "c"} {
+		objects = append(objects, boundClaim(db[i].Name, corev1.ReadWriteOnce, zone)...)
+	}
+	runCases(t, map[string]planCase{"the other zones' pods must wait for it": {
+		pools: pools(pool("default", "m5.large", limited("nodes", "1"), eachOffering(func(_ string, o *v1alpha1.Offering) {
+			if o.Zone == "b" {
+				o.Price *= 2
+			}
+		}))),
+		nodes: []snapshot.Node{node("one", "m5.large", "a", db[:1]), node("other", "m5.large", "c", db[1:2])}, pods: db[2:], objects: objects,
+		bought: counts{"/b": 1}, unplaced: counts{v1alpha1.ReasonLimitReached: 2},
+	}})
+}
