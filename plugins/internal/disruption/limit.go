@@ -37,7 +37,9 @@ func (d *decision) replaceAtLimit(ctx context.Context, q question) (bool, error)
 	if t, err := d.try(ctx, q); err != nil || d.startUnlessRefused(t).IsNone() {
 		return err == nil, err
 	}
-	if isFreeing, err := d.freeLimit(ctx, "the replacement of node "+q.nodes[0].Name(), q.nodes, func(freed []*Candidate) (bool, error) {
+	// A pool that keeps its size would buy its node back before the move began, and know nothing of the move's pods.
+	kept := append(slices.DeleteFunc(slices.Clone(d.idle), func(node *Candidate) bool { return !node.needsReplacing() }), q.nodes...)
+	if isFreeing, err := d.freeLimit(ctx, "the replacement of node "+q.nodes[0].Name(), kept, func(freed []*Candidate) (bool, error) {
 		t, err := d.try(ctx, question{reason: q.reason, nodes: q.nodes, squeezes: true, freed: freed})
 		return err == nil && len(t.stranded()) == 0, err
 	}); isFreeing || err != nil {
