@@ -104,8 +104,9 @@ func Likeliest(predicted []v1alpha1.DeviceGroup, nodes [][]v1alpha1.DeviceGroup)
 		}
 	}
 	for _, driver := range slices.Sorted(maps.Keys(seen)) {
+		expected := Count(ByDriver(predicted)[driver])
 		rank := func(devices []v1alpha1.DeviceGroup) int32 {
-			if Count(devices) == Count(ByDriver(predicted)[driver]) {
+			if Count(devices) == expected {
 				return math.MaxInt32
 			}
 			return Count(devices)

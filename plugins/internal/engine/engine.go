@@ -167,7 +167,7 @@ func (e *Engine) Step(ctx context.Context) {
 	round := e.provisioner.Tend(ctx, chart)
 	next := e.publish(ctx, chart)
 	looked := e.client.Clock.Since(e.last)
-	retry := e.forgetSetbacks(e.last)
+	retry := e.forgetWriteFailures(e.last)
 	if err := round.Decide(ctx, e.isBusy); err != nil && ctx.Err() == nil {
 		klog.FromContext(ctx).Error(err, "Part of a buying round failed and will be tried again")
 	}

@@ -57,8 +57,8 @@ func (t *tasks) isBusy(o writes.Object) bool {
 	return t.written.Has(o) || t.failed[o].conflicts > promptRetries
 }
 
-// forgetSetbacks drops the old ones. It returns when the next object that lags may be tried again, or zero.
-func (t *tasks) forgetSetbacks(now time.Time) (next time.Time) {
+// forgetWriteFailures drops the old ones. It returns when the next object that lags may be tried again, or zero.
+func (t *tasks) forgetWriteFailures(now time.Time) (next time.Time) {
 	maps.DeleteFunc(t.failed, func(_ writes.Object, last writeFailure) bool { return now.Sub(last.at) >= retryAfter })
 	for _, last := range t.failed {
 		if last.conflicts > promptRetries {
@@ -85,7 +85,7 @@ func (e *Engine) beside(ctx context.Context, work func() (report func())) {
 // write starts an action, unless it must give way to another.
 func (e *Engine) write(ctx context.Context, action writes.Action) {
 	now, isPurchase := e.client.Clock.Now(), len(action.Creates) > 0
-	e.forgetSetbacks(now)
+	e.forgetWriteFailures(now)
 	mustWait := func(o writes.Object) bool { return e.isBusy(o) || !isPurchase && e.failed[o].isError }
 	if slices.ContainsFunc(action.Objects, mustWait) {
 		if e.next = earliest(e.next, now.Add(retryAfter)); action.Then != nil {

@@ -24,8 +24,12 @@ const (
 )
 
 func (f *Forecast) statefulSetOf(pod *corev1.Pod) *appsv1.StatefulSet {
-	set, err := f.owners.statefulSets.StatefulSets(pod.Namespace).Get(metav1.GetControllerOfNoCopy(pod).Name)
-	if err != nil || metav1.GetControllerOfNoCopy(pod).Kind != "StatefulSet" || !controls(set, pod) {
+	controller := metav1.GetControllerOfNoCopy(pod)
+	if controller.Kind != "StatefulSet" {
+		return nil
+	}
+	set, err := f.owners.statefulSets.StatefulSets(pod.Namespace).Get(controller.Name)
+	if err != nil || !controls(set, pod) {
 		return nil
 	}
 	return set

@@ -52,8 +52,13 @@ func Least(group *gang.Group, present, succeeded int) int {
 func Pin(find gang.Finder) func(*corev1.Pod) string {
 	return func(pod *corev1.Pod) string {
 		id := gang.Of(pod)
-		if _, isNative := gang.Key(id); id == "" || isNative && (find(id) == nil || find(id).IsBasic) {
+		if id == "" {
 			return ""
+		}
+		if _, isNative := gang.Key(id); isNative {
+			if group := find(id); group == nil || group.IsBasic {
+				return ""
+			}
 		}
 		return "is a member of " + gang.Name(id) + ", which is never split to save money"
 	}
