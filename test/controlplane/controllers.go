@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"strings"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/kubernetes"
@@ -118,7 +119,9 @@ func awaitControllers(ctx context.Context, admin *rest.Config) error {
 		return err
 	}
 	return poll(ctx, func(ctx context.Context) error {
-		for _, namespace := range []string{metav1.NamespaceDefault, metav1.NamespaceSystem} {
+		for _, namespace := range []string{
+			metav1.NamespaceDefault, metav1.NamespaceSystem, metav1.NamespacePublic, corev1.NamespaceNodeLease, "mortise-system",
+		} {
 			if _, err := client.CoreV1().ServiceAccounts(namespace).Get(ctx, "default", metav1.GetOptions{}); err != nil {
 				return err
 			}

@@ -82,8 +82,8 @@ func (s *Sandbox) startControlPlane(ctx context.Context) (err error) {
 // RestartControlPlane kills etcd, the API server and the controllers with SIGKILL, and returns once they
 // serve the same cluster again. Unless version is empty, they then behave as that one, such as 1.35.
 func (s *Sandbox) RestartControlPlane(ctx context.Context, version string) error {
-	if s.config.Programs.APIServer != "" {
-		return errors.New("only the built-in API server can be restarted")
+	if s.config.Programs.APIServer != "" || s.config.Host != nil {
+		return errors.New("only a sandbox's own, built-in API server can be restarted")
 	}
 	p := &s.controlPlane
 	p.mutex.Lock()

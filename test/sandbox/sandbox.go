@@ -29,6 +29,8 @@ type Config struct {
 	// Dir receives the kubeconfig and the logs.
 	Dir      string
 	Programs Programs
+	// Host, if set, is used in place of a control plane of the sandbox's own. See CanUseHost.
+	Host *Host
 
 	// Catalog is a CSV file of instance types. When empty, the built-in one.
 	Catalog string
@@ -92,10 +94,7 @@ type Sandbox struct {
 // server takes workloads; the scheduler and the launcher may still be starting.
 // ctx bounds only the start. Call Stop to end the sandbox.
 func Start(ctx context.Context, config Config) (*Sandbox, error) {
-	config.ControllerQPS = cmp.Or(config.ControllerQPS, 200)
-	config.ServiceCIDR = cmp.Or(config.ServiceCIDR, "10.100.0.0/16")
-	config.addMetricsFlags()
-	s := &Sandbox{config: config, children: map[Program]*child{}, failed: make(chan error, 1)}
+	s := newSandbox(config)
 	if err := s.start(ctx); err != nil {
 		s.Stop()
 		return nil, err
@@ -103,18 +102,32 @@ func Start(ctx context.Context, config Config) (*Sandbox, error) {
 	return s, nil
 }
 
-func (s *Sandbox) start(ctx context.Context) error {
-	catalog, err := instance.ReadCatalogFile(s.config.Catalog)
-	if err != nil {
-		return err
-	}
+func newSandbox(config Config) *Sandbox {
+	config.ControllerQPS = cmp.Or(config.ControllerQPS, 200)
+	config.ServiceCIDR = cmp.Or(config.ServiceCIDR, "10.100.0.0/16")
+	config.addMetricsFlags()
+	return &Sandbox{config: config, children: map[Program]*child{}, failed: make(chan error, 1)}
+}
+
+func (s *Sandbox) startKubernetes(ctx context.Context) error {
 	if err := s.claimDir(); err != nil {
 		return err
 	}
 	if err := s.startGroup(); err != nil {
 		return err
 	}
-	if err := s.startControlPlane(ctx); err != nil {
+	if s.config.Host != nil {
+		return s.config.Host.lend(s)
+	}
+	return s.startControlPlane(ctx)
+}
+
+func (s *Sandbox) start(ctx context.Context) error {
+	catalog, err := instance.ReadCatalogFile(s.config.Catalog)
+	if err != nil {
+		return err
+	}
+	if err := s.startKubernetes(ctx); err != nil {
 		return err
 	}
 	admin, err := clientcmd.BuildConfigFromFlags("", s.Kubeconfig())

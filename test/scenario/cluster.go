@@ -6,7 +6,6 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
-	"runtime"
 	"strings"
 	"testing"
 	"time"
@@ -27,6 +26,8 @@ type Options struct {
 	AllowKubeletErrors bool
 	// AllowRefusals is for a test that restarts the API server, which refuses everyone until it has read the roles.
 	AllowRefusals bool
+	// OwnControlPlane is for a test that needs one which no other has used, as for reading its metrics.
+	OwnControlPlane bool
 }
 
 // Config is the sandbox's, so that a test can write it without another import.
@@ -46,9 +47,6 @@ type Cluster struct {
 	Timeout time.Duration
 }
 
-// starting holds back further sandboxes while the processors are busy starting some.
-var starting = make(chan struct{}, max(1, runtime.NumCPU()/2))
-
 // Start marks the test as parallel and gives it an empty cluster. When the test
 // ends, it fails if a program crashed or lacked a right, or a kubelet rejected a pod.
 //
@@ -60,7 +58,7 @@ func Start(t *testing.T, options Options) *Cluster {
 	config := options.Config
 	config.Dir = t.TempDir()
 	if keep := os.Getenv("MORTISE_TEST_LOGS"); keep != "" {
-		config.Dir = filepath.Join(keep, t.Name())
+		config.Dir, options.OwnControlPlane = filepath.Join(keep, t.Name()), true
 	}
 	config.BootDelay = cmp.Or(config.BootDelay, 300*time.Millisecond)
 	config.PodStartDelay = cmp.Or(config.PodStartDelay, time.Second)
@@ -77,9 +75,7 @@ func Start(t *testing.T, options Options) *Cluster {
 		programs.Launcher = Program(t, "mortise-launcher")
 	}
 
-	starting <- struct{}{}
-	s, err := sandbox.Start(t.Context(), config)
-	<-starting
+	s, err := startSandbox(t, config, options.OwnControlPlane)
 	if err != nil {
 		t.Fatalf("Starting the sandbox: %v", err)
 	}

@@ -16,9 +16,13 @@
 // builds EBS volumes and local data. c.EC2 is the emulator and c.Kubelets are the stand-in kubelets. Kill, Halt and
 // Resume act on the two programs. Part and Parts let several cases share a sandbox.
 //
+// Each test has new programs, kubelets and an account, but its control plane may have served earlier tests. All that
+// they wrote has been undone in etcd. A test that leaves what cannot be undone says so in its log, and the next
+// one pays for a new control plane.
+//
 // Three variables help with a failure:
 //
-//   - MORTISE_TEST_LOGS=/abs/dir keeps each test's logs there.
+//   - MORTISE_TEST_LOGS=/abs/dir keeps each test's logs there, and gives each a control plane of its own.
 //   - MORTISE_TEST_PROGRAMS=/abs/dir tests the programs in that folder instead of building them.
 //   - MORTISE_TEST_TIMEOUT=20s gives up on a wait sooner than after 90 s.
 package scenario

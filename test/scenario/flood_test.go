@@ -101,7 +101,7 @@ func TestAFloodOfOtherRequestsCostsNeitherProgramItsLease(t *testing.T) {
 	if *floodLength > 0 {
 		args = []string{"--leader-elect-lease-duration=15s", "--leader-elect-renew-deadline=10s", "--leader-elect-retry-period=2s"}
 	}
-	c := Start(t, Options{Config: Config{SchedulerArgs: args, LauncherArgs: args}})
+	c := Start(t, Options{OwnControlPlane: true, Config: Config{SchedulerArgs: args, LauncherArgs: args}})
 	c.Must(c.AwaitLeaders(t.Context()))
 	c.Apply(Class("default"), Pool("default", "m5.large"))
 	lease := func(name string) coordinationv1.LeaseSpec {

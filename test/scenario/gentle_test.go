@@ -39,7 +39,14 @@ func TestByDefaultAMoveIsAsGentleAsARollout(t *testing.T) {
 	for _, name := range pools {
 		c.Apply(Pool(name, "m5.xlarge"))
 	}
-	c.Apply(Class("default"), StorageClass("gp3"), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "limited"}}, quota,
+	c.Apply(&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "limited"}}, quota)
+	// A pod that is admitted before then may not be counted.
+	c.Eventually("the quota is in force", func() error {
+		got, err := c.Kube.CoreV1().ResourceQuotas(quota.Namespace).Get(t.Context(), quota.Name, metav1.GetOptions{})
+		c.Must(err)
+		return Expect(len(got.Status.Used) > 0, "it has no status")
+	})
+	c.Apply(Class("default"), StorageClass("gp3"),
 		small("web", "shared", 3), small("single", "shared", 1), recreated, limited, WithVolumes(StatefulSet("db", 2, "100m", "100Mi", ownPool("shared")), "gp3"),
 		broken, small("cache", "cache", 1, HostPath("/data")), StatefulSet("only", 1, "100m", "100Mi", ownPool("only")))
 	wanted := map[string]struct{ replicas, leastReady, mostPods, evictions int }{

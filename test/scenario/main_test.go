@@ -1,0 +1,8 @@
+package scenario
+
+import "testing"
+
+func TestMain(m *testing.M) {
+	defer ShareControlPlanes()()
+	m.Run()
+}
