@@ -19,10 +19,11 @@ demo: build ## Watch pods get nodes, and the nodes go, in a sandbox
 	@bin/mortise-sandbox demo
 
 # make lint runs go vet, which here would analyse all of Kubernetes a second time. The packages that wait
-# longest start first, and the others use the processors meanwhile.
+# longest start first, and the others use the processors meanwhile. Linking and testing are mostly allocation,
+# so each process collects its garbage seldom.
 .PHONY: test
 test: ## Run the unit tests, the scenarios and a short run of faults
-	go test -vet=off -ldflags='-s -w' -timeout=30m -parallel=$(PARALLEL) -p=4 ./test/robustness ./test/scenario ./...
+	GOGC=400 GOMEMLIMIT=4GiB go test -vet=off -ldflags='-s -w' -timeout=30m -parallel=$(PARALLEL) -p=4 ./test/robustness ./test/scenario ./...
 
 .PHONY: lint
 lint: ## Run the linters, go vet among them

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -99,22 +100,29 @@ type priceFilter struct{ Type, Field, Value string }
 
 func (s *Server) products(filters []priceFilter) []product {
 	var found []product
+	// Each page goes through all the products, so one map serves them all.
+	attributes := map[string]string{
+		"servicecode": "AmazonEC2", "regioncode": Region, "operatingsystem": "Linux", "preinstalledsw": "NA",
+		"capacitystatus": "Used", "marketoption": "OnDemand",
+	}
+	filters = mapped(filters, func(f priceFilter) priceFilter { return priceFilter{f.Type, strings.ToLower(f.Field), f.Value} })
 	for _, t := range s.config.Catalog {
+		isMetal := strings.HasPrefix(t.Size(), "metal")
+		attributes["instancetype"], attributes["productfamily"], attributes["tenancy"] = t.Name, "Compute Instance", "Shared"
+		if isMetal {
+			attributes["productfamily"], attributes["tenancy"] = "Compute Instance (bare metal)", "Dedicated"
+		}
 		for i, variant := range productVariants {
-			attributes := map[string]string{
-				"servicecode": "AmazonEC2", "regioncode": Region, "instancetype": t.Name, "productfamily": "Compute Instance",
-				"operatingsystem": "Linux", "preinstalledsw": "NA", "capacitystatus": "Used", "marketoption": "OnDemand", "tenancy": "Shared",
+			if isMetal && variant.attribute == "tenancy" {
+				continue
 			}
-			if strings.HasPrefix(t.Size(), "metal") {
-				if variant.attribute == "tenancy" {
-					continue
-				}
-				attributes["productfamily"], attributes["tenancy"] = "Compute Instance (bare metal)", "Dedicated"
-			}
+			usual := attributes[variant.attribute]
 			attributes[variant.attribute] = variant.value
-			if !slices.ContainsFunc(filters, func(f priceFilter) bool { return !strings.EqualFold(attributes[strings.ToLower(f.Field)], f.Value) }) {
-				found = append(found, product{fmt.Sprintf("%016X", hash(fmt.Sprint(t.Name, i))), attributes, t.Price * variant.percent / 100})
+			if !slices.ContainsFunc(filters, func(f priceFilter) bool { return !strings.EqualFold(attributes[f.Field], f.Value) }) {
+				sku := fmt.Sprintf("%016X", hash(fmt.Sprint(t.Name, i)))
+				found = append(found, product{sku, maps.Clone(attributes), t.Price * variant.percent / 100})
 			}
+			attributes[variant.attribute] = usual
 		}
 	}
 	return found

@@ -146,7 +146,10 @@ func (w *world) startEngine() {
 	written, args, err := profile.Load(w.config, unrulyName)
 	factory := informers.NewSharedInformerFactory(must(kube, err), 0)
 	conditions := status.NewConditions(kube, factory.Core().V1().Pods().Lister(), &w.events)
-	e := must(engine.New(ctx, engine.Config{
+	// What upstream starts as it is built only keeps its metrics, at a cost of thousands of polls a second.
+	building, built := context.WithCancel(ctx)
+	defer built()
+	e := must(engine.New(building, engine.Config{
 		Own: mortiseinformers.NewSharedInformerFactory(mortise, 0), Tell: conditions.Tell,
 		Clock: clock.RealClock{}, Random: rand.New(rand.NewPCG(uint64(time.Now().Unix()), 0)),
 		Kube: upstream.WithDefiniteBindings(kube), Mortise: mortise, API: api, Informers: factory,
