@@ -1,4 +1,4 @@
-LATENCY ?= pod node headroom request surge surge-blind
+LATENCY ?= pod hopeless node headroom request surge surge-blind
 # Numbers of nodes. Each has 40 pods.
 SCALE ?= 50 500
 

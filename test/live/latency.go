@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -26,10 +27,13 @@ const (
 type latencyCase struct {
 	run             func(*rig, context.Context, figureTable) error
 	schedulerConfig string
+	// controllerQPS, if set, saves time in a case that times no controller.
+	controllerQPS int
 }
 
 var latencyCases = map[string]latencyCase{
 	"pod":         {run: (*rig).timeOnePod},
+	"hopeless":    {run: (*rig).timeBesideHopeless, controllerQPS: 200},
 	"node":        {run: (*rig).timeOneNode},
 	"surge":       {run: (*rig).timeSurge},
 	"headroom":    {run: (*rig).timeHeadroom},
@@ -55,7 +59,8 @@ func runLatency(ctx context.Context, config sandbox.Config, data string, names [
 	defer func() { err = errors.Join(err, table.Flush()) }()
 	for _, name := range names {
 		progress("Running %s", name)
-		config.ControllerQPS, config.SchedulerConfig = defaultControllerQPS, latencyCases[name].schedulerConfig
+		config.ControllerQPS = cmp.Or(latencyCases[name].controllerQPS, defaultControllerQPS)
+		config.SchedulerConfig = latencyCases[name].schedulerConfig
 		pool := scenario.Pool("m6i", "m6i.xlarge", "m6i.2xlarge", "m6i.4xlarge", "m6i.8xlarge", "m6i.12xlarge")
 		if err := withRig(ctx, config, in, pool, func(ctx context.Context, r *rig) error { return latencyCases[name].run(r, ctx, table) }); err != nil {
 			return fmt.Errorf("%s: %w", name, err)
@@ -85,6 +90,28 @@ func (r *rig) timeOnePod(ctx context.Context, table figureTable) error {
 		times = append(times, called.Sub(pods[0].unschedulable))
 	}
 	table.judgeMedian("One pod marked unschedulable, to CreateFleet received", times, 300*time.Millisecond)
+	return nil
+}
+
+func (r *rig) timeBesideHopeless(ctx context.Context, table figureTable) error {
+	const hopeless = 5000
+	alone, err := r.timeProbes(ctx, "probe")
+	if err != nil {
+		return err
+	}
+	if _, err := r.deployHopeless(ctx, hopeless); err != nil {
+		return err
+	}
+	// Their events are still being written.
+	if err := sleep(ctx, time.Minute); err != nil {
+		return err
+	}
+	beside, err := r.timeProbes(ctx, "late-probe")
+	if err != nil {
+		return err
+	}
+	table.report("One pod created, to CreateFleet received", summary(alone))
+	table.judgeMedian(fmt.Sprintf("  beside %d pods that fit nowhere", hopeless), beside, rounded(median(alone)*105/100))
 	return nil
 }
 

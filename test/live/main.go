@@ -20,7 +20,7 @@ func main() {
 	data := flag.String("data", "", "a folder with ec2-us-east-1.csv, daemonsets.csv and workloads/NAME.csv (default: a generated workload and the built-in catalog)")
 	names := flag.String("workloads", "openb-cpu,services-200", "the workloads of --data to run, one after the other")
 	moves := flag.String("moves", "", "run these cases of the deschedule loop instead, separated by spaces: settle:WORKLOAD, shrink:WORKLOAD, roll")
-	latency := flag.String("latency", "", "time these cases instead, separated by spaces: pod, node, headroom, surge, surge-blind")
+	latency := flag.String("latency", "", "time these cases instead, separated by spaces: pod, hopeless, node, headroom, request, surge, surge-blind")
 	scale := flag.String("scale", "", "run clusters of these numbers of nodes up and down instead, separated by spaces; N:brief times no bindings")
 	replay := flag.String("replay", "", "replay this timeline of --data, or this CSV file, instead")
 	bills := flag.String("bill", "", "simulate these timelines of --data instead, separated by spaces")

@@ -27,21 +27,23 @@ const (
 	// For each node there are this many pods that fit nowhere, and this many in a burst.
 	hopelessPerNode = 10
 	burstPerNode    = 8
+	// The stream is the same for every size of cluster, and fills ten nodes.
+	streamPods = 10 * podsPerNode
+	streamGap  = 100 * time.Millisecond
 
 	// idleWindow is the period of the collections that Go forces, so that it always has one.
 	idleWindow = 2 * time.Minute
 	// memoryPatience covers three of the collections that Go forces in a quiet process.
 	memoryPatience = 7 * time.Minute
 	bursts         = 3
-	probes         = 5
 )
 
 // scaleResult is what one size of cluster showed.
 type scaleResult struct {
 	nodes, pods int
 	// isBrief leaves out the bursts and the pods that fit nowhere, which take half the time.
-	isBrief        bool
-	up, idle, down usage
+	isBrief                bool
+	up, idle, stream, down usage
 	// hopeless is the idle cluster's use while the pods that fit nowhere wait.
 	hopeless usage
 	// The readings are of the empty cluster, at the end of the way down, and when memory has returned.
@@ -110,6 +112,7 @@ func (s *scaleResult) measure(ctx context.Context, r *rig) (err error) {
 		{"starting", func() error { s.before, err = r.read(); return err }},
 		{"going up", func() error { s.up, err = r.meter(func() error { return r.goUp(ctx, load) }); return err }},
 		{"idling", func() error { s.idle, err = r.meterIdle(ctx); return err }},
+		{"adding a stream of pods", func() error { s.stream, err = r.meterStream(ctx); return err }},
 	}
 	if !s.isBrief {
 		steps = append(steps,
@@ -149,6 +152,40 @@ func (r *rig) meterIdle(ctx context.Context) (usage, error) {
 		}
 	}
 	return r.meter(func() error { return sleep(ctx, idleWindow) })
+}
+
+// meterStream scales a Deployment up by one pod at a time, and then takes it and its nodes away again.
+func (r *rig) meterStream(ctx context.Context) (usage, error) {
+	stream, nodes := scenario.Deployment("stream", 0, podCPU, "1Gi"), len(r.LiveInstances())
+	if err := r.Applier.Objects(ctx, stream); err != nil {
+		return usage{}, err
+	}
+	used, err := r.meter(func() error {
+		start := time.Now()
+		for pods := 1; pods <= streamPods; pods++ {
+			time.Sleep(time.Until(start.Add(time.Duration(pods) * streamGap)))
+			if err := r.ScaleDeployment(ctx, stream.Name, pods); err != nil {
+				return err
+			}
+		}
+		_, err := r.awaitPods(ctx, streamPods, bound, stream.Name)
+		return err
+	})
+	if err != nil {
+		return used, err
+	}
+	return used, r.shrinkTo(ctx, nodes, stream)
+}
+
+// shrinkTo scales Deployments to zero, and waits until at most so many nodes are left.
+func (r *rig) shrinkTo(ctx context.Context, nodes int, deployments ...*appsv1.Deployment) error {
+	if err := r.scaleToZero(ctx, deployments...); err != nil {
+		return err
+	}
+	return r.Await(ctx, func() error {
+		left := len(r.LiveInstances())
+		return scenario.Expect(left <= nodes, "%d nodes remain, and there were %d", left, nodes)
+	})
 }
 
 func sleep(ctx context.Context, length time.Duration) error {
@@ -220,7 +257,7 @@ func forEachOfBurst(ctx context.Context, count int, act func(ctx context.Context
 // timeProbes times pods that each need a node, from their creation to the launch.
 func (r *rig) timeProbes(ctx context.Context, name string) (times []time.Duration, _ error) {
 	var deployments []*appsv1.Deployment
-	for i := range probes {
+	for i := range latencySamples {
 		deployments = append(deployments, scenario.Deployment(fmt.Sprint(name, "-", i), 1, "15300m", "1Gi"))
 		pods, err := r.deploy(ctx, deployments[i])
 		if err != nil {
@@ -233,24 +270,27 @@ func (r *rig) timeProbes(ctx context.Context, name string) (times []time.Duratio
 		times = append(times, called.Sub(pods[0].created))
 		progress("  a launch took %s", rounded(times[i]))
 	}
-	nodes := len(r.LiveInstances()) - probes
-	if err := r.scaleToZero(ctx, deployments...); err != nil {
-		return nil, err
+	return times, r.shrinkTo(ctx, len(r.LiveInstances())-latencySamples, deployments...)
+}
+
+// deployHopeless adds pods that fit nowhere, and waits until each has been told.
+func (r *rig) deployHopeless(ctx context.Context, pods int) ([]*appsv1.Deployment, error) {
+	hopeless := services("hopeless", pods, func(service int) string { return strconv.Itoa(100 + service) })
+	for _, deployment := range hopeless {
+		if err := r.Applier.Objects(ctx, deployment); err != nil {
+			return nil, err
+		}
 	}
-	return times, r.Await(ctx, func() error { return scenario.Expect(len(r.LiveInstances()) <= nodes, "the probes' nodes remain") })
+	_, err := r.awaitPods(ctx, pods, refused, appsOf(hopeless)...)
+	return hopeless, err
 }
 
 func (s *scaleResult) addHopeless(ctx context.Context, r *rig) (err error) {
 	if s.probes, err = r.timeProbes(ctx, "probe"); err != nil {
 		return err
 	}
-	hopeless := services("hopeless", s.nodes*hopelessPerNode, func(service int) string { return strconv.Itoa(100 + service) })
-	for _, deployment := range hopeless {
-		if err := r.Applier.Objects(ctx, deployment); err != nil {
-			return err
-		}
-	}
-	if _, err := r.awaitPods(ctx, replicas(hopeless), refused, appsOf(hopeless)...); err != nil {
+	hopeless, err := r.deployHopeless(ctx, s.nodes*hopelessPerNode)
+	if err != nil {
 		return err
 	}
 	if s.hopeless, err = r.meterIdle(ctx); err != nil {

@@ -34,6 +34,8 @@ func (s *scaleResult) print() error {
 			s.before.processes[program].ownMiB, s.after.processes[program].ownMiB), fmt.Sprintf("%.0f%%", 100*memoryToReturn), s.returned(program) >= memoryToReturn)
 	}
 	s.idle.judgeIdle(table, "Idle")
+	table.report(fmt.Sprintf("A stream of %d new pods", streamPods),
+		fmt.Sprintf("%s, with %.1f s of the scheduler's CPU", rounded(s.stream.length), s.stream.cpuSeconds[sandbox.Scheduler]))
 	if !s.isBrief {
 		s.judgeBinding(table)
 	}
@@ -91,6 +93,8 @@ func printGrowth(small, large *scaleResult) error {
 		compare(fmt.Sprintf("CPU of the %s", program), func(s *scaleResult) float64 { return s.up.cpuSeconds[program] + s.down.cpuSeconds[program] })
 		compare(fmt.Sprintf("Memory of the %s above the empty cluster's", program), func(s *scaleResult) float64 { return s.growthMiB(program) })
 	}
+	stream := large.stream.cpuSeconds[sandbox.Scheduler] / small.stream.cpuSeconds[sandbox.Scheduler]
+	table.judge("CPU of the scheduler for the same stream", fmt.Sprintf("%.1f times", stream), "1.5 times", stream <= 1.5)
 	compare("API writes", func(s *scaleResult) float64 { return float64(s.up.writes() + s.down.writes()) })
 	compare("AWS calls", func(s *scaleResult) float64 { return float64(s.up.awsCalls.total() + s.down.awsCalls.total()) })
 	return table.Flush()
