@@ -30,7 +30,7 @@ type admitter struct {
 	objects         *inventory.Objects
 	limitRanges     map[string][]*corev1.LimitRange
 	runtimeClasses  map[string]*nodev1.RuntimeClass
-	priorityClasses map[string]*schedulingv1.PriorityClass
+	priorityClasses []*schedulingv1.PriorityClass
 
 	mutex sync.Mutex
 	noted map[string]bool
@@ -41,16 +41,11 @@ func newAdmitter(objects *inventory.Objects) *admitter {
 		objects:         objects,
 		limitRanges:     map[string][]*corev1.LimitRange{},
 		runtimeClasses:  inventory.ByKey(objects.RuntimeClasses),
-		priorityClasses: inventory.ByKey(slices.Concat(objects.PriorityClasses, schedulingdefaults.SystemPriorityClasses())),
+		priorityClasses: slices.Concat(objects.PriorityClasses, schedulingdefaults.SystemPriorityClasses()),
 		noted:           map[string]bool{},
 	}
 	for _, limitRange := range objects.LimitRanges {
 		a.limitRanges[limitRange.Namespace] = append(a.limitRanges[limitRange.Namespace], limitRange)
-	}
-	for _, class := range objects.PriorityClasses {
-		if other := a.priorityClasses[""]; class.GlobalDefault && (other == nil || class.Value < other.Value) {
-			a.priorityClasses[""] = class
-		}
 	}
 	return a
 }
@@ -111,7 +106,7 @@ func (a *admitter) setPriority(pod *corev1.Pod) {
 		return
 	}
 	pod.Spec.Priority = new(int32)
-	if class := a.priorityClasses[pod.Spec.PriorityClassName]; class != nil {
+	if class := admission.PriorityClass(pod.Spec.PriorityClassName, a.priorityClasses); class != nil {
 		*pod.Spec.Priority = class.Value
 	} else if pod.Spec.PriorityClassName != "" {
 		a.notef("PriorityClass %s is not in the files, so its pods are planned at priority 0.", pod.Spec.PriorityClassName)

@@ -195,10 +195,8 @@ func (f *Feature) admit(pod *corev1.Pod) (*corev1.Pod, error) {
 	// A lister only fails on a bad selector.
 	classes, _ := f.cache.Informers.Scheduling().V1().PriorityClasses().Lister().List(labels.Everything())
 	pod.Spec.Priority = new(int32)
-	for _, class := range classes {
-		if class.Name == pod.Spec.PriorityClassName || pod.Spec.PriorityClassName == "" && class.GlobalDefault {
-			pod.Spec.Priority = &class.Value
-		}
+	if class := admission.PriorityClass(pod.Spec.PriorityClassName, classes); class != nil {
+		*pod.Spec.Priority = class.Value
 	}
 	return admission.AdmitIn(f.cache.Informers, pod)
 }
