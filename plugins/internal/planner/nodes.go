@@ -105,7 +105,6 @@ func (r *run) lift(pod *corev1.Pod, n *node) {
 		n.base = n.base.Snapshot()
 		n.info = n.base
 	}
-	// Only a pod without a UID cannot be removed, and it then counts as staying.
 	if bound := n.base.GetPods()[at].GetPod(); n.base.RemovePod(klog.FromContext(r.ctx), bound) == nil {
 		r.moving.Insert(bound)
 	}

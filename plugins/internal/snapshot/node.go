@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	fwk "k8s.io/kube-scheduler/framework"
 
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
@@ -147,6 +148,9 @@ func (n *Node) MayGain(key string) bool {
 // OnNode returns a shallow copy of a pod, bound to a node.
 func OnNode(pod *corev1.Pod, node string) *corev1.Pod {
 	bound := *pod
-	bound.Spec.NodeName = node
+	if bound.Spec.NodeName = node; bound.UID == "" {
+		// Upstream tells a node's pods apart by UID, and logs an error for each without one.
+		bound.UID = types.UID("stand-in/" + pod.Namespace + "/" + pod.Name)
+	}
 	return &bound
 }

@@ -26,7 +26,7 @@ func WithoutPods(info fwk.NodeInfo, pods []*corev1.Pod) fwk.NodeInfo {
 		info = info.Snapshot()
 	}
 	for _, pod := range pods {
-		// Only a pod without a UID cannot be removed, and it then counts as staying.
+		// The only error is that the pod is not there.
 		_ = info.RemovePod(klog.Background(), pod)
 	}
 	return info
