@@ -6,17 +6,24 @@ import (
 	"errors"
 	"flag"
 	"fmt"
+	"maps"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
+	"strconv"
 	"strings"
 	"testing"
+	"time"
 )
 
 var plants = flag.Bool("planted", false, "check that the stories find each planted bug")
 
-var failedSeed = regexp.MustCompile(`(?s)seed (\d+) breaks the promise.*`)
+var (
+	failedSeed   = regexp.MustCompile(`(?s)seed (\d+) breaks the promise.*`)
+	faultsPlayed = regexp.MustCompile(`(\d+) faults in \d+ stories`)
+)
 
 // plant is a change to the source. BUG in it is true while its bug is planted.
 type plant struct{ file, sound, broken string }
@@ -30,15 +37,13 @@ func leaving(file, header, results string) plant {
 	return plant{file, header, header + "\nif BUG { return " + results + " }"}
 }
 
-var noLoan = unless("provisioning/limits.go", "!node.Draining ||")
-
 // plantedBugs are ways in which pods have been stuck. No story is written for any of them.
 var plantedBugs = map[string][]plant{
 	"a gang cannot use a probe": {unless("planner/groups.go", "!d.hasEndingBlocks() ||")},
 	"a drain starts that cannot finish": {
-		{"disruption/limit.go", "!d.mayAllGoAtOnce(node)", "!BUG && !d.mayAllGoAtOnce(node)"}, noLoan,
+		{"disruption/limit.go", "!d.mayAllGoAtOnce(node)", "!BUG && !d.mayAllGoAtOnce(node)"},
 	},
-	"a drain by hand waits for its own share of a limit": {noLoan},
+	"a drain by hand waits for its own share of a limit": {unless("provisioning/limits.go", "!node.Draining ||")},
 	"headroom keeps a limit from pods": {
 		{"disruption/limit.go", "return len(node.pods) == 0 &&", "return (!BUG || len(node.Yielding) == 0) && len(node.pods) == 0 &&"},
 	},
@@ -62,7 +67,7 @@ func plantAll(t *testing.T) map[string]string {
 	names, sources := map[plant][]string{}, map[string]string{}
 	for name, plants := range plantedBugs {
 		for _, p := range plants {
-			names[p] = append(names[p], fmt.Sprintf("plantedBug == %q", name))
+			names[p] = append(names[p], fmt.Sprintf("isPlanted(%q)", name))
 		}
 	}
 	for p, tests := range names {
@@ -74,18 +79,17 @@ func plantAll(t *testing.T) map[string]string {
 		broken := strings.ReplaceAll(p.broken, "BUG", "("+strings.Join(tests, " || ")+")")
 		sources[path] = strings.Replace(cmp.Or(sources[path], string(original)), p.sound, broken, 1)
 		folder := filepath.Dir(path)
-		sources[filepath.Join(folder, "planted.go")] = fmt.Sprintf("package %s\nimport \"os\"\nvar plantedBug = os.Getenv(\"PLANTED\")",
-			filepath.Base(folder))
+		sources[filepath.Join(folder, "planted.go")] = "package " + filepath.Base(folder) + `
+import ("os"; "strings")
+var planted = os.Getenv("PLANTED")
+func isPlanted(name string) bool { return strings.Contains(planted, name) }`
 	}
 	return sources
 }
 
-// Without -planted, this checks only that the bugs could still be planted.
-func TestTheStoriesFindPlantedBugs(t *testing.T) {
-	sources, folder := plantAll(t), t.TempDir()
-	if !*plants || t.Failed() {
-		return
-	}
+// buildWith returns the path of a test binary of this package in which some source files are replaced.
+func buildWith(t *testing.T, sources map[string]string) string {
+	folder := t.TempDir()
 	write := func(name string, data []byte) string {
 		if err := os.WriteFile(filepath.Join(folder, name), data, 0o600); err != nil {
 			t.Fatal(err)
@@ -103,21 +107,51 @@ func TestTheStoriesFindPlantedBugs(t *testing.T) {
 	if output, err := build.CombinedOutput(); err != nil {
 		t.Fatalf("%v: %s", err, output)
 	}
-	for name := range plantedBugs {
-		t.Run(name, func(t *testing.T) {
-			run := exec.CommandContext(t.Context(), binary, "-test.run=TestRandomStories",
-				fmt.Sprint("-faults=", *faultsWanted), fmt.Sprint("-shrink=", *shrinkFor))
-			run.Env = append(os.Environ(), "PLANTED="+name)
-			output, err := run.CombinedOutput()
-			found := failedSeed.FindStringSubmatch(string(output))
-			if err == nil || found == nil {
-				t.Fatalf("no story finds it: %s", output)
+	return binary
+}
+
+// Without -planted, this checks only that the bugs could still be planted. The stories are played once, with all the
+// bugs that are still to be found. One counts as found when a story fails with it alone, and passes without it.
+func TestTheStoriesFindPlantedBugs(t *testing.T) {
+	sources := plantAll(t)
+	if !*plants || t.Failed() {
+		return
+	}
+	binary := buildWith(t, sources)
+	// play returns the report and the seed of the story that fails, or nil.
+	play := func(bugs []string, seed uint64, faults int64, shrink time.Duration) (failure []string, played int64) {
+		run := exec.CommandContext(t.Context(), binary, "-test.run=TestRandomStories", "-test.v",
+			fmt.Sprint("-seed=", seed), fmt.Sprint("-faults=", faults), fmt.Sprint("-shrink=", shrink))
+		run.Env = append(os.Environ(), "PLANTED="+strings.Join(bugs, ";"))
+		output, err := run.CombinedOutput()
+		count := faultsPlayed.FindSubmatch(output)
+		if count == nil {
+			t.Fatalf("%v: %s", err, output)
+		}
+		// These are digits.
+		played, _ = strconv.ParseInt(string(count[1]), 10, 64)
+		return failedSeed.FindStringSubmatch(string(output)), played
+	}
+	hidden, seed, injected := slices.Sorted(maps.Keys(plantedBugs)), *firstSeed, int64(0)
+	for ; len(hidden) > 0 && injected < *faultsWanted; seed++ {
+		failure, played := play(hidden, seed, *faultsWanted-injected, 0)
+		if injected += played; failure == nil {
+			break
+		}
+		seed, _ = strconv.ParseUint(failure[1], 10, 64)
+		if unplanted, _ := play(nil, seed, 1, 0); unplanted != nil {
+			t.Errorf("a story fails with no bug planted: %s", unplanted[0])
+			continue
+		}
+		hidden = slices.DeleteFunc(hidden, func(bug string) bool {
+			alone, _ := play([]string{bug}, seed, 1, *shrinkFor)
+			if alone != nil {
+				t.Logf("found within %d faults that %s: %s", injected, bug, alone[0])
 			}
-			sound := exec.CommandContext(t.Context(), binary, "-test.run=TestRandomStories", "-faults=1", "-shrink=0", "-seed="+found[1])
-			if sound.Run() != nil {
-				t.Fatalf("the story fails without the bug too: %s", found[0])
-			}
-			t.Log("found:", found[0])
+			return alone != nil
 		})
+	}
+	for _, bug := range hidden {
+		t.Errorf("no story finds that %s", bug)
 	}
 }

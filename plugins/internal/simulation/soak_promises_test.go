@@ -57,6 +57,7 @@ func (w *world) watchPromises() {
 			w.noteWaste(before)
 		case before.DeletionTimestamp == nil && after.DeletionTimestamp != nil:
 			w.checkBudget(after)
+			w.checkDrain(after)
 		case before.Status.InstanceID != after.Status.InstanceID:
 			w.mended = w.clock.Now()
 		case !isServing(before) && isServing(after):
@@ -196,6 +197,21 @@ func (w *world) checkBudget(claim *v1alpha1.NodeClaim) {
 		return leaving <= allowance(spec, len(claims)+2) || leaving <= 2 && spec.Disruption.Budgets[0].Nodes == "10%"
 	}) {
 		w.violate("no budget is exceeded", "%d nodes of pool %s are taken away at once", leaving, claim.Spec.NodePool)
+	}
+}
+
+// checkDrain judges a drain that Mortise has chosen to begin with no room for its pods.
+func (w *world) checkDrain(claim *v1alpha1.NodeClaim) {
+	if !w.isChosen(claim) || hasDeadline(claim) || claim.Spec.Move.DepartureTime != nil || w.clock.Since(w.upset) < newsLag {
+		return
+	}
+	ready := map[*app]int{}
+	for _, pod := range w.workloadsOn(claim.Name) {
+		if a := w.appOf(pod); w.countBudget(a) != nil && protection.IsReady(pod) && pod.DeletionTimestamp == nil {
+			if ready[a]++; ready[a] > *a.maxUnavailable {
+				w.violate("no drain starts that cannot finish", "node %s has more pods of %s than may be down", claim.Name, a.name)
+			}
+		}
 	}
 }
 
