@@ -45,11 +45,49 @@ func (d *decision) replaceAtLimit(ctx context.Context, q question) (bool, error)
 	}); isFreeing || err != nil {
 		return false, err
 	}
+	if isReshaping, err := d.reshapeFor(ctx, q); isReshaping || err != nil {
+		return false, err
+	}
 	q.usesDueNodes = true
 	if t, err := d.try(ctx, q); err != nil || d.startUnlessRefused(t).IsNone() {
 		return err == nil, err
 	}
 	return d.drainFirst(ctx, q.nodes[0])
+}
+
+// reshapeFor replaces an idle node of a pool that keeps its size by one that suits the pods of a question's nodes.
+// It reports whether it has begun to.
+func (d *decision) reshapeFor(ctx context.Context, q question) (bool, error) {
+	idle := slices.DeleteFunc(slices.Clone(d.idle), func(node *Candidate) bool {
+		// The last one's replacement may be all that is needed.
+		return !node.needsReplacing() || slices.Contains(q.nodes, node) || node.pool.leaving > 0 ||
+			node.pool.allowance(v1alpha1.MoveLimitNeeded, node) <= 0
+	})
+	if len(idle) == 0 {
+		return false, nil
+	}
+	var plan planner.Result
+	needed, _, err := fewest(ctx, idle, func(replaced []*Candidate) (bool, error) {
+		t, err := d.try(ctx, question{reason: q.reason, nodes: slices.Concat(q.nodes, replaced), squeezes: true})
+		if err != nil || len(t.stranded()) > 0 {
+			return false, err
+		}
+		plan = t.plan
+		return true, nil
+	})
+	for _, node := range needed {
+		for _, bought := range plan.NewNodes {
+			if bought.Pool.Name == node.pool.name && len(bought.Pods) > 0 {
+				// Their own move seats the pods.
+				bought.Pods = nil
+				move := Move{Reason: v1alpha1.MoveLimitNeeded, Plan: planner.Result{NewNodes: []planner.NewNode{bought}}}
+				move.Saving = d.savingOf([]*Candidate{node}, move.Plan.NewNodes, worstOffering).Paid
+				d.start(move, []*Candidate{node}, "the pods of node "+q.nodes[0].Name())
+				return true, nil
+			}
+		}
+	}
+	return false, err
 }
 
 // drainFirst takes away a node that has to go although its pool is at its limit, if the limit that this frees is enough.
@@ -138,22 +176,12 @@ func (d *decision) freeLimit(
 	if len(going)+len(needed) == 0 {
 		return false, nil
 	}
-	if helps, err := isEnough(slices.Concat(going, needed)); !helps || err != nil {
-		return false, err
-	}
-	// The last are put back first, so a node that a budget holds is needed only if no other will do.
+	// A node that a budget holds is needed only if no other will do.
 	mayGo := func(node *Candidate) int { return min(max(node.pool.allowance(v1alpha1.MoveLimitNeeded, node), 0), 1) }
 	slices.SortStableFunc(needed, func(a, b *Candidate) int { return mayGo(b) - mayGo(a) })
-	// Whole runs of them are put back at first, since a large buffer has hundreds.
-	for size := max(len(needed)/2, 1); size > 0 && ctx.Err() == nil; size /= 2 {
-		for end := len(needed); end >= size; end -= size {
-			fewer := slices.Delete(slices.Clone(needed), end-size, end)
-			if helps, err := isEnough(slices.Concat(going, fewer)); err != nil {
-				return false, err
-			} else if helps {
-				needed = fewer
-			}
-		}
+	needed, helps, err := fewest(ctx, needed, func(freed []*Candidate) (bool, error) { return isEnough(slices.Concat(going, freed)) })
+	if !helps {
+		return false, err
 	}
 	isFreeing := len(needed) == 0
 	for _, node := range needed {
@@ -165,6 +193,25 @@ func (d *decision) freeLimit(
 		d.start(Move{Reason: v1alpha1.MoveLimitNeeded, Saving: d.savingWithout(node)}, []*Candidate{node}, what)
 	}
 	return isFreeing, nil
+}
+
+// fewest returns as few of some nodes as are enough, and whether any are. The last are the first to be done without.
+func fewest(ctx context.Context, nodes []*Candidate, isEnough func([]*Candidate) (bool, error)) ([]*Candidate, bool, error) {
+	if helps, err := isEnough(nodes); !helps || err != nil {
+		return nil, false, err
+	}
+	// Whole runs of them are left out at first, since a large buffer has hundreds.
+	for size := max(len(nodes)/2, 1); size > 0 && ctx.Err() == nil; size /= 2 {
+		for end := len(nodes); end >= size; end -= size {
+			fewer := slices.Delete(slices.Clone(nodes), end-size, end)
+			if helps, err := isEnough(fewer); err != nil {
+				return nil, false, err
+			} else if helps {
+				nodes = fewer
+			}
+		}
+	}
+	return nodes, true, nil
 }
 
 // isCrowding reports whether a node without pods might stand in the way of another.

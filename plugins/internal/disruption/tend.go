@@ -230,10 +230,8 @@ func isSuccessorOn(nodes []*Candidate) func(*demand.Demand) bool {
 }
 
 func (p *Pass) lostReplacement(move *v1alpha1.Move) string {
-	for _, name := range move.Replacements {
-		if node := p.OfClaim(name); node == nil || node.Draining || snapshot.Failure(node.Claim) != nil {
-			return fmt.Sprintf("the replacement %s has failed or was deleted", name)
-		}
+	if name := p.LostReplacement(move); name != "" {
+		return fmt.Sprintf("the replacement %s has failed or was deleted", name)
 	}
 	return ""
 }

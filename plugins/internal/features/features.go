@@ -79,6 +79,7 @@ func Watch(c *cache.Cache, api optional.Server, args profile.Args) (*Live, error
 		},
 		Provisioning: provisioning.Hooks{
 			Spares:     freeze.Spares,
+			IsNeeded:   func(pod *corev1.Pod) bool { return gang.Of(pod) != "" },
 			PoolStatus: []provisioning.Amendment{staticpools.Status},
 			Reports:    []provisioning.Report{headroom.Report, gangs.Report, booked.Report, prepaid.Report},
 		},

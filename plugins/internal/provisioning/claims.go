@@ -67,11 +67,13 @@ func (r *Round) cancelUnneeded(isPlanned bool) {
 			continue
 		}
 		pool, why := r.Pool(name), "No pod waits for this node any more"
-		if pool != nil && pool.Retirement() != "" {
+		if pool == nil {
+			why = "The node is not wanted, since its NodePool " + name + " does not exist"
+		} else if pool.Retirement() != "" {
 			why = "The node is not wanted, since " + pool.Retirement()
 		} else if !isPlanned || len(r.On(node.Host())) > 0 {
 			continue
-		} else if cancelled[name]++; pool != nil && pool.Spare() < cancelled[name] {
+		} else if cancelled[name]++; pool.Spare() < cancelled[name] {
 			continue
 		}
 		// A claim that someone else has just made may be about to adopt a working node.

@@ -50,7 +50,9 @@ type Hooks struct {
 	// ExpectsMore, if set, reports whether to wait for a workload that is about to create pods.
 	ExpectsMore func(*seats.Chart) bool
 	// Spares, if set, reports whether a pod may not be preempted for a group.
-	Spares     func(*snapshot.Snapshot, *snapshot.Node, *corev1.Pod) bool
+	Spares func(*snapshot.Snapshot, *snapshot.Node, *corev1.Pod) bool
+	// IsNeeded, if set, reports whether other pods can do nothing without one.
+	IsNeeded   func(*corev1.Pod) bool
 	PoolStatus []Amendment
 	Reports    []Report
 }
@@ -142,6 +144,7 @@ func (r *Round) Decide(ctx context.Context, isWritten func(writes.Object) bool) 
 	r.batch.note(r.Chart)
 	r.holdForDaemons()
 	r.leaveFreedLimit()
+	r.awaitDroppedMoves()
 	reseated, err := r.findFailures(ctx)
 	// A plan from before a pool's new charges or breakers would be refused, or would repeat the failure.
 	isCurrent := !r.recordFailures() && !reseated &&

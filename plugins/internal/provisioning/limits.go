@@ -36,6 +36,18 @@ func (r *Round) leaveFreedLimit() {
 	}
 }
 
+// awaitDroppedMoves keeps demand that yields from buying while a move that has lost a replacement may give its room back.
+func (r *Round) awaitDroppedMoves() {
+	for node := range r.Unsettled {
+		if move := node.Claim.Spec.Move; move != nil && move.DepartureTime == nil && !node.Draining && r.LostReplacement(move) != "" {
+			for i, d := range r.Unseated {
+				r.Unseated[i].Buys = d.Buys && !d.Yields
+			}
+			return
+		}
+	}
+}
+
 // awaitsFreeing reports whether a static pool's next node would be as small as the last if it were bought now. A larger
 // one needs the share of a limit, and a group several places, which a budget may free only in turn.
 func (r *Round) awaitsFreeing(name string) bool {

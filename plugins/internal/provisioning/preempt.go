@@ -18,7 +18,6 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
-	"github.com/mortise-autoscaler/mortise/internal/gang"
 	"github.com/mortise-autoscaler/mortise/internal/handover"
 	"github.com/mortise-autoscaler/mortise/internal/history"
 	"github.com/mortise-autoscaler/mortise/internal/protection"
@@ -81,12 +80,11 @@ func (r *Round) mayNotPreempt(d *demand.Demand) bool {
 		r.Now.Sub(d.Captures[0].First) < d.Patience
 }
 
-// victimsFor returns pods without which a plan has placed a contender, or none. Members of gangs are the last resort,
-// since the rest of theirs can do nothing without them.
+// victimsFor returns pods without which a plan has placed a contender, or none. Those that others need are the last resort.
 func (r *Round) victimsFor(ctx context.Context, c contender) []*corev1.Pod {
 	budgets := protection.IndexBudgets(r.PDBs)
 	all := r.evictableFor(c)
-	loners := slices.DeleteFunc(slices.Clone(all), func(pod *corev1.Pod) bool { return gang.Of(pod) != "" })
+	loners := slices.DeleteFunc(slices.Clone(all), func(pod *corev1.Pod) bool { return r.IsNeeded != nil && r.IsNeeded(pod) })
 	tried := sets.New(0)
 	// The plan shows on which nodes a budget is best spent. If it wants too many, any that the budget spares must do.
 	for _, spare := range [][]*corev1.Pod{loners, spared(budgets, loners), all, spared(budgets, all)} {

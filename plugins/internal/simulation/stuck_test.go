@@ -466,3 +466,56 @@ func TestAStaticPoolGivesUpSeveralSmallNodesForALargeOne(t *testing.T) {
 	}
 	s.end()
 }
+
+func TestAStaticPoolsIdleNodesAreReplacedForThePodsOfANodeThatHasToGo(t *testing.T) {
+	for name, replicas := range map[string]int32{"one": 1, "two": 2} {
+		t.Run(name, func(t *testing.T) {
+			s := staged(t)
+			s.createPool(poolNames[1], []trait{static(3)})
+			s.pass(2 * time.Minute)
+			web := s.deploy("web", replicas, 6000)
+			s.awaitReady(web, 2*time.Minute)
+			before := s.bill.Launches
+			s.fail(s.NodePools.delete(poolNames[0]))
+			s.pass(15 * time.Minute)
+			if left, bought := len(s.claimsOf(poolNames[0])), s.bill.Launches-before; left > 0 || bought != int(replicas) || s.bill.Outages > 0 {
+				t.Errorf("%d nodes are left, after %d launches and %d outages", left, bought, s.bill.Outages)
+			}
+			s.end()
+		})
+	}
+}
+
+func TestAPoolThatIsDeletedDuringItsFirstPurchaseGetsNoNode(t *testing.T) {
+	s := staged(t)
+	s.pass(time.Minute)
+	pools := s.byResource[v1alpha1.SchemeGroupVersion.WithResource("nodepools")]
+	pools.lag()
+	s.fail(s.NodePools.delete(poolNames[0]))
+	s.deploy("web", 1, 800)
+	if s.pass(10 * time.Second); s.bill.Launches > 0 {
+		t.Errorf("%d instances were launched", s.bill.Launches)
+	}
+}
+
+func TestTheBootingNodesOfAPoolThatHasVanishedAreCancelled(t *testing.T) {
+	s := staged(t)
+	s.deploy("web", 2, 800)
+	s.pass(10 * time.Second)
+	s.NodePools.remove(s.NodePools.Get(poolNames[0]))
+	if s.pass(5 * time.Second); s.bill.Launches == 0 || len(s.Claims.All()) > 0 {
+		t.Errorf("after %d launches, %d claims are left", s.bill.Launches, len(s.Claims.All()))
+	}
+}
+
+func TestHeadroomBuysNothingForAMoveThatIsAboutToBeDropped(t *testing.T) {
+	s := staged(t, requirement(corev1.LabelInstanceTypeStable, 0, "m5.large", "c5.xlarge"))
+	web := s.deploy("web", 2, 800)
+	s.awaitReady(web, 2*time.Minute)
+	s.scale(web, 3)
+	s.keepHeadroom(web, 1)
+	s.quota = 6
+	if s.pass(2 * time.Hour); s.bill.Launches != 2 {
+		t.Errorf("%d instances were launched", s.bill.Launches)
+	}
+}

@@ -133,6 +133,16 @@ func (s *Snapshot) Node(name string) *Node { return s.find(s.byName, name, (*Nod
 // OfClaim returns a claim's node, or nil if there is no such claim.
 func (s *Snapshot) OfClaim(name string) *Node { return s.find(s.byClaim, name, (*Node).claimName) }
 
+// LostReplacement names a claim that a move has ordered and that has failed or gone, or returns "".
+func (s *Snapshot) LostReplacement(move *v1alpha1.Move) string {
+	for _, name := range move.Replacements {
+		if node := s.OfClaim(name); node == nil || node.Draining || Failure(node.Claim) != nil {
+			return name
+		}
+	}
+	return ""
+}
+
 // At returns the node that is a host, or nil.
 func (s *Snapshot) At(host Host) *Node {
 	if host.Claim != "" {

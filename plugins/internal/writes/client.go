@@ -191,6 +191,9 @@ func (c *Client) SetPoolFinalizer(ctx context.Context, pool *v1alpha1.NodePool, 
 		c.Pools.Updated(after)
 		pool = after
 	}
+	if wanted && apierrors.IsNotFound(err) {
+		return pool, fmt.Errorf("NodePool %s has been deleted: %w", pool.Name, err)
+	}
 	return pool, UnlessGone(err, "setting the finalizer of NodePool "+pool.Name)
 }
 
