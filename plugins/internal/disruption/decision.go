@@ -31,7 +31,7 @@ type Move struct {
 	// Message says all of this to a person.
 	Message string
 
-	squeezes bool
+	squeezes, freesCommitment bool
 }
 
 // Verdict says why a node stays or goes. Its message changes only with its cause. The zero value is none.

@@ -1,7 +1,6 @@
 package planner
 
 import (
-	"math"
 	"slices"
 
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
@@ -37,22 +36,17 @@ func (r *run) worthToGrowth(unused *v1alpha1.Commitment, paidFor options.Set) fl
 	if slices.ContainsFunc(r.classes, func(c *class) bool { return mayKeepItsNode(c.pods[0]) }) {
 		return 0
 	}
-	var within, without float64
+	var bids snapshot.Bids
 	for i, pool := range r.pools {
-		if pool.Trend.Influx == 0 {
-			continue
+		for _, kind := range pool.Trend.Influx {
+			own, each := r.market.InStock.OnLines(func(line *options.Line) bool { return line.Pool == i }), r.vectorOf(kind.Each)
+			bids.Add(kind.Pods, r.costOfEach(each, own.And(paidFor)), r.costOfEach(each, own))
 		}
-		own := r.market.InStock.OnLines(func(line *options.Line) bool { return line.Pool == i })
-		typical, pods := r.vectorOf(pool.Trend.Typical), float64(pool.Trend.Influx)
-		if covered := r.costOfEach(typical, own.And(paidFor)); !math.IsInf(covered, 1) {
-			within, without = within+pods*covered, without+pods*r.costOfEach(typical, own)
-		}
-	}
-	if within <= float64(unused.Spec.HourlyListCost) {
-		return 0
 	}
 	// Pods that exist come first when they suit it nearly as well.
-	return without / within / snapshot.GrowthPremium
+	const nearly = 0.97
+	_, last := bids.Worth(float64(unused.Spec.HourlyListCost))
+	return nearly * last
 }
 
 // costWith is what an option counts for when the credit pays for so much of it.
@@ -70,10 +64,12 @@ func (r *run) creditDraws(o options.Option) (draws []packing.Draw, covered v1alp
 	return draws, covered
 }
 
-// isPaidFor reports whether what is left of the credits covers an option in full.
-func (r *run) isPaidFor(o options.Option) bool {
-	_, covered := r.creditDraws(o)
-	return covered == o.ListPrice()
+// costNow is what an option counts for with the credits as they stand.
+func (r *run) costNow(o options.Option) v1alpha1.Price {
+	if draws, covered := r.creditDraws(o); covered > 0 {
+		return r.creditOf(draws).costWith(o, covered)
+	}
+	return o.Cost()
 }
 
 // spend pays for an option from the credits, as far as they go.
