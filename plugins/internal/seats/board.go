@@ -94,5 +94,11 @@ func (c *Chart) board() *Board {
 		}
 		b.ByKey[s.Key], b.ByHost[s.Host] = append(b.ByKey[s.Key], posting), append(b.ByHost[s.Host], posting)
 	}
+	for _, s := range c.Seatings {
+		// A seat that yields holds no room, but its owner's pods may prefer it to the one that they were matched to.
+		if s.Yields && !s.isDone() && s.Obstacle.IsNone() && b.HasOpenSeat(s.Key) {
+			b.ByKey[s.Key] = append(b.ByKey[s.Key], Posting{s.Seat, s.Node.Name()})
+		}
+	}
 	return b
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/demand"
+	"github.com/mortise-autoscaler/mortise/plugins/internal/snapshot"
 )
 
 var tooLarge = Condition{corev1.ConditionFalse, v1alpha1.ReasonNoInstanceTypeFits, "it is too large"}
@@ -125,5 +126,19 @@ func TestAPodGoesUntriedOnlyWhileATwinWaitsInHope(t *testing.T) {
 		if next.IsZero() != (test.next == 0) || test.next > 0 && next.Sub(w.now) != test.next {
 			t.Errorf("%s: the next update is at %s, want after %s", name, next, test.next)
 		}
+	}
+}
+
+// Its own seat may be held up by a pod whose drain waits for it.
+func TestAPodMayTakeAnOpenSeatOfItsOwnerThatYields(t *testing.T) {
+	w := newWorld()
+	w.wait(1)
+	w.seat(1, true)
+	c, other := w.chart(), snapshot.Host{Claim: "other"}
+	yielding := *c.Seatings[0]
+	yielding.Host, yielding.Yields = other, true
+	c.Seatings = append(c.Seatings, &yielding)
+	if board := c.board(); len(board.ByKey[w.wanted.Key]) != 2 || len(board.ByHost[other]) > 0 {
+		t.Errorf("the pod may take %v, and the other node holds %v", board.ByKey[w.wanted.Key], board.ByHost[other])
 	}
 }
