@@ -231,7 +231,7 @@ func (d *decision) sort(node *Candidate) {
 	switch {
 	case node.hold.IsNone() && d.isOverdue(node) && node.pool.mayForce():
 		node.pool.forced++
-		d.start(Move{Reason: v1alpha1.MoveExpired, Forced: true}, []*Candidate{node}, "its terminationGracePeriod is running out")
+		d.start(Move{Reason: v1alpha1.MoveExpired, Forced: true, cannotWait: true}, []*Candidate{node}, "its terminationGracePeriod is running out")
 	case node.Claim.Spec.Move != nil:
 		if doubt := first(kept, d.recheck(node)); !doubt.IsNone() {
 			d.result.Doubts[node.Claim.Name] = doubt

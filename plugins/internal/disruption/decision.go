@@ -32,6 +32,8 @@ type Move struct {
 	Message string
 
 	squeezes, freesCommitment bool
+	// cannotWait is true when it goes ahead whatever pods have come since it was decided.
+	cannotWait bool
 }
 
 // Verdict says why a node stays or goes. Its message changes only with its cause. The zero value is none.

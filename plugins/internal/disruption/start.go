@@ -30,7 +30,7 @@ func (m Move) Claims() (names []string) {
 func (m Move) StillHolds(chart *seats.Chart) bool {
 	for _, node := range m.Nodes {
 		now := chart.OfClaim(node.Claim.Name)
-		if !m.Forced && (now == nil || now.Real == nil || now.Draining || hasGainedSeats(node, chart.On(now.Host())) ||
+		if !m.cannotWait && (now == nil || now.Real == nil || now.Draining || hasGainedSeats(node, chart.On(now.Host())) ||
 			slices.ContainsFunc(now.Pods, func(pod *corev1.Pod) bool { return !isKnown(node, pod) })) {
 			return false
 		}
@@ -98,8 +98,10 @@ func (p *Pass) Start(move Move, purchases []writes.Action, now time.Time) writes
 			if err := c.PatchClaim(ctx, node.Claim, func(claim *v1alpha1.NodeClaim) { claim.Spec.Move = stored }); err != nil {
 				return err
 			}
-			if c.Announce(ctx, node.Claim, normal(string(move.Reason), move.Message)); move.Forced {
+			if c.Announce(ctx, node.Claim, normal(string(move.Reason), move.Message)); move.cannotWait {
 				return p.drain(ctx, c, node)
+			} else if move.Forced {
+				return ifPodsAreKnown([]*Candidate{node}, p.drain)(ctx, c)
 			}
 			return nil
 		})(ctx, c)

@@ -519,3 +519,27 @@ func TestHeadroomBuysNothingForAMoveThatIsAboutToBeDropped(t *testing.T) {
 		t.Errorf("%d instances were launched", s.bill.Launches)
 	}
 }
+
+func TestNoMoveDrivesHeadroomOffItsNode(t *testing.T) {
+	s := staged(t)
+	s.keepHeadroom(s.deploy("spare", 0, 3000), 1)
+	s.deploy("web", 2, 400, apart(corev1.LabelHostname, "spare"))
+	if s.pass(time.Hour); s.bill.Evictions > 0 {
+		t.Errorf("%d pods were evicted, and %d instances launched", s.bill.Evictions, s.bill.Launches)
+	}
+	s.end()
+}
+
+func TestAJobThatComesWhileAnEmptyNodeIsJudgedKeepsIt(t *testing.T) {
+	for _, delay := range []time.Duration{200 * time.Millisecond, time.Second, 2 * time.Second} {
+		t.Run(delay.String(), func(t *testing.T) {
+			s := staged(t, onlyLarge, static(1), limit(v1alpha1.ResourceNodes, 1))
+			s.pass(3 * time.Minute)
+			s.slowdowns++
+			s.expire(s.Claims.All()[0])
+			s.pass(delay)
+			s.createApp(appSpec{name: "job", replicas: 1, milliCPU: 800, completions: 1, runs: time.Minute}, nil)
+			s.end()
+		})
+	}
+}
