@@ -110,7 +110,7 @@ func (r *rig) timeBesideHopeless(ctx context.Context, table figureTable) error {
 	if err != nil {
 		return err
 	}
-	table.report("One pod created, to CreateFleet received", summary(alone))
+	table.report(fmt.Sprintf("One pod created at %d requests a second, to CreateFleet", r.config.ControllerQPS), summary(alone))
 	table.judgeMedian(fmt.Sprintf("  beside %d pods that fit nowhere", hopeless), beside, rounded(median(alone)*105/100))
 	return nil
 }
