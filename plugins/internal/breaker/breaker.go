@@ -39,6 +39,8 @@ type Try struct {
 	Workloads []*corev1.Pod
 	// Overdue is true once its time to start has run out, and InService once it has started.
 	Overdue, InService bool
+	// InPartService is true when it has started for some of its pods, or waits only for the other nodes of their group.
+	InPartService bool
 }
 
 // Of returns how far each of a pool's claims has come, but for those that are leaving.
@@ -52,7 +54,7 @@ func Of(s *snapshot.Snapshot, pool *snapshot.Pool) Launches {
 		}
 		try := Try{Claim: node.Claim, Overdue: node.IsOverdue(s.Now), InService: node.IsInService()}
 		if node.IsOpen() {
-			try.Open, try.Workloads = node.Real, node.Pods
+			try.Open, try.Workloads, try.InPartService = node.Real, node.Pods, node.Service() == v1alpha1.ReasonPartlyInService
 		}
 		launches.Tries = append(launches.Tries, try)
 	}
@@ -96,7 +98,8 @@ func (p Launches) IsClosed(b v1alpha1.Breaker) bool {
 			return true
 		}
 	}
-	return p.Now.After(b.RetryTime.Add(kindOf(b.Reason).forgetAfter)) && p.undecided(b) == 0
+	undecided, _ := p.undecided(b)
+	return p.Now.After(b.RetryTime.Add(kindOf(b.Reason).forgetAfter)) && undecided == 0
 }
 
 // isSince reports whether a claim's success would be news. A node that opens
@@ -122,8 +125,9 @@ func (p Launches) Block(b v1alpha1.Breaker) snapshot.Block {
 			return concerns(b, snapshot.KeyOf(pod), room.Requests(p.Devices.Counted(pod)))
 		}
 	}
-	if !p.Now.Before(b.RetryTime.Time) && p.undecided(b) == 0 {
-		block.Probes = 1
+	// Only the whole of a group can show that its nodes are good, so those that wait for the rest let as many more follow.
+	if all, waiting := p.undecided(b); !p.Now.Before(b.RetryTime.Time) && all == waiting {
+		block.Probes = max(waiting, 1)
 	}
 	return block
 }
@@ -142,14 +146,17 @@ func Describe(b v1alpha1.Breaker) string {
 		tries, b.Reason, b.Message, b.RetryTime.UTC().Format(time.RFC3339), cure)
 }
 
-// undecided counts the launches under a breaker that have neither failed nor succeeded.
-func (p Launches) undecided(b v1alpha1.Breaker) (count int) {
+// undecided counts the launches under a breaker that have neither failed nor succeeded, and those of them that are in
+// service in part.
+func (p Launches) undecided(b v1alpha1.Breaker) (all, waiting int) {
 	for _, try := range p.Tries {
 		if !try.Overdue && seatsItsPods(b, try.Claim) && p.covers(b, try.Claim) && !succeeded(b, try) {
-			count++
+			if all++; try.InPartService && b.Resource == "" {
+				waiting++
+			}
 		}
 	}
-	return count
+	return all, waiting
 }
 
 func succeeded(b v1alpha1.Breaker, try Try) bool {
