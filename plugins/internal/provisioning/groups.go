@@ -34,14 +34,22 @@ func (r *Round) tendGroups() {
 	r.incomplete = since
 	r.endCollections()
 	for name, last := range r.setbacks {
-		switch at := slices.IndexFunc(r.Groups, func(g *demand.Group) bool { return g.Name == name }); {
-		case at < 0:
+		switch g := r.unstarted(name); {
+		case g == nil:
 			delete(r.setbacks, name)
-		case r.Groups[at].Seated > 0 && last.retried.IsZero() && !r.Now.Before(last.until):
+		case g.Seated > 0 && last.retried.IsZero() && !r.Now.Before(last.until):
 			last.retried = r.Now
 			r.setbacks[name] = last
 		}
 	}
+}
+
+// unstarted returns a group that has waiting members and too few that run, or nil.
+func (r *Round) unstarted(name string) *demand.Group {
+	if at := slices.IndexFunc(r.Groups, func(g *demand.Group) bool { return g.Name == name && g.Running < g.Least }); at >= 0 {
+		return r.Groups[at]
+	}
+	return nil
 }
 
 // endCollections has a group that has collected for as long as it asked to get all of its nodes or none from then on.

@@ -35,9 +35,7 @@ func (r *Round) tendPrecedence() {
 		r.Precedence = snapshot.Precedence{}
 	}
 	maps.DeleteFunc(r.contended, func(_ string, last time.Time) bool { return r.Now.Sub(last) >= contendsEvery })
-	maps.DeleteFunc(r.preemptions, func(name string, _ preemption) bool {
-		return !slices.ContainsFunc(r.Groups, func(g *demand.Group) bool { return g.Name == name })
-	})
+	maps.DeleteFunc(r.preemptions, func(name string, _ preemption) bool { return r.unstarted(name) == nil })
 }
 
 // contender is the least of some refused pods that is of any use: one, or all of a group.
