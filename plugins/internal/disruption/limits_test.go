@@ -101,6 +101,24 @@ func TestAMoveIsDoubtedWhenItsBudgetIsUsedUpMeanwhile(t *testing.T) {
 	}
 }
 
+func TestMovesThatBeganTogetherWithinTheirBudgetsAreNotDoubted(t *testing.T) {
+	reasons := []v1alpha1.MoveReason{v1alpha1.MoveEmpty, v1alpha1.MoveUnderutilized}
+	for range 2 {
+		w := newWorld(t, "m5.large")
+		// The default lets one node leave as empty, and two to be merged.
+		w.spec().Disruption.Budgets = nil
+		for _, reason := range reasons {
+			node := w.node("m5.large")
+			node.Leaving = true
+			node.Claim.Spec.Move = &v1alpha1.Move{Reason: reason, NodeClaims: []string{node.Claim.Name}, StartTime: metav1.NewTime(w.Now)}
+		}
+		if doubts := w.decide().Doubts; len(doubts) > 0 {
+			t.Errorf("with the moves %v, the doubts are %v", reasons, doubts)
+		}
+		slices.Reverse(reasons)
+	}
+}
+
 func TestANodeThatEC2IsShuttingDownHasNoPlaceInTheBudget(t *testing.T) {
 	behind := func(conditions ...metav1.Condition) func(*world) {
 		return func(w *world) {

@@ -204,15 +204,17 @@ func (p *pool) allowance(reason v1alpha1.MoveReason, node *Candidate) int {
 	return left
 }
 
-// awayWith counts the nodes that would be away once a node's move drains, with the moves that began before it.
+// awayWith counts the nodes that would be away once a node's move drains, with the moves that began before it. Of
+// those that began together, the ones under the tightest budget count as first, or they would be dropped for the others.
 func (p *pool) awayWith(node *Candidate) int {
 	away, own := p.draining-p.shuttingDown, node.Claim.Spec.Move
 	if node.isReady {
 		away += p.down
 	}
+	ownCap := p.budgets.tightest(own.Reason).cap
 	for _, other := range p.nodes {
-		if move := other.Claim.Spec.Move; move != nil && !other.Draining &&
-			cmp.Or(move.StartTime.Compare(own.StartTime.Time), slices.Compare(move.NodeClaims, own.NodeClaims)) <= 0 {
+		if move := other.Claim.Spec.Move; move != nil && !other.Draining && cmp.Or(move.StartTime.Compare(own.StartTime.Time),
+			cmp.Compare(p.budgets.tightest(move.Reason).cap, ownCap), slices.Compare(move.NodeClaims, own.NodeClaims)) <= 0 {
 			away++
 		}
 	}
