@@ -60,6 +60,8 @@ type class struct {
 
 // lessons are the hints that earlier attempts may change.
 type lessons struct {
+	// isAside leaves its pods out of the plan.
+	isAside bool
 	// allowed are the options that it may have.
 	allowed options.Set
 	// zonal are the rules, its own or those that count it, for which its new nodes must each be in one domain.

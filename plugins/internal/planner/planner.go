@@ -67,6 +67,8 @@ func New(ctx context.Context, cfg Config) (*Planner, error) {
 		p.bound, p.forStatic.bound = nil, nil
 		<-p.turn
 	})
+	// The timer would keep a whole simulated cluster in memory after its end.
+	context.AfterFunc(ctx, func() { p.forget.Stop() })
 	return p, nil
 }
 

@@ -82,6 +82,7 @@ func (r *run) remedies() (remedies []remedy) {
 	}
 	teach("make room for followers", r.strandedTargets(), func(c *class) { c.wantsNewNodes = true })
 	teach("leave the zone open", r.narrowedTooFar(), r.unpin)
+	teach("leave out the hopeless", r.spoilers(), func(c *class) { c.isAside = true })
 	held := r.heldByBudget()
 	if len(held) == 0 {
 		return remedies
@@ -117,6 +118,22 @@ func (r *run) narrowedTooFar() []*class {
 	})
 }
 
+// spoilers returns the classes with required rules that got no node, if pods with none are left over for no reason of
+// their own. Those may have been packed beside them, and lost their nodes with them.
+func (r *run) spoilers() []*class {
+	if !slices.ContainsFunc(r.classes, func(c *class) bool {
+		return c.isShort() && len(c.required) == 0 && !r.inStockFor(c).And(r.buyable(c.blocks)).Empty()
+	}) {
+		return nil
+	}
+	return slices.DeleteFunc(slices.Clone(r.classes), func(c *class) bool { return !c.isShort() || c.placed > 0 || len(c.required) == 0 })
+}
+
+// inStockFor returns the options that could hold one of a class's pods, budgets aside.
+func (r *run) inStockFor(c *class) options.Set {
+	return c.allowed.And(r.rooms.Holding(c.size)).And(r.market.InStock)
+}
+
 // unpin leaves a class only its own required rules, and keeps it out of the domains that other pods guard.
 func (r *run) unpin(c *class) {
 	r.countRules()
@@ -143,7 +160,7 @@ func (c *class) isShort() bool { return c.verdict == nil && c.placed < len(c.pod
 // heldByBudget returns the classes with pods left over that some exhausted budget could have served.
 func (r *run) heldByBudget() []*class {
 	return slices.DeleteFunc(slices.Clone(r.classes), func(c *class) bool {
-		return !c.isShort() || c.allowed.And(r.rooms.Holding(c.size)).And(r.market.InStock).Within(r.buyable(c.blocks))
+		return !c.isShort() || r.inStockFor(c).Within(r.buyable(c.blocks))
 	})
 }
 

@@ -138,7 +138,7 @@ func (r *run) rounds(lowest int32, last bool) (finished bool) {
 		r.countRules()
 		for _, c := range r.classes {
 			c.promises = 0
-			if c.priority >= lowest && r.ctx.Err() == nil {
+			if c.priority >= lowest && !c.isAside && r.ctx.Err() == nil {
 				r.assign(c)
 			}
 		}
