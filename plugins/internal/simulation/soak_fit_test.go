@@ -24,7 +24,9 @@ type site struct {
 	milliCPU, gpus int64
 	pods           []*corev1.Pod
 	// claim is nil for one that is made up.
-	claim     *v1alpha1.NodeClaim
+	claim *v1alpha1.NodeClaim
+	// buyer is the pool of one that is made up.
+	buyer     *v1alpha1.NodePool
 	isClosed  bool
 	isLeaving bool
 	// isVacant is true for the place of a static pool's node, which is a domain again as soon as the pool has refilled it.
@@ -104,7 +106,9 @@ func (s *sketch) withoutPods(test func(*corev1.Pod) bool) *sketch {
 // places reports whether all of some pods find a node.
 func (s *sketch) places(pods ...*corev1.Pod) bool {
 	for _, pod := range pods {
-		at := slices.IndexFunc(s.sites, func(each *site) bool { return !each.isClosed && s.takes(each, pod) })
+		at := slices.IndexFunc(s.sites, func(each *site) bool {
+			return !each.isClosed && s.takes(each, pod) && (each.buyer == nil || !leavesOneZone(each.buyer, pod))
+		})
 		if at < 0 && !s.buyFor(pod) {
 			return false
 		} else if at < 0 {
@@ -145,7 +149,7 @@ func (s *sketch) buyFor(pod *corev1.Pod) bool {
 		if at := slices.IndexFunc(s.sites, func(each *site) bool { return each.isVacant && each.claim.Spec.NodePool == pool.Name }); at >= 0 {
 			s.sites = slices.Delete(s.sites, at, at+1)
 		}
-		s.sites = append(s.sites, able[0])
+		s.sites, able[0].buyer = append(s.sites, able[0]), pool
 		s.staying[pool.Name]++
 		s.bought++
 		return true
@@ -193,13 +197,24 @@ func hasVariety(pool *v1alpha1.NodePool, pod *corev1.Pod, able []*site) bool {
 		for _, each := range able {
 			values[each.labels[r.Key]] = true
 		}
-		with, apart := termsOf(pod)
-		isPinned := slices.ContainsFunc(slices.Concat(with, apart), func(t corev1.PodAffinityTerm) bool { return t.TopologyKey == r.Key }) ||
-			slices.ContainsFunc(pod.Spec.TopologySpreadConstraints, func(c corev1.TopologySpreadConstraint) bool {
-				return c.TopologyKey == r.Key && c.WhenUnsatisfiable == corev1.DoNotSchedule
-			})
-		return len(values) < int(r.MinValues) || isPinned && r.MinValues > 1
+		return len(values) < int(r.MinValues) || isPinnedBy(pod, r.Key) && r.MinValues > 1
 	})
+}
+
+// leavesOneZone reports whether a pod needs to know the zone of a new node, which a pool's minValues leave to the launch.
+func leavesOneZone(pool *v1alpha1.NodePool, pod *corev1.Pod) bool {
+	return (isPinnedBy(pod, corev1.LabelTopologyZone) || len(pod.Spec.Volumes) > 0 || pod.Spec.NodeSelector[corev1.LabelTopologyZone] != "") &&
+		slices.ContainsFunc(pool.Spec.Template.Spec.Requirements, func(r v1alpha1.Requirement) bool {
+			return r.Key == corev1.LabelTopologyZone && r.MinValues > 1
+		})
+}
+
+func isPinnedBy(pod *corev1.Pod, key string) bool {
+	with, apart := termsOf(pod)
+	return slices.ContainsFunc(slices.Concat(with, apart), func(t corev1.PodAffinityTerm) bool { return t.TopologyKey == key }) ||
+		slices.ContainsFunc(pod.Spec.TopologySpreadConstraints, func(c corev1.TopologySpreadConstraint) bool {
+			return c.TopologyKey == key && c.WhenUnsatisfiable == corev1.DoNotSchedule
+		})
 }
 
 func termsOf(pod *corev1.Pod) (with, apart []corev1.PodAffinityTerm) {
@@ -295,7 +310,10 @@ func (w *world) howToRun(pods []*corev1.Pod) string {
 	isGuarded := func(other *corev1.Pod) bool { return w.Budgets.Get(Namespace+"/"+w.appOf(other).name) != nil }
 	// Like upstream, Mortise preempts nobody for a rule that reaches beyond a node.
 	isVictim := func(other *corev1.Pod) bool {
-		return isLower(other) && !isProtected(other) && !isGuarded(other) && !repelsFromZone(other, pods[0]) && !repelsFromZone(pods[0], other)
+		// Only upstream, which preempts for single pods, takes no heed of a node's protection.
+		isSheltered := w.appOf(pods[0]).minMember > 0 && w.Nodes.Get(other.Spec.NodeName).Annotations[v1alpha1.AnnotationDoNotDisrupt] != ""
+		return isLower(other) && !isProtected(other) && !isSheltered && !isGuarded(other) &&
+			!repelsFromZone(other, pods[0]) && !repelsFromZone(pods[0], other)
 	}
 	willEnd := func(other *corev1.Pod) bool { return isLower(other) && w.appOf(other).runs > 0 }
 	isAwaitingThem := func(at *site) bool {

@@ -233,6 +233,10 @@ func (w *world) couldReplace(claim *v1alpha1.NodeClaim, pods []*corev1.Pod) bool
 	s := w.sketch().remove(func(at *site) bool { return at.claim != claim && w.mayGo(at) && !isStatic })
 	for _, at := range s.sites {
 		at.isClosed, at.isLeaving = true, at.isLeaving || at.claim == claim
+		// A static pool's idle node goes only once the one in its place has opened.
+		if at.isVacant {
+			s.used[at.claim.Spec.NodePool] = s.used[at.claim.Spec.NodePool].with(at.claim, 1)
+		}
 	}
 	if s.staying[claim.Spec.NodePool]--; isStatic && len(pods) == 0 {
 		pods = []*corev1.Pod{{Spec: corev1.PodSpec{

@@ -1,6 +1,7 @@
 package simulation
 
 import (
+	"fmt"
 	"slices"
 	"strconv"
 	"strings"
@@ -541,5 +542,46 @@ func TestAJobThatComesWhileAnEmptyNodeIsJudgedKeepsIt(t *testing.T) {
 			s.createApp(appSpec{name: "job", replicas: 1, milliCPU: 800, completions: 1, runs: time.Minute}, nil)
 			s.end()
 		})
+	}
+}
+
+func TestAGangRecoversFromANodeThatDiesBeforeItStarts(t *testing.T) {
+	for _, members := range []int32{2, 7} {
+		t.Run(fmt.Sprint(members), func(t *testing.T) {
+			s := staged(t, onlyLarge)
+			train := s.deploy("train", members, 1500, gangOf(members))
+			for !slices.ContainsFunc(s.Claims.All(), isServing) {
+				s.pass(time.Second)
+			}
+			s.pass(time.Second)
+			claims := s.Claims.All()
+			s.crash(claims[slices.IndexFunc(claims, isServing)])
+			s.awaitReady(train, 4*time.Minute)
+			s.end()
+		})
+	}
+}
+
+func TestPodsAreNotRefusedWithNeighboursWhoseRulesCannotHold(t *testing.T) {
+	s := staged(t, requirement(corev1.LabelTopologyZone, 2, zones...))
+	s.deploy("strict", 3, 400, spread(corev1.LabelTopologyZone, corev1.DoNotSchedule), together)
+	s.createApp(appSpec{name: "plain", replicas: 12, milliCPU: 800, completions: 12, runs: time.Hour}, nil)
+	s.awaitReady(s.apps["plain"], 2*time.Minute)
+}
+
+func TestAGangThatHasStartedMayPreemptAgainAtOnce(t *testing.T) {
+	s := staged(t, onlyLarge, limit(v1alpha1.ResourceNodes, 2))
+	s.awaitReady(s.deploy("web", 2, 1500), 2*time.Minute)
+	// Its third pod always waits.
+	train := s.deploy("train", 3, 1500, gangOf(2), priority(1000))
+	for round := range 6 {
+		if s.pass(3 * time.Minute); train.ready != 2 {
+			t.Fatalf("in round %d, %d of the gang's pods are Ready", round, train.ready)
+		}
+		for _, pod := range s.podsOf(train) {
+			if pod.Spec.NodeName != "" {
+				s.stop(pod, false)
+			}
+		}
 	}
 }
