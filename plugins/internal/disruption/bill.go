@@ -23,9 +23,15 @@ func (n *Candidate) isStaying() bool { return !n.Leaving && !n.isChosen }
 func (d *decision) savingOf(
 	nodes []*Candidate, bought []planner.NewNode, choose func(planner.NewNode, snapshot.Prices) snapshot.Billed,
 ) snapshot.Amount {
+	var before, after []snapshot.Billed
 	var nodeCosts v1alpha1.Price
-	after := d.billedWithout(nodes)
-	before := slices.Clone(after)
+	// Without commitments, the nodes that stay cost the same either way.
+	for i := 0; len(d.Commitments) > 0 && i < len(d.candidates); i++ {
+		if node := d.candidates[i]; node.isStaying() && !slices.Contains(nodes, node) {
+			after = append(after, node.Billed())
+		}
+	}
+	before = slices.Clone(after)
 	for _, node := range nodes {
 		before, nodeCosts = append(before, node.Billed()), nodeCosts+node.pool.NodePool.Spec.NodeCost
 	}
@@ -33,17 +39,6 @@ func (d *decision) savingOf(
 		after, nodeCosts = append(after, choose(node, d.poolNamed(node.Pool.Name).Prices())), nodeCosts-node.Pool.Spec.NodeCost
 	}
 	return d.OnTop(before).Minus(d.OnTop(after)).Plus(snapshot.Amount{Paid: nodeCosts, Effective: nodeCosts})
-}
-
-// billedWithout returns the instances that stay when some nodes go. Without commitments they cost the same either way,
-// and are left out.
-func (d *decision) billedWithout(nodes []*Candidate) (billed []snapshot.Billed) {
-	for i := 0; len(d.Commitments) > 0 && i < len(d.candidates); i++ {
-		if node := d.candidates[i]; node.isStaying() && !slices.Contains(nodes, node) {
-			billed = append(billed, node.Billed())
-		}
-	}
-	return billed
 }
 
 // savingWithout returns what removing one node saves.
@@ -80,11 +75,6 @@ type pledge struct {
 	// covers has what it absorbs of each node, and reachable, by pool, what its pods could be moved to within it.
 	covers    map[*Candidate]float64
 	reachable map[*pool]reach
-	// bids are those of the pods that are about to come, which may also use what is idle of the others.
-	bids       snapshot.Bids
-	othersIdle float64
-	// uncovered is the list price of all that the cluster pays for on top.
-	uncovered float64
 }
 
 // reach is the shapes within a commitment. exchange is the most that a dollar of them would cost without it.
@@ -109,15 +99,9 @@ func (d *decision) readPledges() (pledges []pledge) {
 	for _, use := range coverage {
 		p := pledge{
 			Commitment: use.Commitment, idle: float64(use.Idle()),
-			covers: map[*Candidate]float64{}, reachable: map[*pool]reach{}, bids: d.bidsFor(use.Commitment),
-		}
-		for _, other := range coverage {
-			if other.Commitment != use.Commitment {
-				p.othersIdle += float64(other.Idle())
-			}
+			covers: map[*Candidate]float64{}, reachable: map[*pool]reach{},
 		}
 		for i, node := range staying {
-			p.uncovered += float64(billed[i].ListPrice - coverage.Of(i))
 			if node.covered = coverage.Of(i); commitment.Selects(use.Commitment, billed[i].Instance) {
 				p.covers[node], p.excess = float64(use.Of[i]), p.excess+float64(billed[i].ListPrice-node.covered)
 			}
@@ -155,7 +139,7 @@ func (d *decision) worthOf(node *Candidate) float64 {
 }
 
 // relief estimates how commitments change what a move saves. lost is the part of the nodes' prices that goes idle
-// and that growth will not use. credit is what more all that is then idle would save on new nodes for some pods.
+// instead of being saved. credit is what all that is then idle would pay of new nodes for some pods.
 func (d *decision) relief(nodes []*Candidate, homeless size) (lost, credit float64) {
 	for _, p := range d.pledges {
 		freed, excess, list, price := 0.0, p.excess, 0.0, 0.0
@@ -169,8 +153,6 @@ func (d *decision) relief(nodes []*Candidate, homeless size) (lost, credit float
 		if freed = max(freed-excess, 0); freed > 0 {
 			lost += freed * price / list
 		}
-		kept := p.worthToGrowth(p.idle+freed, nodes[0].pool)
-		lost -= kept - p.worthToGrowth(p.idle, nodes[0].pool)
 		if homeless == (size{}) || p.idle+freed == 0 {
 			continue
 		}
@@ -184,7 +166,7 @@ func (d *decision) relief(nodes []*Candidate, homeless size) (lost, credit float
 			least = min(least, fairPrice(shapes, rest))
 		}
 		if !math.IsInf(whole, 1) {
-			credit += max(whole-least-kept, 0)
+			credit += whole - least
 		}
 	}
 	return lost, credit

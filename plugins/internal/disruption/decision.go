@@ -31,7 +31,7 @@ type Move struct {
 	// Message says all of this to a person.
 	Message string
 
-	squeezes, freesCommitment bool
+	squeezes bool
 	// cannotWait is true when it goes ahead whatever pods have come since it was decided.
 	cannotWait bool
 }

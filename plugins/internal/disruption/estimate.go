@@ -274,7 +274,7 @@ func (d *decision) readFreeRoom() (free []freeRoom) {
 
 // estimate sets, for each node, its waste: how much more it costs than its pods are worth.
 func (d *decision) estimate(nodes []*Candidate) {
-	d.free, d.pledges = keepRoomForGrowth(d.readFreeRoom()), d.readPledges()
+	d.free, d.pledges = d.readFreeRoom(), d.readPledges()
 	for _, node := range nodes {
 		if node.pool.reachable == nil {
 			node.pool.reachable = d.reachableShapes(node.pool, node.contents().overhead, nil)

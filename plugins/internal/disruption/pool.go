@@ -39,8 +39,6 @@ type pool struct {
 	reachable []shape
 	// packsTightly is true if many of its average pod fit one of those.
 	packsTightly bool
-	// keptForGrowth is the sum of its nodes'.
-	keptForGrowth int
 	// probes counts its breakers that let a launch through.
 	probes int
 	// forced counts the overdue nodes that this decision drains.

@@ -56,8 +56,6 @@ type Candidate struct {
 	protection, held Verdict
 	// hold stops even a move that is forced.
 	hold Verdict
-	// keptForGrowth is for how many of the pods that its pool expects its free room is kept from moves that save money.
-	keptForGrowth int
 	// goesElsewhere is true when its pods are for nodes that Mortise neither has nor buys.
 	goesElsewhere bool
 	// guarded counts its pods by PodDisruptionBudget, if any pool's drains have a deadline.

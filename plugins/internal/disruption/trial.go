@@ -64,7 +64,7 @@ func (d *decision) moveOf(t *trial) Move {
 	return Move{
 		Reason: t.reason, Plan: t.plan.WithPods(t.successors), EvictedFirst: t.evictedFirst,
 		Saving: d.saving(t).Paid, LikelySaving: d.savingOf(t.nodes, t.plan.NewNodes, firstOffering).Paid,
-		UsesDueNodes: t.usesDueNodes, squeezes: t.squeezes, freesCommitment: d.leftToGrowth(t) > 0,
+		UsesDueNodes: t.usesDueNodes, squeezes: t.squeezes,
 	}
 }
 
@@ -258,12 +258,12 @@ func (d *decision) without(t *trial) snapshot.Snapshot {
 	return variant
 }
 
-// takesMovedPods is false, for savings, on a node that is about to go as empty or to fill, whose room is not free, and
-// on one that has not opened, for which another node would stand closed.
+// takesMovedPods is false, for savings, on a node that is about to go as empty, whose room is not free, and on one
+// that has not opened, for which another node would stand closed.
 func (n *Candidate) takesMovedPods(savesMoney bool) bool {
 	isIdle := n.Claim != nil && len(n.Pods)+len(n.Yielding) == 0 && !n.Awaited &&
 		(n.pool == nil || first(n.pool.policy(n), n.protection).IsNone())
-	return !n.isClosed && !n.Leaving && !n.isChosen && (!savesMoney || !isIdle && n.IsOpen() && n.keptForGrowth == 0)
+	return !n.isClosed && !n.Leaving && !n.isChosen && (!savesMoney || !isIdle && n.IsOpen())
 }
 
 func (t *trial) isBarredFrom(node *Candidate) bool {

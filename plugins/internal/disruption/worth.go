@@ -3,6 +3,7 @@ package disruption
 import (
 	"cmp"
 	"fmt"
+	"math"
 	"slices"
 	"time"
 
@@ -61,10 +62,33 @@ func (d *decision) gainOf(nodes []*Candidate, saving float64) float64 {
 	}
 	p := nodes[0].pool
 	// Room that the pool is about to grow into would only be bought again.
-	return saving - p.lackingAfter(d, nodes, saving) - max(once/p.horizon().Hours(), threshold)
+	return saving - p.lackingAfter(d, saving) - max(once/p.horizon().Hours(), threshold)
 }
 
 func (p *pool) horizon() time.Duration { return cmp.Or(p.Trend.Horizon, snapshot.SteadyHorizon) }
+
+// lackingAfter returns the worth of the room for growth that a pool would lose by saving so much.
+func (p *pool) lackingAfter(d *decision, saving float64) float64 {
+	if len(p.Trend.Growth) == 0 {
+		return 0
+	}
+	typical, wanted, fitting := sizeOfAmounts(p.Trend.Typical), 0, 0.0
+	for _, growth := range p.Trend.Growth {
+		wanted += growth.Pods
+	}
+	for _, free := range d.free {
+		if free.node.pool == p {
+			fitting += math.Floor(1 / typical.shareOf(free.size))
+		}
+	}
+	each := fairPrice(p.reachable, typical)
+	if each == 0 || math.IsInf(each, 1) {
+		return 0
+	}
+	lost := min(float64(wanted), fitting) - min(float64(wanted), max(fitting-saving/each, 0))
+	// The premium counts twice, so that no purchase is undone for a near tie.
+	return lost * each * snapshot.GrowthPremium * snapshot.GrowthPremium
+}
 
 func (n *Candidate) notWorthIt() Verdict {
 	p := n.pool
@@ -97,7 +121,7 @@ func (d *decision) gain(t *trial) float64 {
 	if isByWork.Len() > 1 {
 		saving.Effective = min(saving.Effective, saving.Paid)
 	}
-	return d.gainOf(t.nodes, float64(saving.Effective)+d.leftToGrowth(t))
+	return d.gainOf(t.nodes, float64(saving.Effective))
 }
 
 func byPrice(a, b v1alpha1.ClaimOffering) int { return cmp.Compare(a.Price, b.Price) }
@@ -176,9 +200,6 @@ func describe(move Move, nodes []*Candidate, note string) string {
 		money = note + ", so it is drained with no replacement waiting"
 	case nodes[0].goesElsewhere:
 		money = "buys nothing in its place"
-	case move.Saving <= 0 && move.freesCommitment:
-		money = fmt.Sprintf("frees part of a commitment for the pods that are coming, until then costs at most %s an hour more",
-			printing.Hourly(-move.Saving))
 	case move.Saving < 0:
 		money = fmt.Sprintf("costs at most %s an hour more", printing.Hourly(-move.Saving))
 	case move.Saving == 0:

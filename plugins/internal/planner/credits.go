@@ -1,6 +1,7 @@
 package planner
 
 import (
+	"math"
 	"slices"
 
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
@@ -36,17 +37,22 @@ func (r *run) worthToGrowth(unused *v1alpha1.Commitment, paidFor options.Set) fl
 	if slices.ContainsFunc(r.classes, func(c *class) bool { return mayKeepItsNode(c.pods[0]) }) {
 		return 0
 	}
-	var bids snapshot.Bids
+	var within, without float64
 	for i, pool := range r.pools {
-		for _, kind := range pool.Trend.Influx {
-			own, each := r.market.InStock.OnLines(func(line *options.Line) bool { return line.Pool == i }), r.vectorOf(kind.Each)
-			bids.Add(kind.Pods, r.costOfEach(each, own.And(paidFor)), r.costOfEach(each, own))
+		if pool.Trend.Influx == 0 {
+			continue
+		}
+		own := r.market.InStock.OnLines(func(line *options.Line) bool { return line.Pool == i })
+		typical, pods := r.vectorOf(pool.Trend.Typical), float64(pool.Trend.Influx)
+		if covered := r.costOfEach(typical, own.And(paidFor)); !math.IsInf(covered, 1) {
+			within, without = within+pods*covered, without+pods*r.costOfEach(typical, own)
 		}
 	}
+	if within <= float64(unused.Spec.HourlyListCost) {
+		return 0
+	}
 	// Pods that exist come first when they suit it nearly as well.
-	const nearly = 0.97
-	_, last := bids.Worth(float64(unused.Spec.HourlyListCost))
-	return nearly * last
+	return without / within / snapshot.GrowthPremium
 }
 
 // costWith is what an option counts for when the credit pays for so much of it.
@@ -64,12 +70,10 @@ func (r *run) creditDraws(o options.Option) (draws []packing.Draw, covered v1alp
 	return draws, covered
 }
 
-// costNow is what an option counts for with the credits as they stand.
-func (r *run) costNow(o options.Option) v1alpha1.Price {
-	if draws, covered := r.creditDraws(o); covered > 0 {
-		return r.creditOf(draws).costWith(o, covered)
-	}
-	return o.Cost()
+// isPaidFor reports whether what is left of the credits covers an option in full.
+func (r *run) isPaidFor(o options.Option) bool {
+	_, covered := r.creditDraws(o)
+	return covered == o.ListPrice()
 }
 
 // spend pays for an option from the credits, as far as they go.

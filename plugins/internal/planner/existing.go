@@ -4,14 +4,11 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/planner/filters"
-	"github.com/mortise-autoscaler/mortise/plugins/internal/planner/options"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/planner/packing"
-	"github.com/mortise-autoscaler/mortise/plugins/internal/snapshot"
 )
 
-// nodeQueue offers a search the nodes that have room: first those where its pod strands the least, and then the tightest.
+// nodeQueue offers a search the nodes that have room, tightest first.
 type nodeQueue struct {
 	unseen *packing.Heap[candidate]
 	// lanes hold the nodes that have been seen, by their domains, since a spread opens and shuts whole domains.
@@ -22,14 +19,10 @@ type nodeQueue struct {
 type candidate struct {
 	// at is the node's place among the plan's nodes.
 	at    int
-	lost  float64
 	slack int64
 }
 
 func (c candidate) before(other candidate) bool {
-	if c.lost != other.lost {
-		return c.lost < other.lost
-	}
 	return c.slack < other.slack || c.slack == other.slack && c.at < other.at
 }
 
@@ -52,37 +45,17 @@ func (s *search) newNodeQueue() *nodeQueue {
 	}
 	for _, n := range nodes {
 		if n.hasRoom(size) && n.isOpen() && (n.given == nil || !s.class.barred.Has(n.at)) {
-			candidates = append(candidates, candidate{at: n.at, slack: bulk(n.free)})
+			candidates = append(candidates, candidate{n.at, bulk(n.free)})
 		}
 	}
-	s.weighShapes(candidates, size)
 	s.spare, s.lent = nil, candidates
 	return &nodeQueue{unseen: packing.NewHeap(candidates, candidate.before), byName: map[string]*lane{}}
-}
-
-// weighShapes sets what each node would lose to a size, by the usual pods of the first pool that has room and a trend.
-func (r *run) weighShapes(candidates []candidate, size packing.Vector) {
-	for _, pool := range r.pools {
-		rate := pool.Trend.CPUPerByte()
-		if rate == 0 || !slices.ContainsFunc(candidates, func(c candidate) bool {
-			return r.nodes[c.at].base.Node().Labels[v1alpha1.LabelNodePool] == pool.NodePool.Name
-		}) {
-			continue
-		}
-		balanceOf := func(v packing.Vector) snapshot.Balance {
-			return snapshot.Balance{CPU: float64(v[options.CPU]), Memory: float64(v[options.Memory]) * rate}
-		}
-		for i, c := range candidates {
-			candidates[i].lost = balanceOf(r.nodes[c.at].free).LostTo(balanceOf(size))
-		}
-		return
-	}
 }
 
 // maxTogether is more pods than any node holds, and keeps their sum from overflowing for any pod that fits one.
 const maxTogether = 1 << 12
 
-// findNode returns the first node of the queue that the rules and the filters let a pod onto, or nil.
+// findNode returns the tightest node that the rules and the filters let a pod onto, or nil.
 func (s *search) findNode(d *pendingPod) *node {
 	if s.nodes == nil {
 		s.nodes = s.newNodeQueue()

@@ -92,15 +92,15 @@ func holds(room, size packing.Vector) int {
 }
 
 // enlarge gives a node the option of its zone that is the best buy for its pods and up to so many typical ones. It
-// returns for how many it has room. Dear, doubtful and scarce nodes are bought only for the pods that exist.
+// returns for how many it has room. Dear, doubtful and scarce nodes are bought only for the pods that exist,
+// and a commitment's node grows only as far as that pays for it.
 func (r *run) enlarge(n *node, typical packing.Vector, most int, settled []*scope) int {
 	own, blocks, used := n.option, r.blocksOf(n), r.used(n)
 	if own.Accelerated || own.Offering.ReservationID != "" || needsPeers(own) ||
 		len(r.draws(own, blocks)) > len(r.limitsOf[own.Pool]) {
 		return 0
 	}
-	choices := r.substitutesAmong(own.Options, n, settled).Or(options.Of(own))
-	choices = choices.And(r.inZone(own.Offering.Zone)).Without(r.market.Reserved)
+	choices := r.substitutes(n, settled).And(r.inZone(own.Offering.Zone)).Without(r.market.Reserved)
 	rate := r.costOfEach(typical, choices)
 	packing.Charge(r.charge(own, n.peers, blocks), r.left, -1)
 	packing.Charge(n.spent, r.left, -1)
@@ -114,9 +114,10 @@ func (r *run) enlarge(n *node, typical packing.Vector, most int, settled []*scop
 		for i := range twice {
 			twice[i].Amount *= 2
 		}
-		cost := float64(r.costNow(option)) - snapshot.GrowthPremium*rate*float64(count)
+		cost := float64(option.Cost()) - snapshot.GrowthPremium*rate*float64(count)
 		if cost < best && slices.Min(free) >= 0 && (option == own ||
-			isAlternative(option, own) && packing.Affordable(twice, r.left) && r.couldStandIn(n, option)) {
+			isAlternative(option, own) && (len(n.spent) == 0 || r.isPaidFor(option)) &&
+				packing.Affordable(twice, r.left) && r.couldStandIn(n, option)) {
 			best, extra, n.option = cost, count, option
 		}
 	}
@@ -125,6 +126,8 @@ func (r *run) enlarge(n *node, typical packing.Vector, most int, settled []*scop
 		n.extra.Add(typical, extra)
 	}
 	packing.Charge(r.charge(n.option, n.peers, blocks), r.left, 1)
-	n.spent = r.spend(n.option)
+	if len(n.spent) > 0 {
+		n.spent = r.spend(n.option)
+	}
 	return extra
 }

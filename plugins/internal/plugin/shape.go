@@ -11,7 +11,6 @@ import (
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/profile"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/room"
-	"github.com/mortise-autoscaler/mortise/plugins/internal/snapshot"
 )
 
 const shapeKey fwk.StateKey = profile.ShapePluginName
@@ -26,10 +25,7 @@ var (
 )
 
 // shapeState counts memory in the CPU that the cluster's pods usually request with it.
-type shapeState struct {
-	snapshot.Balance
-	cpuPerByte float64
-}
+type shapeState struct{ cpu, memory, cpuPerByte float64 }
 
 // Clone shares the state, which nothing changes.
 func (s *shapeState) Clone() fwk.StateData { return s }
@@ -42,10 +38,9 @@ func (s ShapeScorer) PreScore(_ context.Context, state fwk.CycleState, pod *core
 	own := room.Of(room.Requests(pod))
 	for i := 0; i < len(nodes) && own[corev1.ResourceCPU] > 0 && !hasPreferences(pod); i++ {
 		pool := s.Facts.Board().Snapshot.Pool(nodes[i].Node().Labels[v1alpha1.LabelNodePool])
-		if pool != nil && pool.Trend.CPUPerByte() > 0 {
-			rate := pool.Trend.CPUPerByte()
-			pod := snapshot.Balance{CPU: float64(own[corev1.ResourceCPU]), Memory: float64(own[corev1.ResourceMemory]) * rate}
-			state.Write(shapeKey, &shapeState{pod, rate})
+		if pool != nil && pool.Trend.Typical[corev1.ResourceMemory] > 0 {
+			rate := float64(pool.Trend.Typical[corev1.ResourceCPU]) / float64(pool.Trend.Typical[corev1.ResourceMemory])
+			state.Write(shapeKey, &shapeState{float64(own[corev1.ResourceCPU]), float64(own[corev1.ResourceMemory]) * rate, rate})
 			return nil
 		}
 	}
@@ -71,8 +66,8 @@ func (ShapeScorer) Score(_ context.Context, state fwk.CycleState, _ *corev1.Pod,
 	pod, _ := data.(*shapeState)
 	all, used := node.GetAllocatable(), node.GetRequested()
 	cpu, memory := float64(all.GetMilliCPU()-used.GetMilliCPU()), float64(all.GetMemory()-used.GetMemory())*pod.cpuPerByte
-	lost := snapshot.Balance{CPU: cpu, Memory: memory}.LostTo(pod.Balance)
-	return int64(float64(fwk.MaxScore) * min(max((pod.CPU+pod.Memory-lost)/max(pod.CPU, pod.Memory), 0), 1)), nil
+	lost := min(cpu, memory) - min(cpu-pod.cpu, memory-pod.memory)
+	return int64(float64(fwk.MaxScore) * min(max((pod.cpu+pod.memory-lost)/max(pod.cpu, pod.memory), 0), 1)), nil
 }
 
 // ScoreExtensions returns nil: the scores need no normalising.

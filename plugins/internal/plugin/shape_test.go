@@ -6,15 +6,13 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/kubernetes/pkg/scheduler/framework"
-
-	"github.com/mortise-autoscaler/mortise/plugins/internal/snapshot"
 )
 
 func TestAPodGoesWhereWhatItNeedsMostIsLeftOver(t *testing.T) {
 	const cpuPerByte = 1000.0 / (4 << 30)
 	score := func(podCPU, podGiB float64, cpu, memory string) int64 {
 		state, node := framework.NewCycleState(), framework.NewNodeInfo()
-		state.Write(shapeKey, &shapeState{snapshot.Balance{CPU: 1000 * podCPU, Memory: podGiB * (1 << 30) * cpuPerByte}, cpuPerByte})
+		state.Write(shapeKey, &shapeState{1000 * podCPU, podGiB * (1 << 30) * cpuPerByte, cpuPerByte})
 		node.SetNode(&corev1.Node{Status: corev1.NodeStatus{Allocatable: corev1.ResourceList{
 			corev1.ResourceCPU: resource.MustParse(cpu), corev1.ResourceMemory: resource.MustParse(memory),
 		}}})

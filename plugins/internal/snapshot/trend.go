@@ -3,8 +3,6 @@ package snapshot
 import (
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
-
 	"github.com/mortise-autoscaler/mortise/plugins/internal/room"
 )
 
@@ -22,8 +20,8 @@ type Trend struct {
 	Typical room.Amounts
 	// Growth is the pods that are expected soon, by the family of instance types that suits them.
 	Growth []Growth
-	// Influx is the pods that would come in an hour at the pace of the last minutes, also by family.
-	Influx []Growth
+	// Influx is how many typical pods would come in an hour at the pace of the last minutes.
+	Influx int
 	// Horizon is how long a saving can be expected to last, or zero for SteadyHorizon.
 	Horizon time.Duration
 }
@@ -32,30 +30,4 @@ type Trend struct {
 type Growth struct {
 	Pods int
 	Each room.Amounts
-}
-
-// Expected counts the pods of its Growth.
-func (t Trend) Expected() (pods int) {
-	for _, growth := range t.Growth {
-		pods += growth.Pods
-	}
-	return pods
-}
-
-// CPUPerByte is the millicores that its pods request with a byte of memory, or zero if that is not known.
-func (t Trend) CPUPerByte() float64 {
-	if t.Typical[corev1.ResourceMemory] == 0 {
-		return 0
-	}
-	return float64(t.Typical[corev1.ResourceCPU]) / float64(t.Typical[corev1.ResourceMemory])
-}
-
-// Balance is CPU and memory, with the memory counted in the CPU that a pool's pods request with it.
-type Balance struct{ CPU, Memory float64 }
-
-// LostTo returns how much of some free room a pod takes from pods of the usual shape. What is left over of one
-// resource is of no use to them.
-func (free Balance) LostTo(pod Balance) float64 {
-	// Taken as differences, equal losses are equal to the last bit.
-	return max(pod.CPU-max(free.CPU-free.Memory, 0), pod.Memory-max(free.Memory-free.CPU, 0))
 }

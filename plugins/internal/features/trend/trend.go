@@ -103,7 +103,7 @@ func (f *Follower) Provide(all *demand.Collection) {
 			// Room that was left in vain could not be given back.
 			if rules := pool.NodePool.Spec.Disruption; rules.ConsolidationPolicy == v1alpha1.ConsolidateWhenEmpty ||
 				rules.ConsolidateAfter == v1alpha1.Never {
-				all.Pools[i].Trend.Growth, all.Pools[i].Trend.Influx = nil, nil
+				all.Pools[i].Trend.Growth, all.Pools[i].Trend.Influx = nil, 0
 			}
 		}
 	}
@@ -186,7 +186,7 @@ func (h *history) read(now time.Time) snapshot.Trend {
 		return snapshot.Trend{}
 	}
 	quiet := min(max(now.Sub(latest.time), snapshot.SteadyHorizon), longestHorizon)
-	trend, coming, hourly := snapshot.Trend{Typical: all.typical(), Horizon: quiet}, int64(0), int64(0)
+	trend, coming := snapshot.Trend{Typical: all.typical(), Horizon: quiet}, int64(0)
 	// One step is no trend, so a window counts only the least that has happened in any of its parts.
 	const parts = 3
 	for _, window := range windows {
@@ -200,31 +200,21 @@ func (h *history) read(now time.Time) snapshot.Trend {
 		coming = max(coming, int64(grown*float64(all.pods)*float64(min(window, longestAhead))/float64(window)))
 		// The shortest window says nothing of an hour.
 		if window > windows[0] {
-			hourly = max(hourly, int64(grown*float64(all.pods)/window.Hours()))
+			trend.Influx = max(trend.Influx, int(grown*float64(all.pods)/window.Hours()))
 		}
 		if lasts := float64(window) * undone / changed; lasts < float64(trend.Horizon) {
 			trend.Horizon = max(time.Duration(lasts), shortestHorizon)
 		}
 	}
-	trend.Influx = shareOut(hourly, latest.lean, latest.heavy)
-	trend.Growth = shareOut(min(coming, maxGrowth), latest.lean, latest.heavy)
+	kinds := []load{latest.lean, latest.heavy}
 	// A node that fills with both kinds strands its CPU or its memory, but two half-empty ones cost a small pool more.
 	if all.pods < largePool {
-		trend.Growth = shareOut(min(coming, maxGrowth), all)
-	}
-	return trend
-}
-
-// shareOut divides so many pods among some kinds, in proportion to the pods that each has.
-func shareOut(pods int64, kinds ...load) (shares []snapshot.Growth) {
-	var all load
-	for _, kind := range kinds {
-		all = all.plus(kind)
+		kinds = []load{all}
 	}
 	for _, kind := range kinds {
-		if share := pods * kind.pods / all.pods; share > 0 {
-			shares = append(shares, snapshot.Growth{Pods: int(share), Each: kind.typical()})
+		if pods := min(coming, maxGrowth) * kind.pods / all.pods; pods > 0 {
+			trend.Growth = append(trend.Growth, snapshot.Growth{Pods: int(pods), Each: kind.typical()})
 		}
 	}
-	return shares
+	return trend
 }

@@ -64,11 +64,7 @@ func TestOnlyMinutesOfGrowthSayWhatAnHourBrings(t *testing.T) {
 			latest.add(100+second, 500, 1<<30)
 			past.note(time.Unix(second, 0), latest)
 		}
-		got := 0
-		for _, kind := range past.read(time.Unix(seconds, 0)).Influx {
-			got += kind.Pods
-		}
-		if got < want-1 || got > want {
+		if got := past.read(time.Unix(seconds, 0)).Influx; got < want-1 || got > want {
 			t.Errorf("after a pod a second for %d s it expects %d in an hour, want %d", seconds, got, want)
 		}
 	}
