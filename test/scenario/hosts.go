@@ -44,7 +44,18 @@ func startSandbox(t *testing.T, config Config, ownControlPlane bool) (_ *sandbox
 	return sandbox.Start(t.Context(), config)
 }
 
+// takeHost returns one that is as it was at the start. A slow controller may have written to an idle one since its reset.
 func takeHost(ctx context.Context, program string) (*sandbox.Host, error) {
+	for {
+		host, err := nextHost(ctx, program)
+		if err != nil || host.Reset(ctx) == nil {
+			return host, err
+		}
+		host.Stop()
+	}
+}
+
+func nextHost(ctx context.Context, program string) (*sandbox.Host, error) {
 	// Of two cases that are ready, select would take either.
 	select {
 	case host := <-idleHosts:

@@ -146,12 +146,12 @@ func Describe(b v1alpha1.Breaker) string {
 		tries, b.Reason, b.Message, b.RetryTime.UTC().Format(time.RFC3339), cure)
 }
 
-// undecided counts the launches under a breaker that have neither failed nor succeeded, and those of them that are in
-// service in part.
+// undecided counts the launches under a breaker that have neither failed nor succeeded, and those of them that
+// wait only for other nodes.
 func (p Launches) undecided(b v1alpha1.Breaker) (all, waiting int) {
 	for _, try := range p.Tries {
 		if !try.Overdue && seatsItsPods(b, try.Claim) && p.covers(b, try.Claim) && !succeeded(b, try) {
-			if all++; try.InPartService && b.Resource == "" {
+			if all++; try.InPartService && b.Resource == "" && !try.hasOtherTaints() {
 				waiting++
 			}
 		}
@@ -173,13 +173,18 @@ func succeeded(b v1alpha1.Breaker, try Try) bool {
 		return (try.Overdue && try.InService && len(try.Claim.Spec.Seats) > 0 && seatsItsPods(b, try.Claim)) ||
 			slices.ContainsFunc(try.Workloads, func(pod *corev1.Pod) bool { return concerns(b, snapshot.KeyOf(pod), nil) })
 	case b.Reason == v1alpha1.ReasonTaintStayed:
-		return !slices.ContainsFunc(try.Open.Spec.Taints, func(taint corev1.Taint) bool {
-			return taint.Effect != corev1.TaintEffectPreferNoSchedule &&
-				!slices.ContainsFunc(try.Claim.Spec.Taints, func(own corev1.Taint) bool { return own.MatchTaint(&taint) })
-		})
+		return !try.hasOtherTaints()
 	default:
 		return true
 	}
+}
+
+// hasOtherTaints reports whether an open node has any that keep pods out and that its claim did not ask for.
+func (t Try) hasOtherTaints() bool {
+	return slices.ContainsFunc(t.Open.Spec.Taints, func(taint corev1.Taint) bool {
+		return taint.Effect != corev1.TaintEffectPreferNoSchedule &&
+			!slices.ContainsFunc(t.Claim.Spec.Taints, func(own corev1.Taint) bool { return own.MatchTaint(&taint) })
+	})
 }
 
 // covers reports whether a claim launched, or may launch, something that a breaker holds back.

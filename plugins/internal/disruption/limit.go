@@ -63,7 +63,10 @@ func (d *decision) reshapeFor(ctx context.Context, q question) (bool, error) {
 		return !node.needsReplacing() || slices.Contains(q.nodes, node) || node.pool.leaving > 0 ||
 			node.pool.allowance(v1alpha1.MoveLimitNeeded, node) <= 0
 	})
-	if len(idle) == 0 {
+	// The real node may refuse the pods that the planned one took.
+	key := snapshot.Key{Owner: "NodeClaim/" + q.nodes[0].Claim.Name}
+	last := d.freeings[key]
+	if len(idle) == 0 || !d.hasCome(last.time.Add(last.pause)) {
 		return false, nil
 	}
 	var plan planner.Result
@@ -83,6 +86,7 @@ func (d *decision) reshapeFor(ctx context.Context, q question) (bool, error) {
 				move := Move{Reason: v1alpha1.MoveLimitNeeded, Plan: planner.Result{NewNodes: []planner.NewNode{bought}}}
 				move.Saving = d.savingOf([]*Candidate{node}, move.Plan.NewNodes, worstOffering).Paid
 				d.start(move, []*Candidate{node}, "the pods of node "+q.nodes[0].Name())
+				d.noteFreeing(key, 2*last.pause)
 				return true, nil
 			}
 		}
@@ -140,16 +144,20 @@ func (d *decision) serveWaiting(ctx context.Context) error {
 		return then < now, err
 	})
 	for i := 0; len(d.result.Moves) > begun && i < len(wanted); i++ {
-		last, pause := d.freeings[wanted[i].Key], shortestFreeingPause
+		last := d.freeings[wanted[i].Key]
 		if d.wasInVain(&wanted[i], last) {
-			pause = min(2*last.pause, longestFreeingPause)
+			last.pause *= 2
 		}
-		if d.freeings == nil {
-			d.freeings = map[snapshot.Key]freeing{}
-		}
-		d.freeings[wanted[i].Key] = freeing{d.Now, max(pause, last.pause)}
+		d.noteFreeing(wanted[i].Key, last.pause)
 	}
 	return err
+}
+
+func (d *decision) noteFreeing(key snapshot.Key, pause time.Duration) {
+	if d.freeings == nil {
+		d.freeings = map[snapshot.Key]freeing{}
+	}
+	d.freeings[key] = freeing{d.Now, min(max(pause, shortestFreeingPause), longestFreeingPause)}
 }
 
 // wasInVain reports whether pods have waited through a freeing, and idle nodes have taken its place since.

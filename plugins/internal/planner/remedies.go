@@ -118,15 +118,20 @@ func (r *run) narrowedTooFar() []*class {
 	})
 }
 
-// spoilers returns the classes with required rules that got no node, if pods with none are left over for no reason of
-// their own. Those may have been packed beside them, and lost their nodes with them.
+// spoilers returns the classes that got no node and have required rules about zones, if others are left over for no
+// reason of their own. Those may have been packed beside them, and lost their nodes with them.
 func (r *run) spoilers() []*class {
 	if !slices.ContainsFunc(r.classes, func(c *class) bool {
-		return c.isShort() && len(c.required) == 0 && !r.inStockFor(c).And(r.buyable(c.blocks)).Empty()
+		return c.isShort() && !c.requiresZones() && !r.inStockFor(c).And(r.buyable(c.blocks)).Empty()
 	}) {
 		return nil
 	}
-	return slices.DeleteFunc(slices.Clone(r.classes), func(c *class) bool { return !c.isShort() || c.placed > 0 || len(c.required) == 0 })
+	return slices.DeleteFunc(slices.Clone(r.classes), func(c *class) bool { return !c.isShort() || c.placed > 0 || !c.requiresZones() })
+}
+
+// requiresZones reports whether the class has a required rule over anything wider than a node.
+func (c *class) requiresZones() bool {
+	return slices.ContainsFunc(c.required, func(u *use) bool { return !u.rule.scope.perNode() })
 }
 
 // inStockFor returns the options that could hold one of a class's pods, budgets aside.

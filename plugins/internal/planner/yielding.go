@@ -31,28 +31,45 @@ func (d *draft) solvePods(pods []*corev1.Pod, adjust ...func(*snapshot.Snapshot)
 }
 
 // keepYielding lets the stand-ins take their room, but count for no rule: the scheduler that binds the pods will not see them.
-// So it closes a node whose stand-ins an anti-affinity could drive away, be it their own or that of some pods.
+// So it closes a node if some pods could drive its stand-ins away, by a rule of either.
 func keepYielding(cluster *snapshot.Snapshot, pods []*corev1.Pod) {
-	repelled := map[string]labels.Selector{}
-	for _, pod := range pods {
-		for _, term := range fwk.GetPodAntiAffinityTerms(pod.Spec.Affinity) {
-			if selector, err := metav1.LabelSelectorAsSelector(term.LabelSelector); err == nil {
-				repelled[metav1.FormatLabelSelector(term.LabelSelector)] = selector
-			}
-		}
-	}
+	drivesAway := rivalryOf(pods)
 	for i := range cluster.Nodes {
 		n := &cluster.Nodes[i]
 		var anonymous []*corev1.Pod
 		for _, standIn := range n.Yielding {
-			n.Closed = n.Closed || len(fwk.GetPodAntiAffinityTerms(standIn.Spec.Affinity)) > 0
-			for _, selector := range repelled {
-				n.Closed = n.Closed || selector.Matches(labels.Set(standIn.Labels))
-			}
+			n.Closed = n.Closed || drivesAway(standIn)
 			pod := *standIn
 			pod.Labels, pod.Spec.Affinity = nil, nil
 			anonymous = append(anonymous, &pod)
 		}
 		n.Info = withPods(cluster, n.Info, anonymous)
+	}
+}
+
+// rivalryOf returns a test for the stand-ins that an anti-affinity or a required spread may keep from some pods' node.
+func rivalryOf(pods []*corev1.Pod) func(standIn *corev1.Pod) bool {
+	selects := func(written *metav1.LabelSelector, pods ...*corev1.Pod) bool {
+		selector, err := metav1.LabelSelectorAsSelector(written)
+		return err == nil && slices.ContainsFunc(pods, func(pod *corev1.Pod) bool { return selector.Matches(labels.Set(pod.Labels)) })
+	}
+	isRival := func(standIn *corev1.Pod) bool {
+		return len(fwk.GetPodAntiAffinityTerms(standIn.Spec.Affinity)) > 0 ||
+			slices.ContainsFunc(standIn.Spec.TopologySpreadConstraints, func(c corev1.TopologySpreadConstraint) bool {
+				return c.WhenUnsatisfiable == corev1.DoNotSchedule && selects(c.LabelSelector, pods...)
+			}) ||
+			slices.ContainsFunc(pods, func(pod *corev1.Pod) bool {
+				return slices.ContainsFunc(fwk.GetPodAntiAffinityTerms(pod.Spec.Affinity), func(t corev1.PodAffinityTerm) bool {
+					return selects(t.LabelSelector, standIn)
+				})
+			})
+	}
+	byOwner := map[string]bool{}
+	return func(standIn *corev1.Pod) bool {
+		owner := snapshot.Owner(standIn)
+		if _, isKnown := byOwner[owner]; !isKnown {
+			byOwner[owner] = isRival(standIn)
+		}
+		return byOwner[owner]
 	}
 }

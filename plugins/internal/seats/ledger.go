@@ -37,7 +37,7 @@ type Seat struct {
 	// Tied pods have rules about other pods, or are the subject of some. They
 	// wait for their seats, since taking other room could undo the plan.
 	Tied bool
-	// Yields is that of its demand's policy. The scheduling cycle is not shown such a seat.
+	// Yields is that of its demand's policy. Such a seat keeps no pod out of its room.
 	Yields bool
 	// IsFirm is that of its demand's policy too.
 	IsFirm bool

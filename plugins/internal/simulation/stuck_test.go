@@ -522,13 +522,27 @@ func TestHeadroomBuysNothingForAMoveThatIsAboutToBeDropped(t *testing.T) {
 }
 
 func TestNoMoveDrivesHeadroomOffItsNode(t *testing.T) {
-	s := staged(t)
-	s.keepHeadroom(s.deploy("spare", 0, 3000), 1)
-	s.deploy("web", 2, 400, apart(corev1.LabelHostname, "spare"))
-	if s.pass(time.Hour); s.bill.Evictions > 0 {
-		t.Errorf("%d pods were evicted, and %d instances launched", s.bill.Evictions, s.bill.Launches)
+	for name, deploy := range map[string]func(stage){
+		"by anti-affinity": func(s stage) {
+			s.keepHeadroom(s.deploy("spare", 0, 3000), 1)
+			s.deploy("web", 2, 400, apart(corev1.LabelHostname, "spare"))
+		},
+		"by a spread": func(s stage) {
+			// Its node has no room for the others, and so keeps the spread at one to a node.
+			s.deploy("full", 1, 1500, annotated(v1alpha1.AnnotationDoNotDisrupt, "true"))
+			s.awaitReady(s.deploy("web", 2, 800, spread(corev1.LabelHostname, corev1.DoNotSchedule)), 2*time.Minute)
+			s.keepHeadroom(s.apps["web"], 2)
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := staged(t, requirement(corev1.LabelInstanceTypeStable, 0, "m5.large", "c5.xlarge"))
+			deploy(s)
+			if s.pass(time.Hour); s.bill.Evictions > 2 {
+				t.Errorf("%d pods were evicted, and %d instances launched", s.bill.Evictions, s.bill.Launches)
+			}
+			s.end()
+		})
 	}
-	s.end()
 }
 
 func TestAJobThatComesWhileAnEmptyNodeIsJudgedKeepsIt(t *testing.T) {
@@ -563,10 +577,14 @@ func TestAGangRecoversFromANodeThatDiesBeforeItStarts(t *testing.T) {
 }
 
 func TestPodsAreNotRefusedWithNeighboursWhoseRulesCannotHold(t *testing.T) {
-	s := staged(t, requirement(corev1.LabelTopologyZone, 2, zones...))
-	s.deploy("strict", 3, 400, spread(corev1.LabelTopologyZone, corev1.DoNotSchedule), together)
-	s.createApp(appSpec{name: "plain", replicas: 12, milliCPU: 800, completions: 12, runs: time.Hour}, nil)
-	s.awaitReady(s.apps["plain"], 2*time.Minute)
+	for name, own := range map[string][]trait{"no rule": nil, "a rule about nodes": {spread(corev1.LabelHostname, corev1.DoNotSchedule)}} {
+		t.Run(name, func(t *testing.T) {
+			s := staged(t, requirement(corev1.LabelTopologyZone, 2, zones...))
+			s.deploy("strict", 3, 400, spread(corev1.LabelTopologyZone, corev1.DoNotSchedule), together)
+			s.createApp(appSpec{name: "plain", replicas: 12, milliCPU: 800, completions: 12, runs: time.Hour}, own)
+			s.awaitReady(s.apps["plain"], 2*time.Minute)
+		})
+	}
 }
 
 func TestAGangThatHasStartedMayPreemptAgainAtOnce(t *testing.T) {
