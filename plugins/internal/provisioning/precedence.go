@@ -161,7 +161,8 @@ func (r *Round) awaitEnds(ctx context.Context, c contender) bool {
 		_, isPlaced := r.tryWithout(ctx, c, workloads.RunsToCompletion, emptying[:count])
 		return isPlaced
 	}
-	return isEnough(len(emptying)) && isEnough(sort.Search(len(emptying), isEnough))
+	// A limit may not let a node that is given back be bought again, so more is not always better.
+	return isEnough(0) || len(emptying) > 0 && isEnough(len(emptying)) && isEnough(sort.Search(len(emptying), isEnough))
 }
 
 func (r *Round) willBeGivenBack(node *snapshot.Node, c contender) bool {

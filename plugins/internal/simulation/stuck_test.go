@@ -603,3 +603,12 @@ func TestAGangThatHasStartedMayPreemptAgainAtOnce(t *testing.T) {
 		}
 	}
 }
+
+func TestRoomIsKeptForAGangOnANodeThatCouldNotBeBoughtAgain(t *testing.T) {
+	s := staged(t, requirement(corev1.LabelInstanceTypeStable, 0, "m5.2xlarge"), limit(corev1.ResourceCPU, 8))
+	s.createApp(appSpec{name: "stream", replicas: 12, milliCPU: 800, completions: endless, runs: 100 * time.Second},
+		[]trait{annotated(v1alpha1.AnnotationDoNotDisrupt, "true")})
+	s.pass(2 * time.Minute)
+	s.editPool(poolNames[0], []trait{limit(corev1.ResourceCPU, 4)})
+	s.awaitReady(s.deploy("train", 2, 3000, gangOf(2), priority(1000)), 3*time.Minute)
+}
