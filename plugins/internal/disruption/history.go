@@ -26,6 +26,10 @@ func (d *decision) resting(node *Candidate) Verdict {
 	return Verdict{}
 }
 
+// goesAlone reports whether a node's last move was dropped. Under a quota, a move of several would get only some of
+// its replacements each time, and pay for them.
+func (n *Candidate) goesAlone() bool { return n.memory.history.DroppedMove.Message != "" }
+
 // leaveAlone keeps a node out of moves for at least so long, and for longer each time.
 func (p *Pass) leaveAlone(node *Candidate, why string, least time.Duration) {
 	dropped, now := &node.memory.history.DroppedMove, metav1.NewTime(p.Now).Rfc3339Copy()

@@ -372,7 +372,7 @@ func (d *decision) allowed(nodes []*Candidate, reason v1alpha1.MoveReason) (batc
 	rolled, pods := int32(0), 0
 	for _, node := range nodes {
 		p := node.pool
-		if node.isChosen || len(batch) > 0 && p != batch[0].pool {
+		if node.isChosen || len(batch) > 0 && (p != batch[0].pool || node.goesAlone() || batch[0].goesAlone()) {
 			continue
 		}
 		if len(batch) == maxMoveNodes || (len(batch) > 0 && pods+len(node.pods) > maxMovePods) {

@@ -121,10 +121,11 @@ func (r *Round) tryWithout(
 	if err != nil || c.wanted.Len()-len(plan.Unplaced) < max(c.wanted[0].Group.Needs(), 1) {
 		return plan, false
 	}
+	c.Hosts = sets.Set[string]{}
 	for _, placement := range plan.Placements {
-		c.Nodes.Insert(placement.Node)
+		c.Hosts.Insert(placement.Node)
 	}
-	c.Limits = r.contested(plan.NewNodes)
+	c.Nodes, c.Limits = c.Nodes.Union(c.Hosts), r.contested(plan.NewNodes)
 	r.Precedence = c.Precedence
 	return plan, true
 }

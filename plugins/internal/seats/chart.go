@@ -258,6 +258,12 @@ func (c *Chart) ForPlanning(isSeatable func(*corev1.Pod) bool) snapshot.Snapshot
 			c.addTwins(node.Info, s.Served.Pods())
 		}
 	}
+	// One that has been emptied for some pods would otherwise go before their next plan.
+	for name := range c.Precedence.Hosts {
+		if node := variant.Node(name); node != nil && len(node.Pods) == 0 {
+			node.Awaited = true
+		}
+	}
 	for name := range c.Precedence.Limits {
 		if pool := variant.Pool(name); pool != nil {
 			pool.Block(c.Precedence.Block(pool))

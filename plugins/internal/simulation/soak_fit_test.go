@@ -308,14 +308,14 @@ const unaided = "as things are"
 func (w *world) howToRun(pods []*corev1.Pod) string {
 	isLower := func(other *corev1.Pod) bool { return corehelpers.PodPriority(other) < corehelpers.PodPriority(pods[0]) }
 	isGuarded := func(other *corev1.Pod) bool { return w.Budgets.Get(Namespace+"/"+w.appOf(other).name) != nil }
-	// Like upstream, Mortise preempts nobody for a rule that reaches beyond a node.
+	// Like upstream, Mortise preempts nobody and keeps no room for a rule that reaches beyond a node.
+	isNear := func(other *corev1.Pod) bool { return !repelsFromZone(other, pods[0]) && !repelsFromZone(pods[0], other) }
 	isVictim := func(other *corev1.Pod) bool {
 		// Only upstream, which preempts for single pods, takes no heed of a node's protection.
 		isSheltered := w.appOf(pods[0]).minMember > 0 && w.Nodes.Get(other.Spec.NodeName).Annotations[v1alpha1.AnnotationDoNotDisrupt] != ""
-		return isLower(other) && !isProtected(other) && !isSheltered && !isGuarded(other) &&
-			!repelsFromZone(other, pods[0]) && !repelsFromZone(pods[0], other)
+		return isLower(other) && !isProtected(other) && !isSheltered && !isGuarded(other) && isNear(other)
 	}
-	willEnd := func(other *corev1.Pod) bool { return isLower(other) && w.appOf(other).runs > 0 }
+	willEnd := func(other *corev1.Pod) bool { return isLower(other) && isNear(other) && w.appOf(other).runs > 0 }
 	isAwaitingThem := func(at *site) bool {
 		return at.claim.DeletionTimestamp != nil && w.away(at.claim.Spec.NodePool) == 1 && isGuarded(pods[0]) && len(at.pods) > 0 &&
 			*w.appOf(pods[0]).maxUnavailable > 0 && !slices.ContainsFunc(at.pods, func(other *corev1.Pod) bool { return w.appOf(other) != w.appOf(pods[0]) || isProtected(other) })

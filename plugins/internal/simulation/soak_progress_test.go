@@ -150,7 +150,9 @@ func (w *world) unrest(stuck []stuckPod) violation {
 		if refusalOf(pod) == "" && !w.awaitsBlockedDrain(pod) {
 			return violation{"a pod that waits is told why", "pod " + pod.Name + " is not"}
 		}
-		if running := w.running(a); running > 0 && running < int(a.minMember) && !strings.Contains(refusalOf(pod), "in part") {
+		// The members on a node whose drain is stuck still run.
+		bound := len(slices.DeleteFunc(w.podsOf(a), func(pod *corev1.Pod) bool { return pod.Spec.NodeName == "" }))
+		if w.running(a) > 0 && bound < int(a.minMember) && !strings.Contains(refusalOf(pod), "in part") {
 			return violation{"a gang that runs in part is reported", "pod " + pod.Name + " is told: " + refusalOf(pod)}
 		}
 	}

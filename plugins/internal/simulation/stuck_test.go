@@ -612,3 +612,14 @@ func TestRoomIsKeptForAGangOnANodeThatCouldNotBeBoughtAgain(t *testing.T) {
 	s.editPool(poolNames[0], []trait{limit(corev1.ResourceCPU, 4)})
 	s.awaitReady(s.deploy("train", 2, 3000, gangOf(2), priority(1000)), 3*time.Minute)
 }
+
+func TestARollGoesOnUnderAQuotaThatLeavesRoomForOneNode(t *testing.T) {
+	s := staged(t, onlyLarge, budgetOf("50%"))
+	s.awaitReady(s.deploy("web", 6, 1500), 2*time.Minute)
+	s.quota = 14
+	s.changeImage()
+	s.pass(time.Hour)
+	if slices.ContainsFunc(s.Claims.All(), func(claim *v1alpha1.NodeClaim) bool { return s.outdated[claim.Name] }) {
+		t.Errorf("the roll has not ended after %d launches", s.bill.Launches)
+	}
+}

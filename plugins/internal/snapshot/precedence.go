@@ -22,6 +22,8 @@ type Precedence struct {
 	// Nodes names those whose room is kept, and Limits has those that are kept of each pool.
 	Nodes  sets.Set[string]
 	Limits map[string][]corev1.ResourceName
+	// Hosts names those of the Nodes that the pods are to run on. The others are to go.
+	Hosts sets.Set[string]
 }
 
 // Outranks reports whether a pod is one of those that the room is kept from.
