@@ -309,7 +309,9 @@ func (w *world) howToRun(pods []*corev1.Pod) string {
 	isLower := func(other *corev1.Pod) bool { return corehelpers.PodPriority(other) < corehelpers.PodPriority(pods[0]) }
 	isGuarded := func(other *corev1.Pod) bool { return w.Budgets.Get(Namespace+"/"+w.appOf(other).name) != nil }
 	// Like upstream, Mortise preempts nobody and keeps no room for a rule that reaches beyond a node.
-	isNear := func(other *corev1.Pod) bool { return !repelsFromZone(other, pods[0]) && !repelsFromZone(pods[0], other) }
+	isNear := func(other *corev1.Pod) bool {
+		return !repelsFromZone(other, pods[0]) && !repelsFromZone(pods[0], other)
+	}
 	isVictim := func(other *corev1.Pod) bool {
 		// Only upstream, which preempts for single pods, takes no heed of a node's protection.
 		isSheltered := w.appOf(pods[0]).minMember > 0 && w.Nodes.Get(other.Spec.NodeName).Annotations[v1alpha1.AnnotationDoNotDisrupt] != ""
