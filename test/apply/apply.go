@@ -7,13 +7,17 @@ import (
 	"fmt"
 	"io"
 	"strings"
+	"time"
 
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	utiljson "k8s.io/apimachinery/pkg/util/json"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/apimachinery/pkg/util/yaml"
 	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/discovery/cached/memory"
@@ -25,7 +29,8 @@ import (
 	mortisescheme "github.com/mortise-autoscaler/mortise/api/v1alpha1/client/clientset/scheme"
 )
 
-// Applier creates or updates objects of any kind. Unknown fields are errors.
+// Applier creates or updates objects of any kind. Unknown fields are errors. Once it has applied a
+// CustomResourceDefinition, its kind is served.
 type Applier struct {
 	client dynamic.Interface
 	mapper *restmapper.DeferredDiscoveryRESTMapper
@@ -126,16 +131,43 @@ func (a *Applier) apply(ctx context.Context, object *unstructured.Unstructured) 
 		DryRun:          a.dryRun,
 		FieldValidation: metav1.FieldValidationStrict,
 	})
-	return err
+	if err != nil || a.dryRun != nil || object.GetKind() != "CustomResourceDefinition" {
+		return err
+	}
+	return a.awaitKind(ctx, object)
 }
 
-func (a *Applier) resource(object *unstructured.Unstructured) (dynamic.ResourceInterface, error) {
-	kind := object.GroupVersionKind()
+// awaitKind waits for the API server's controllers, which serve a kind some time after its definition is stored.
+func (a *Applier) awaitKind(ctx context.Context, object *unstructured.Unstructured) error {
+	var definition apiextensionsv1.CustomResourceDefinition
+	if err := runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, &definition); err != nil {
+		return err
+	}
+	spec := definition.Spec
+	for _, version := range spec.Versions {
+		kind := schema.GroupVersionKind{Group: spec.Group, Version: version.Name, Kind: spec.Names.Kind}
+		var cause error
+		if version.Served && wait.PollUntilContextTimeout(ctx, 20*time.Millisecond, time.Minute, true, func(context.Context) (bool, error) {
+			_, cause = a.mapping(kind)
+			return cause == nil, nil
+		}) != nil {
+			return fmt.Errorf("waiting for it to be served: %w", cause)
+		}
+	}
+	return nil
+}
+
+func (a *Applier) mapping(kind schema.GroupVersionKind) (*meta.RESTMapping, error) {
 	mapping, err := a.mapper.RESTMapping(kind.GroupKind(), kind.Version)
 	if meta.IsNoMatchError(err) {
 		a.mapper.Reset()
-		mapping, err = a.mapper.RESTMapping(kind.GroupKind(), kind.Version)
+		return a.mapper.RESTMapping(kind.GroupKind(), kind.Version)
 	}
+	return mapping, err
+}
+
+func (a *Applier) resource(object *unstructured.Unstructured) (dynamic.ResourceInterface, error) {
+	mapping, err := a.mapping(object.GroupVersionKind())
 	if err != nil {
 		return nil, err
 	}

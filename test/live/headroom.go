@@ -32,7 +32,7 @@ func (r *rig) timeHeadroom(ctx context.Context, table figureTable) error {
 	if _, err := r.deploy(ctx, web); err != nil {
 		return err
 	}
-	if err := r.Await(ctx, func() error { return r.Applier.YAML(ctx, roomForOne) }); err != nil {
+	if err := r.Applier.YAML(ctx, roomForOne); err != nil {
 		return err
 	}
 	var times []time.Duration

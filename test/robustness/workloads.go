@@ -111,7 +111,7 @@ func (r *run) setUpAll() []*v1alpha1.NodePool {
 	r.Apply(gpu, static, scenario.DaemonSet("nvidia-device-plugin", "50m", "32Mi", inPool(gpu.Name)),
 		scenario.StorageClass(ebsClass), scenario.VolumeClaim("ledger", ebsClass),
 		&schedulingv1.PriorityClass{ObjectMeta: metav1.ObjectMeta{Name: urgentClass}, Value: 1000})
-	r.ApplyWhenServed(fmt.Sprintf(`{apiVersion: scheduling.x-k8s.io/v1alpha1, kind: PodGroup, metadata: {name: %s},
+	r.ApplyYAML(fmt.Sprintf(`{apiVersion: scheduling.x-k8s.io/v1alpha1, kind: PodGroup, metadata: {name: %s},
   spec: {minMember: %d}}`, gangApp, gangSize))
 	r.keepHeadroom(2)
 	r.addForeigners()
@@ -140,7 +140,7 @@ func (r *run) tearDown() {
 
 func (r *run) keepHeadroom(pods int) {
 	r.note(history.Step{Name: "headroom", Detail: fmt.Sprint(pods, " pods")})
-	r.ApplyWhenServed(fmt.Sprintf(`{apiVersion: autoscaling.x-k8s.io/v1beta1, kind: CapacityBuffer,
+	r.ApplyYAML(fmt.Sprintf(`{apiVersion: autoscaling.x-k8s.io/v1beta1, kind: CapacityBuffer,
   metadata: {name: spare}, spec: {scalableRef: {apiGroup: apps, kind: Deployment, name: web}, replicas: %d}}`, pods))
 }
 

@@ -178,12 +178,6 @@ func (c *Cluster) InstallComponent(name string) {
 	c.ApplyYAML(string(definition))
 }
 
-// ApplyWhenServed is ApplyYAML for a kind that has just been installed.
-func (c *Cluster) ApplyWhenServed(documents string) {
-	c.T.Helper()
-	c.Eventually("the API server takes the new kind", func() error { return c.Applier.YAML(c.T.Context(), documents) })
-}
-
 // WithArgs returns the options of a sandbox whose scheduler has these plugin arguments, as a YAML object.
 func WithArgs(args string) Options {
 	return Options{Config: Config{SchedulerConfig: `

@@ -54,7 +54,7 @@ func withPriority(c *Cluster, name string, value int32) PodOption {
 func gangs(_ *testing.T, c *Cluster) {
 	c.Apply(Pool("gang", "m5.large"), Deployment("train", 2, "1500m", "100Mi", memberOf("train"), inPool("gang")))
 	c.AwaitReason("train", v1alpha1.ReasonGangIncomplete, "PodGroup default/train, which does not exist")
-	c.ApplyWhenServed(podGroup("train", 3))
+	c.ApplyYAML(podGroup("train", 3))
 	c.AwaitReason("train", v1alpha1.ReasonGangIncomplete, "minMember 3, and fewer pods")
 	c.awaitTypes("gang")
 	c.Scale("train", 3)
@@ -65,7 +65,7 @@ func headroom(_ *testing.T, c *Cluster) {
 	pool := Pool("roomy", "m5.large")
 	pool.Spec.Limits = corev1.ResourceList{v1alpha1.ResourceNodes: resource.MustParse("2")}
 	c.Apply(pool, Deployment("web", 2, "900m", "100Mi", inPool("roomy")))
-	c.ApplyWhenServed(buffer("spare", "scalableRef: {apiGroup: apps, kind: Deployment, name: web}, percentage: 100"))
+	c.ApplyYAML(buffer("spare", "scalableRef: {apiGroup: apps, kind: Deployment, name: web}, percentage: 100"))
 	c.ApplyYAML(buffer("typo", "podTemplateRef: {name: nothing}, replicas: 1"))
 	c.awaitTypes("roomy", "m5.large", "m5.large")
 	c.Scale("web", 3)

@@ -37,8 +37,8 @@ func TestKueueAdmitsAJobOnceItsNodesAreOpen(t *testing.T) {
 	pool := Pool("gpu", "g4dn.xlarge", "g5.xlarge")
 	pool.Spec.Limits = corev1.ResourceList{v1alpha1.ResourceNodes: resource.MustParse("3")}
 	c.Apply(Class("default"), pool, DaemonSet("nvidia-device-plugin", "50m", "32Mi", inPool("gpu")))
-	c.ApplyWhenServed(manual.YAML(t, batchPage, "kind: ClusterQueue"))
-	c.ApplyWhenServed(strings.Replace(manual.YAML(t, batchPage, "queue-name"), "    spec:\n", "    metadata: {labels: {app: queued}}\n    spec:\n", 1))
+	applyOnceKueueAnswers(c, manual.YAML(t, batchPage, "kind: ClusterQueue"))
+	applyOnceKueueAnswers(c, strings.Replace(manual.YAML(t, batchPage, "queue-name"), "    spec:\n", "    metadata: {labels: {app: queued}}\n    spec:\n", 1))
 
 	t.Log("The Job has its quota, and Kueue shows why it has no nodes.")
 	c.Eventually("the workload shows Mortise's message", func() error {
@@ -111,6 +111,11 @@ func startKueue(c *Cluster, program, source string) *os.Process {
 		}
 	})
 	return command.Process
+}
+
+func applyOnceKueueAnswers(c *Cluster, documents string) {
+	c.T.Helper()
+	c.Eventually("Kueue's kinds and webhooks are served", func() error { return c.Applier.YAML(c.T.Context(), documents) })
 }
 
 // defineKueueKinds keeps one version of each, so that the conversion webhook which Kueue expects to find is never called.

@@ -17,7 +17,6 @@ import (
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/rest"
@@ -124,13 +123,7 @@ func applyAsKubectl(c *Cluster, what, documents string) {
 	config.WarningHandler = &warned
 	applier, err := apply.New(config)
 	c.Must(err)
-	c.Eventually("the server knows the kinds of "+what, func() error {
-		if err = applier.YAML(c.T.Context(), documents); meta.IsNoMatchError(err) {
-			return err
-		}
-		return nil
-	})
-	if err != nil || len(warned) > 0 {
+	if err := applier.YAML(c.T.Context(), documents); err != nil || len(warned) > 0 {
 		c.T.Errorf("Applying %s gave the error %v and the warnings %q", what, err, warned)
 	}
 }

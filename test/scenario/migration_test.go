@@ -33,9 +33,7 @@ func (c *Cluster) installKarpenter(nodes int) (objects string) {
   versions: [{name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}]}}`, name, group, kind, plural))
 	}
 	objects = filepath.Join("testdata", "karpenter.yaml")
-	c.Eventually("Karpenter's kinds are served", func() error {
-		return c.Applier.YAML(c.T.Context(), manual.Read(c.T, "test/scenario/"+objects))
-	})
+	c.ApplyYAML(manual.Read(c.T, "test/scenario/"+objects))
 	tags := map[string]string{"kubernetes.io/cluster/sandbox": "owned"}
 	maps.Copy(tags, karpentersTags)
 	for range nodes {
