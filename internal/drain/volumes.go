@@ -5,8 +5,8 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/component-helpers/storage/ephemeral"
 
+	"github.com/mortise-autoscaler/mortise/internal/volumes"
 	"github.com/mortise-autoscaler/mortise/internal/workloads"
 )
 
@@ -31,7 +31,8 @@ func (d *Drainer) awaitedVolumes(state *drain, node string, pods []*corev1.Pod, 
 		return nil
 	}
 	for _, pod := range pods {
-		for _, name := range volumeClaimsOf(pod) {
+		for i := 0; !workloads.IsFinished(pod) && i < len(pod.Spec.Volumes); i++ {
+			name := volumes.ClaimName(pod, &pod.Spec.Volumes[i])
 			if claim, err := d.cluster.VolumeClaims.PersistentVolumeClaims(pod.Namespace).Get(name); err == nil {
 				attached = slices.DeleteFunc(attached, func(volume string) bool { return volume == claim.Spec.VolumeName })
 			}
@@ -39,19 +40,4 @@ func (d *Drainer) awaitedVolumes(state *drain, node string, pods []*corev1.Pod, 
 	}
 	slices.Sort(attached)
 	return attached
-}
-
-func volumeClaimsOf(pod *corev1.Pod) []string {
-	if workloads.IsFinished(pod) {
-		return nil
-	}
-	var names []string
-	for i, volume := range pod.Spec.Volumes {
-		if volume.PersistentVolumeClaim != nil {
-			names = append(names, volume.PersistentVolumeClaim.ClaimName)
-		} else if volume.Ephemeral != nil {
-			names = append(names, ephemeral.VolumeClaimName(pod, &pod.Spec.Volumes[i]))
-		}
-	}
-	return names
 }

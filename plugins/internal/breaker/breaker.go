@@ -142,7 +142,7 @@ func Describe(b v1alpha1.Breaker) string {
 	if kindOf(b.Reason).atLaunch {
 		cure = "the NodePool's requirements or its class"
 	}
-	return fmt.Sprintf("%s failed (%s: %s); from %s one node at a time is tried, and a change to %s ends the pause at once",
+	return fmt.Sprintf("%s failed (%s: %s); from %s one node or gang at a time is tried, and a change to %s ends the pause at once",
 		tries, b.Reason, b.Message, b.RetryTime.UTC().Format(time.RFC3339), cure)
 }
 
@@ -151,7 +151,7 @@ func Describe(b v1alpha1.Breaker) string {
 func (p Launches) undecided(b v1alpha1.Breaker) (all, waiting int) {
 	for _, try := range p.Tries {
 		if !try.Overdue && seatsItsPods(b, try.Claim) && p.covers(b, try.Claim) && !succeeded(b, try) {
-			if all++; try.InPartService && b.Resource == "" && !try.hasOtherTaints() {
+			if all++; try.InPartService && b.Resource == "" && !snapshot.HasUnaskedTaints(try.Claim, try.Open) {
 				waiting++
 			}
 		}
@@ -173,18 +173,10 @@ func succeeded(b v1alpha1.Breaker, try Try) bool {
 		return (try.Overdue && try.InService && len(try.Claim.Spec.Seats) > 0 && seatsItsPods(b, try.Claim)) ||
 			slices.ContainsFunc(try.Workloads, func(pod *corev1.Pod) bool { return concerns(b, snapshot.KeyOf(pod), nil) })
 	case b.Reason == v1alpha1.ReasonTaintStayed:
-		return !try.hasOtherTaints()
+		return !snapshot.HasUnaskedTaints(try.Claim, try.Open)
 	default:
 		return true
 	}
-}
-
-// hasOtherTaints reports whether an open node has any that keep pods out and that its claim did not ask for.
-func (t Try) hasOtherTaints() bool {
-	return slices.ContainsFunc(t.Open.Spec.Taints, func(taint corev1.Taint) bool {
-		return taint.Effect != corev1.TaintEffectPreferNoSchedule &&
-			!slices.ContainsFunc(t.Claim.Spec.Taints, func(own corev1.Taint) bool { return own.MatchTaint(&taint) })
-	})
 }
 
 // covers reports whether a claim launched, or may launch, something that a breaker holds back.

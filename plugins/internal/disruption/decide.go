@@ -101,6 +101,8 @@ type nodeMemory struct {
 	refused refusal
 	// history has a copy on the claim.
 	history v1alpha1.NodeHistory
+	// reshaped is when an idle node was last replaced for the sake of its pods.
+	reshaped freeing
 	// outdatedSince is since when a new reason for it to stay has waited to be written.
 	outdatedSince time.Time
 	// serving names a pod that stays on it until another is Ready.
@@ -231,7 +233,7 @@ func (d *decision) sort(node *Candidate) {
 	switch {
 	case node.hold.IsNone() && d.isOverdue(node) && node.pool.mayForce():
 		node.pool.forced++
-		d.start(Move{Reason: v1alpha1.MoveExpired, Forced: true, cannotWait: true}, []*Candidate{node}, "its terminationGracePeriod is running out")
+		d.start(Move{Reason: v1alpha1.MoveExpired, Force: ForcedAnyway}, []*Candidate{node}, "its terminationGracePeriod is running out")
 	case node.Claim.Spec.Move != nil:
 		if doubt := first(kept, d.recheck(node)); !doubt.IsNone() {
 			d.result.Doubts[node.Claim.Name] = doubt

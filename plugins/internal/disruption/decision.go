@@ -17,9 +17,8 @@ type Move struct {
 	Reason v1alpha1.MoveReason
 	Nodes  []*Candidate
 	// Plan seats the successors of their pods.
-	Plan planner.Result
-	// Forced is true when the nodes are drained at once, and bought for afterwards.
-	Forced bool
+	Plan  planner.Result
+	Force Force
 	// HandedOver are the pods that are evicted only once their successors are Ready.
 	HandedOver []*corev1.Pod
 	// These two are as in the API's Move.
@@ -32,9 +31,19 @@ type Move struct {
 	Message string
 
 	squeezes bool
-	// cannotWait is true when it goes ahead whatever pods have come since it was decided.
-	cannotWait bool
 }
+
+// Force says whether a move's nodes are drained at once, and bought for afterwards.
+type Force int
+
+const (
+	// Unforced waits for the seats of its pods' successors.
+	Unforced Force = iota
+	// ForcedAsJudged drains at once, unless a pod has come since it was decided.
+	ForcedAsJudged
+	// ForcedAnyway drains at once, whatever pods have come.
+	ForcedAnyway
+)
 
 // Verdict says why a node stays or goes. Its message changes only with its cause. The zero value is none.
 type Verdict struct{ Reason, Message string }

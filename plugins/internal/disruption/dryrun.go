@@ -43,7 +43,7 @@ func (p *Pass) rehearse(ctx context.Context) error {
 				decision.Stays[node.Claim.Name] = Verdict{Reason: v1alpha1.ReasonDryRun, Message: wouldMove + move.Message}
 			}
 		}
-		if len(step.Moves) == 0 || slices.ContainsFunc(step.Moves, func(move Move) bool { return move.Forced }) {
+		if len(step.Moves) == 0 || slices.ContainsFunc(step.Moves, func(move Move) bool { return move.Force != Unforced }) {
 			break
 		}
 		now.Apply(step)

@@ -31,6 +31,10 @@ type freeing struct {
 	pause time.Duration
 }
 
+func newFreeing(now time.Time, pause time.Duration) freeing {
+	return freeing{now, min(max(pause, shortestFreeingPause), longestFreeingPause)}
+}
+
 // replaceAtLimit tries, the gentlest first, the ways to take away a node for whose replacement a limit leaves no room.
 func (d *decision) replaceAtLimit(ctx context.Context, q question) (bool, error) {
 	q.squeezes = true
@@ -64,8 +68,7 @@ func (d *decision) reshapeFor(ctx context.Context, q question) (bool, error) {
 			node.pool.allowance(v1alpha1.MoveLimitNeeded, node) <= 0
 	})
 	// The real node may refuse the pods that the planned one took.
-	key := snapshot.Key{Owner: "NodeClaim/" + q.nodes[0].Claim.Name}
-	last := d.freeings[key]
+	last := &q.nodes[0].memory.reshaped
 	if len(idle) == 0 || !d.hasCome(last.time.Add(last.pause)) {
 		return false, nil
 	}
@@ -86,7 +89,7 @@ func (d *decision) reshapeFor(ctx context.Context, q question) (bool, error) {
 				move := Move{Reason: v1alpha1.MoveLimitNeeded, Plan: planner.Result{NewNodes: []planner.NewNode{bought}}}
 				move.Saving = d.savingOf([]*Candidate{node}, move.Plan.NewNodes, worstOffering).Paid
 				d.start(move, []*Candidate{node}, "the pods of node "+q.nodes[0].Name())
-				d.noteFreeing(key, 2*last.pause)
+				*last = newFreeing(d.Now, 2*last.pause)
 				return true, nil
 			}
 		}
@@ -105,7 +108,7 @@ func (d *decision) drainFirst(ctx context.Context, node *Candidate) (bool, error
 	if err != nil || len(t.stranded()) > 0 {
 		return false, err
 	}
-	d.start(Move{Reason: node.due, Forced: true}, nodes, "its NodePool or its reservation is at its limit")
+	d.start(Move{Reason: node.due, Force: ForcedAsJudged}, nodes, "its NodePool or its reservation is at its limit")
 	d.beginWave(nodes)
 	return true, nil
 }
@@ -148,16 +151,12 @@ func (d *decision) serveWaiting(ctx context.Context) error {
 		if d.wasInVain(&wanted[i], last) {
 			last.pause *= 2
 		}
-		d.noteFreeing(wanted[i].Key, last.pause)
+		if d.freeings == nil {
+			d.freeings = map[snapshot.Key]freeing{}
+		}
+		d.freeings[wanted[i].Key] = newFreeing(d.Now, last.pause)
 	}
 	return err
-}
-
-func (d *decision) noteFreeing(key snapshot.Key, pause time.Duration) {
-	if d.freeings == nil {
-		d.freeings = map[snapshot.Key]freeing{}
-	}
-	d.freeings[key] = freeing{d.Now, min(max(pause, shortestFreeingPause), longestFreeingPause)}
 }
 
 // wasInVain reports whether pods have waited through a freeing, and idle nodes have taken its place since.

@@ -83,7 +83,7 @@ func (d *decision) replaceFor(ctx context.Context, reason v1alpha1.MoveReason, n
 			continue
 		case batch[0].isDead():
 			// Its pods are down already, and a StatefulSet's is not made again until the node has gone.
-			d.start(Move{Reason: reason, Forced: true, cannotWait: true}, batch, "not all its pods have other room")
+			d.start(Move{Reason: reason, Force: ForcedAnyway}, batch, "not all its pods have other room")
 			return true, nil
 		case refusal.Reason == v1alpha1.ReasonLimitReached || batch[0].Claim.Status.ReservationID != "":
 			// A reservation is a limit too.

@@ -30,7 +30,7 @@ func (m Move) Claims() (names []string) {
 func (m Move) StillHolds(chart *seats.Chart) bool {
 	for _, node := range m.Nodes {
 		now := chart.OfClaim(node.Claim.Name)
-		if !m.cannotWait && (now == nil || now.Real == nil || now.Draining || hasGainedSeats(node, chart.On(now.Host())) ||
+		if m.Force != ForcedAnyway && (now == nil || now.Real == nil || now.Draining || hasGainedSeats(node, chart.On(now.Host())) ||
 			slices.ContainsFunc(now.Pods, func(pod *corev1.Pod) bool { return !isKnown(node, pod) })) {
 			return false
 		}
@@ -98,12 +98,15 @@ func (p *Pass) Start(move Move, purchases []writes.Action, now time.Time) writes
 			if err := c.PatchClaim(ctx, node.Claim, func(claim *v1alpha1.NodeClaim) { claim.Spec.Move = stored }); err != nil {
 				return err
 			}
-			if c.Announce(ctx, node.Claim, normal(string(move.Reason), move.Message)); move.cannotWait {
+			c.Announce(ctx, node.Claim, normal(string(move.Reason), move.Message))
+			switch move.Force {
+			case ForcedAnyway:
 				return p.drain(ctx, c, node)
-			} else if move.Forced {
+			case ForcedAsJudged:
 				return ifPodsAreKnown([]*Candidate{node}, p.drain)(ctx, c)
+			default:
+				return nil
 			}
-			return nil
 		})(ctx, c)
 	}
 	action.Then = func(error) {

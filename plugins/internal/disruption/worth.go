@@ -196,7 +196,7 @@ func describe(move Move, nodes []*Candidate, note string) string {
 	}
 	money := fmt.Sprintf("saves %s an hour", printing.Hourly(move.Saving))
 	switch {
-	case move.Forced:
+	case move.Force != Unforced:
 		money = note + ", so it is drained with no replacement waiting"
 	case nodes[0].goesElsewhere:
 		money = "buys nothing in its place"

@@ -143,8 +143,7 @@ func (r *Round) Decide(ctx context.Context, isWritten func(writes.Object) bool) 
 	r.notePools()
 	r.batch.note(r.Chart)
 	r.holdForDaemons()
-	r.leaveFreedLimit()
-	r.awaitDroppedMoves()
+	r.holdBackYielding()
 	reseated, err := r.findFailures(ctx)
 	// A plan from before a pool's new charges or breakers would be refused, or would repeat the failure.
 	isCurrent := !r.recordFailures() && !reseated &&

@@ -19,32 +19,29 @@ import (
 // freedFor is how long a pass gets to use the share of a limit that it has freed.
 const freedFor = 15 * time.Second
 
-// leaveFreedLimit keeps demand that yields from buying back the nodes that were taken from it.
-func (r *Round) leaveFreedLimit() {
+// holdBackYielding keeps demand that yields from buying back the nodes that were taken from it, and from buying while
+// a move that has lost a replacement may give its room back.
+func (r *Round) holdBackYielding() {
+	mayBeDropped := false
 	for node := range r.Unsettled {
-		if move := node.Claim.Spec.Move; move != nil && move.Reason == v1alpha1.MoveLimitNeeded {
+		move := node.Claim.Spec.Move
+		if move == nil {
+			continue
+		}
+		mayBeDropped = mayBeDropped || move.DepartureTime == nil && !node.Draining && r.LostReplacement(move) != ""
+		if move.Reason == v1alpha1.MoveLimitNeeded {
 			if r.freedLimit = r.Now; r.pools[node.Claim.Spec.NodePool] != nil {
 				r.pools[node.Claim.Spec.NodePool].freed = r.Now
 			}
 		}
 	}
-	if left := freedFor - r.Now.Sub(r.freedLimit); !r.freedLimit.IsZero() && left > 0 {
+	left := freedFor - r.Now.Sub(r.freedLimit)
+	if left > 0 {
 		r.lookAgainIn(min(left, busyTick))
-		for i, d := range r.Unseated {
-			r.Unseated[i].Buys = d.Buys && !d.Yields && !r.awaitsFreeing(d.NodesOf)
-		}
 	}
-}
-
-// awaitDroppedMoves keeps demand that yields from buying while a move that has lost a replacement may give its room back.
-func (r *Round) awaitDroppedMoves() {
-	for node := range r.Unsettled {
-		if move := node.Claim.Spec.Move; move != nil && move.DepartureTime == nil && !node.Draining && r.LostReplacement(move) != "" {
-			for i, d := range r.Unseated {
-				r.Unseated[i].Buys = d.Buys && !d.Yields
-			}
-			return
-		}
+	for i := 0; (left > 0 || mayBeDropped) && i < len(r.Unseated); i++ {
+		d := &r.Unseated[i]
+		d.Buys = d.Buys && !d.Yields && !r.awaitsFreeing(d.NodesOf)
 	}
 }
 

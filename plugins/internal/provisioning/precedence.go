@@ -163,7 +163,8 @@ func (r *Round) awaitEnds(ctx context.Context, c contender) bool {
 		return isPlaced
 	}
 	// A limit may not let a node that is given back be bought again, so more is not always better.
-	return isEnough(0) || len(emptying) > 0 && isEnough(len(emptying)) && isEnough(sort.Search(len(emptying), isEnough))
+	return isEnough(0) || len(emptying) > 0 && isEnough(len(emptying)) &&
+		isEnough(1+sort.Search(len(emptying)-1, func(i int) bool { return isEnough(1 + i) }))
 }
 
 func (r *Round) willBeGivenBack(node *snapshot.Node, c contender) bool {

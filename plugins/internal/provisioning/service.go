@@ -7,7 +7,6 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/kubernetes/pkg/util/taints"
 
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/breaker"
@@ -43,11 +42,8 @@ func (r *Round) newService(node *snapshot.Node) string {
 
 // serviceOf says how far an open node is seen to have come. A pending pod shows that only by being bound.
 func serviceOf(node *snapshot.Node, held []*seats.Seating) string {
-	claim, present := node.Claim, node.Real.Spec.Taints
-	serves := len(node.Pods) > 0 || (len(held) == 0 && !slices.ContainsFunc(present, func(t corev1.Taint) bool {
-		return t.Effect != corev1.TaintEffectPreferNoSchedule && !taints.TaintExists(claim.Spec.Taints, &t)
-	}))
-	starts := slices.ContainsFunc(present, func(t corev1.Taint) bool { return snapshot.IsStartupTaint(claim, t) })
+	serves := len(node.Pods) > 0 || len(held) == 0 && !snapshot.HasUnaskedTaints(node.Claim, node.Real)
+	starts := slices.ContainsFunc(node.Real.Spec.Taints, func(t corev1.Taint) bool { return snapshot.IsStartupTaint(node.Claim, t) })
 	for _, seating := range held {
 		switch {
 		case len(seating.Served) == 0:

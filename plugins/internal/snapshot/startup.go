@@ -101,3 +101,11 @@ func Steady(node *corev1.Node, claim *v1alpha1.NodeClaim) *corev1.Node {
 func IsStartupTaint(claim *v1alpha1.NodeClaim, taint corev1.Taint) bool {
 	return slices.ContainsFunc(claim.Spec.StartupTaints, func(t corev1.Taint) bool { return t.MatchTaint(&taint) })
 }
+
+// HasUnaskedTaints reports whether a node has any that keep pods out and that its claim did not ask to stay.
+func HasUnaskedTaints(claim *v1alpha1.NodeClaim, node *corev1.Node) bool {
+	return slices.ContainsFunc(node.Spec.Taints, func(taint corev1.Taint) bool {
+		return taint.Effect != corev1.TaintEffectPreferNoSchedule &&
+			!slices.ContainsFunc(claim.Spec.Taints, func(own corev1.Taint) bool { return own.MatchTaint(&taint) })
+	})
+}

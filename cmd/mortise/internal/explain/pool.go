@@ -201,7 +201,7 @@ func describeBreaker(b v1alpha1.Breaker, now time.Time) string {
 	if len(b.Owners) > 0 {
 		held += " for " + printing.Some(b.Owners, 3)
 	}
-	next := "It now tries one node at a time"
+	next := "It now tries one node or gang at a time"
 	if b.RetryTime.After(now) {
 		next = "It tries one node in " + Age(metav1.NewTime(now), b.RetryTime.Time)
 	}
