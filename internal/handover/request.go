@@ -63,6 +63,14 @@ func Obstacle(pod *corev1.Pod, workload workloads.Workload, claims corelisters.P
 	return ""
 }
 
+// DeploymentName is how a Move's EvictedFirst names a pod's Deployment.
+func DeploymentName(pod *corev1.Pod) string { return pod.Namespace + "/" + workloads.NameOf(pod).Name }
+
+// IsEvictedFirst reports whether a move, which may be nil, has found that a pod's successor cannot run beside it.
+func IsEvictedFirst(pod *corev1.Pod, move *v1alpha1.Move) bool {
+	return move != nil && slices.Contains(move.EvictedFirst, DeploymentName(pod))
+}
+
 // IsTied reports whether all of a workload's replicas use a volume or devices that only one node can,
 // so that none moves without the others.
 func IsTied(pod *corev1.Pod, workload workloads.Workload, claims corelisters.PersistentVolumeClaimLister) bool {

@@ -159,6 +159,7 @@ func (b *backlog) show(s *snapshot.Snapshot) {
 		if node := s.Node(nominated); node != nil && !node.Leaving {
 			fork()
 			s.Expect(s.Node(nominated), pod)
+			s.Nominated = append(s.Nominated, pod)
 		} else if !daemons.Is(pod) {
 			s.Waiting = append(s.Waiting, twinsOf(entry))
 		} else if !entry.capture.Time.IsZero() {

@@ -46,6 +46,8 @@ type Policy struct {
 	IsUrgent bool
 	// KeepsSeat is true for a pod that may come a while after its stand-in has gone.
 	KeepsSeat bool
+	// Overlaps is true for a successor whose pod is expected to stay where it is meanwhile.
+	Overlaps bool
 	// Yields is true when any pod may take the room. Such demand is planned last, and again once it is squeezed out.
 	Yields bool
 	// IsFirm is true when a pod of a higher priority takes the room only if it can get no other.

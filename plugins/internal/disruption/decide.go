@@ -362,10 +362,10 @@ func (d *decision) start(move Move, nodes []*Candidate, note string) {
 		for _, pod := range node.pods {
 			switch {
 			case !protection.IsReady(pod):
-			case d.startsFirst(pod, node) && !slices.Contains(move.EvictedFirst, deploymentName(pod)):
+			case d.startsFirst(pod, node) && !slices.Contains(move.EvictedFirst, handover.DeploymentName(pod)):
 				move.HandedOver = append(move.HandedOver, pod)
 			case workloads.NameOf(pod).Kind == "Deployment" && handover.Obstacle(pod, d.workloadOf(pod).Workload, d.VolumeClaims) == "":
-				move.EvictedFirst = append(move.EvictedFirst, deploymentName(pod))
+				move.EvictedFirst = append(move.EvictedFirst, handover.DeploymentName(pod))
 			}
 		}
 		node.isChosen = true

@@ -80,7 +80,7 @@ func (d *decision) obstacle(pod *corev1.Pod, node *Candidate) string {
 	switch obstacle := handover.Obstacle(pod, w.Workload, d.VolumeClaims); {
 	case obstacle != "" || handover.IsAsked(pod) || handover.IsReleased(pod):
 		return obstacle
-	case move != nil && slices.Contains(move.EvictedFirst, deploymentName(pod)):
+	case handover.IsEvictedFirst(pod, move):
 		return "its successor cannot run beside it"
 	// Once the move has begun, its own successors use the quota.
 	case move == nil && w.fullQuota != "":
@@ -104,8 +104,6 @@ func (d *decision) followsAnother(pod *corev1.Pod, node *Candidate) bool {
 		})
 	})
 }
-
-func deploymentName(pod *corev1.Pod) string { return pod.Namespace + "/" + workloads.NameOf(pod).Name }
 
 // startsFirst reports whether a move would evict a pod only once its successor is Ready.
 func (d *decision) startsFirst(pod *corev1.Pod, node *Candidate) bool {

@@ -84,13 +84,13 @@ func (d *decision) try(ctx context.Context, q question) (*trial, error) {
 		pod := unplaced.Pod
 		if t.remaining.Has(pod) && unplaced.Reason != v1alpha1.ReasonLimitReached && hasRulesAboutPods(pod, unplaced) &&
 			!handover.IsAsked(pod) && !d.needsItsSiblings(pod) && d.cannotGoFirst(pod, t.from[pod], q.reason, "").IsNone() {
-			crowded.Insert(deploymentName(pod))
+			crowded.Insert(handover.DeploymentName(pod))
 		}
 	}
 	if len(crowded) == 0 {
 		return t, nil
 	}
-	isCrowded := func(pod *corev1.Pod) bool { return crowded.Has(deploymentName(pod)) }
+	isCrowded := func(pod *corev1.Pod) bool { return crowded.Has(handover.DeploymentName(pod)) }
 	t, err = d.tryEvicting(ctx, q, isCrowded)
 	if err == nil {
 		t.evictedFirst = sets.List(crowded)
@@ -106,13 +106,7 @@ func hasRulesAboutPods(pod *corev1.Pod, unplaced planner.Unplaced) bool {
 
 // needsItsSiblings reports whether a successor must join the other replicas, which leave only after it.
 func (d *decision) needsItsSiblings(pod *corev1.Pod) bool {
-	if pod.Spec.Affinity == nil || pod.Spec.Affinity.PodAffinity == nil || workloads.RunsToCompletion(pod) {
-		return false
-	}
-	terms := pod.Spec.Affinity.PodAffinity.RequiredDuringSchedulingIgnoredDuringExecution
-	return slices.ContainsFunc(terms, func(term corev1.PodAffinityTerm) bool {
-		return selects(selectorOf(term.LabelSelector, pod, nil), nil, pod) && d.withPods(d.workloadOf(pod)).Replicas > 1
-	})
+	return snapshot.JoinsItsSiblings(pod) && !workloads.RunsToCompletion(pod) && d.withPods(d.workloadOf(pod)).Replicas > 1
 }
 
 func (d *decision) tryEvicting(ctx context.Context, q question, isEvictedFirst func(*corev1.Pod) bool) (*trial, error) {
@@ -145,7 +139,8 @@ func (d *decision) tryEvicting(ctx context.Context, q question, isEvictedFirst f
 			wanted = append(wanted, demand.Demand{Source: demand.Successor, Pods: []*corev1.Pod{&planned}, Policy: demand.Policy{
 				Buys: true, Architectures: d.Successors.Architectures(successor, node.Real),
 			}})
-			if !isEvictedFirst(pod) && (d.startsFirst(pod, node) || !node.isDead() && d.needsItsSiblings(pod)) {
+			// A pod that is not Ready now may be by the time that it is to leave.
+			if !isEvictedFirst(pod) && !node.isDead() && (d.obstacle(pod, node) == "" || d.needsItsSiblings(pod)) {
 				t.remaining.Insert(pod)
 			}
 		}

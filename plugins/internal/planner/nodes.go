@@ -89,7 +89,8 @@ func (r *run) enterNodes(given []snapshot.Node, pods []*corev1.Pod) {
 	}
 	r.existingCount, r.moving = len(r.nodes), sets.New[*corev1.Pod]()
 	for _, pod := range pods {
-		if n := r.existingNode(pod.Spec.NodeName); n != nil {
+		// What is still on a leaving node stays until its successor runs.
+		if n := r.existingNode(pod.Spec.NodeName); n != nil && !n.given.Leaving {
 			r.lift(pod, n)
 		}
 	}

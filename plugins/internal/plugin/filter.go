@@ -36,6 +36,8 @@ type cycle struct {
 	architectures []string
 	// avoided is the zone that holds all the other replicas.
 	avoided string
+	// cleared are the domains that preemption is clearing for more important pods, beside which the pod cannot run.
+	cleared []domain
 	Restriction
 }
 
@@ -84,7 +86,7 @@ func (p *Plugin) PreFilter(
 	case tied:
 		return nil, waitsForNode()
 	default:
-		c.avoided = p.soleDomain(pod, nodes, c.board)
+		c.avoided, c.cleared = p.soleDomain(pod, nodes, c.board), clearedOf(pod, &c.board.Snapshot)
 		return nil, nil
 	}
 }
@@ -124,7 +126,8 @@ func (p *Plugin) Filter(_ context.Context, state fwk.CycleState, pod *corev1.Pod
 		return fwk.NewStatus(fwk.UnschedulableAndUnresolvable, "node(s) are in the zone that has all the other replicas")
 	}
 
-	if !isOwnSeat && c.board.Snapshot.Precedence.KeepsOff(pod, node.Node().Name) {
+	if !isOwnSeat && c.board.Snapshot.Precedence.KeepsOff(pod, node.Node().Name) ||
+		slices.ContainsFunc(c.cleared, func(d domain) bool { return d.has(node.Node()) }) {
 		return fwk.NewStatus(fwk.UnschedulableAndUnresolvable, "node(s) keep their room for pods of a higher priority")
 	}
 	if !isOwnSeat && c.Refuses != nil {

@@ -17,7 +17,7 @@ import (
 const stuckAfter = time.Minute
 
 // awaitDepartures starts the wait afresh for stalled seats that the filters refuse as things
-// are, and would not once the pods and nodes that are on their way out have gone.
+// are, and would not once the pods that are on their way out have gone.
 func (r *Round) awaitDepartures(ctx context.Context) {
 	stalls := r.Stalls(r.Scheduler)
 	present, future := sync.OnceValue(r.beforeDepartures), sync.OnceValue(r.afterDepartures)
@@ -78,9 +78,9 @@ func (r *Round) beforeDepartures() snapshot.Snapshot {
 	return variant
 }
 
-// afterDepartures is the cluster without its leaving nodes and terminating pods.
+// afterDepartures is the cluster as plans see it, and without its terminating pods.
 func (r *Round) afterDepartures() snapshot.Snapshot {
-	variant := r.ForPlanning(r.Seats).Without(func(node snapshot.Node) bool { return node.Leaving })
+	variant := r.ForPlanning(r.Seats)
 	for node := range variant.AllNodes {
 		var stopping []*corev1.Pod
 		for _, info := range r.Node(node.Name()).Info.GetPods() {

@@ -14,7 +14,6 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	corehelpers "k8s.io/component-helpers/scheduling/corev1"
 	"k8s.io/klog/v2"
-	fwk "k8s.io/kube-scheduler/framework"
 	"k8s.io/utils/ptr"
 
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
@@ -133,7 +132,8 @@ func (r *Round) evictableFor(c contender) (evictable []*corev1.Pod) {
 		for _, pod := range node.Pods {
 			if isProtected, _ := protection.DoNotDisrupt(pod, r.Now); !isProtected && !protection.IsUnsafeToEvict(pod) &&
 				c.Outranks(pod) && pod.DeletionTimestamp == nil && pod.Spec.SchedulerName == r.Scheduler &&
-				!c.wanted.Has(func(d *demand.Demand) bool { return repelsFar(d.Pods[0], pod) || repelsFar(pod, d.Pods[0]) }) &&
+				// Room is only kept on nodes, so the successor of a pod that is in the way across a zone would be so again.
+				!c.wanted.Has(func(d *demand.Demand) bool { return len(snapshot.KeptApartBy(d.Pods[0], pod)) > 0 }) &&
 				(r.Spares == nil || !r.Spares(&r.Snapshot, node, pod)) {
 				evictable = append(evictable, pod)
 			}
@@ -144,16 +144,6 @@ func (r *Round) evictableFor(c contender) (evictable []*corev1.Pod) {
 			a.CreationTimestamp.Compare(b.CreationTimestamp.Time), strings.Compare(a.Name, b.Name))
 	})
 	return evictable
-}
-
-// repelsFar reports whether a pod keeps another out of more than its node. Room is only kept on nodes, so a victim's
-// successor would be in the way again.
-func repelsFar(pod, other *corev1.Pod) bool {
-	// The API server has checked the selectors.
-	terms, _ := fwk.GetAffinityTerms(pod, fwk.GetPodAntiAffinityTerms(pod.Spec.Affinity))
-	return slices.ContainsFunc(terms, func(t fwk.AffinityTerm) bool {
-		return t.TopologyKey != corev1.LabelHostname && t.Matches(other, nil)
-	})
 }
 
 // spared returns as many of some pods as their PodDisruptionBudgets can spare at once.

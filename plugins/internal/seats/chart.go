@@ -10,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 	corehelpers "k8s.io/component-helpers/scheduling/corev1"
+	"k8s.io/klog/v2"
 	fwk "k8s.io/kube-scheduler/framework"
 	"k8s.io/kubernetes/pkg/scheduler/framework"
 
@@ -237,12 +238,13 @@ func (c *Chart) Ledger() Ledger {
 // ForPlanning returns the variant that plans start from, with seated pods on their nodes and only the others
 // waiting. isSeatable says which pods of our leaving nodes get seats for their successors.
 func (c *Chart) ForPlanning(isSeatable func(*corev1.Pod) bool) snapshot.Snapshot {
-	variant := c.Fork()
+	variant, overlapping := c.Fork(), sync.OnceValue(c.overlapping)
 	for node := range variant.Unsettled {
 		if node.Leaving {
-			// Left in place, a pod would count against its own successor.
+			// Left in place, a pod that goes first would count against its own successor.
 			node.Info = snapshot.WithoutPods(node.Info, slices.DeleteFunc(slices.Clone(node.Pods), func(pod *corev1.Pod) bool {
-				return pod.DeletionTimestamp == nil && (!snapshot.HasSuccessor(pod) || !isSeatable(pod))
+				return pod.DeletionTimestamp == nil &&
+					(!snapshot.HasSuccessor(pod) || !isSeatable(pod) || overlapping().Has(klog.KObj(pod)))
 			}))
 		}
 	}
@@ -279,6 +281,23 @@ func (c *Chart) ForPlanning(isSeatable func(*corev1.Pod) bool) snapshot.Snapshot
 		}
 	}
 	return variant
+}
+
+// overlapping names the pods of leaving nodes that stay until their successors run.
+func (c *Chart) overlapping() sets.Set[klog.ObjectRef] {
+	names := sets.Set[klog.ObjectRef]{}
+	note := func(list demand.List) {
+		for _, d := range list {
+			if d.Overlaps {
+				names.Insert(klog.KObj(d.Pods[0]))
+			}
+		}
+	}
+	note(c.Unseated)
+	for _, s := range c.Seatings {
+		note(s.Served)
+	}
+	return names
 }
 
 // addTwins works out only once the requests and terms that its pods share, since that is slow.

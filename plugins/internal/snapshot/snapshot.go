@@ -39,6 +39,8 @@ type Snapshot struct {
 	Arrivals Arrivals
 	// StuckDaemons are daemon pods that their scheduler could not place.
 	StuckDaemons []*corev1.Pod
+	// Nominated are the pods for which preemption is making room. Each counts on its node.
+	Nominated []*corev1.Pod
 
 	PDBs    []*policyv1.PodDisruptionBudget
 	Volumes []*corev1.PersistentVolume

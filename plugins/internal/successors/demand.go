@@ -8,6 +8,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/mortise-autoscaler/mortise/internal/handover"
 	"github.com/mortise-autoscaler/mortise/internal/protection"
 	"github.com/mortise-autoscaler/mortise/internal/workloads"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/cache"
@@ -69,6 +70,7 @@ func (p *Predictor) Demand(c *cache.Cache) demand.Provider {
 					foreseen = prediction{p.demandOf(pod, node), all.Now, all.Version.Edits}
 				}
 				known[pod], architectures[foreseen.Key] = foreseen, foreseen.Architectures
+				foreseen.Overlaps = foreseen.Overlaps && !handover.IsEvictedFirst(pod, node.Claim.Spec.Move)
 				if !snapshot.HasSuccessor(pod) {
 					made[foreseen.Key]++
 				} else if move := node.Claim.Spec.Move; move != nil && move.DepartureTime == nil && !node.Draining {
@@ -106,8 +108,15 @@ func (p *Predictor) demandOf(pod *corev1.Pod, node *snapshot.Node) demand.Demand
 	return demand.Demand{
 		Key: snapshot.KeyOf(successor), Source: demand.Successor, Pods: []*corev1.Pod{successor},
 		// The node may have two minutes to live.
-		Policy: demand.Policy{IsUrgent: true, Architectures: p.Architectures(successor, node.Info.Node())},
+		Policy: demand.Policy{IsUrgent: true, Overlaps: p.overlaps(pod), Architectures: p.Architectures(successor, node.Info.Node())},
 	}
+}
+
+// overlaps reports whether a pod's successor starts first, or must join replicas that leave only after it.
+func (p *Predictor) overlaps(pod *corev1.Pod) bool {
+	workload := p.Controllers.Of(pod)
+	return handover.Obstacle(pod, workload, p.factory.Core().V1().PersistentVolumeClaims().Lister()) == "" ||
+		workload.Replicas > 1 && !workloads.RunsToCompletion(pod) && snapshot.JoinsItsSiblings(pod)
 }
 
 func withPolicy(d demand.Demand, pod *corev1.Pod, node *snapshot.Node, scheduler string, now time.Time) demand.Demand {
@@ -121,5 +130,6 @@ func withPolicy(d demand.Demand, pod *corev1.Pod, node *snapshot.Node, scheduler
 	// A protected pod may stay for ever.
 	deleted := node.Claim.DeletionTimestamp
 	d.Yields = deleted != nil && min(now.Sub(deleted.Time), now.Sub(node.LastUsed)) > stuckAfter
+	d.Overlaps = d.Overlaps || d.Yields
 	return d
 }
