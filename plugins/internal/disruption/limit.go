@@ -25,14 +25,20 @@ const (
 	shortestFreeingPause, longestFreeingPause = 5 * time.Minute, 30 * time.Minute
 )
 
-// freeing is the last time that nodes were given up for some pods that still wait.
+// freeing is the last time that nodes were given up for some pods that still wait, or for a replacement.
 type freeing struct {
 	time  time.Time
 	pause time.Duration
 }
 
-func newFreeing(now time.Time, pause time.Duration) freeing {
-	return freeing{now, min(max(pause, shortestFreeingPause), longestFreeingPause)}
+func (f freeing) until() time.Time { return f.time.Add(f.pause) }
+
+// next returns the one that follows it now.
+func (f freeing) next(now time.Time, wasInVain bool) freeing {
+	if !wasInVain {
+		return freeing{now, shortestFreeingPause}
+	}
+	return freeing{now, min(max(2*f.pause, shortestFreeingPause), longestFreeingPause)}
 }
 
 // replaceAtLimit tries, the gentlest first, the ways to take away a node for whose replacement a limit leaves no room.
@@ -41,12 +47,7 @@ func (d *decision) replaceAtLimit(ctx context.Context, q question) (bool, error)
 	if t, err := d.try(ctx, q); err != nil || d.startUnlessRefused(t).IsNone() {
 		return err == nil, err
 	}
-	// A pool that keeps its size would buy its node back before the move began, and know nothing of the move's pods.
-	kept := append(slices.DeleteFunc(slices.Clone(d.idle), func(node *Candidate) bool { return !node.needsReplacing() }), q.nodes...)
-	if isFreeing, err := d.freeLimit(ctx, "the replacement of node "+q.nodes[0].Name(), kept, func(freed []*Candidate) (bool, error) {
-		t, err := d.try(ctx, question{reason: q.reason, nodes: q.nodes, squeezes: true, freed: freed})
-		return err == nil && len(t.stranded()) == 0, err
-	}); isFreeing || err != nil {
+	if isFreeing, err := d.freeForReplacement(ctx, q); isFreeing || err != nil {
 		return false, err
 	}
 	if isReshaping, err := d.reshapeFor(ctx, q); isReshaping || err != nil {
@@ -59,6 +60,26 @@ func (d *decision) replaceAtLimit(ctx context.Context, q question) (bool, error)
 	return d.drainFirst(ctx, q.nodes[0])
 }
 
+// freeForReplacement takes idle nodes away, and reports whether that will let a question's nodes be replaced.
+func (d *decision) freeForReplacement(ctx context.Context, q question) (bool, error) {
+	memory, begun := q.nodes[0].pool.memory, len(d.result.Moves)
+	earlier := d.OfClaim(memory.freedFor)
+	wasInVain := earlier != nil && !earlier.Draining && d.hasIdleSince(memory.freed)
+	if wasInVain && !d.hasCome(memory.freed.until()) {
+		return false, nil
+	}
+	// A pool that keeps its size would buy its node back before the move began, and know nothing of the move's pods.
+	kept := append(slices.DeleteFunc(slices.Clone(d.idle), func(node *Candidate) bool { return !node.needsReplacing() }), q.nodes...)
+	isFreeing, err := d.freeLimit(ctx, "the replacement of node "+q.nodes[0].Name(), kept, func(freed []*Candidate) (bool, error) {
+		t, err := d.try(ctx, question{reason: q.reason, nodes: q.nodes, squeezes: true, freed: freed})
+		return err == nil && len(t.stranded()) == 0, err
+	})
+	if len(d.result.Moves) > begun {
+		memory.freed, memory.freedFor = memory.freed.next(d.Now, wasInVain), q.nodes[0].Claim.Name
+	}
+	return isFreeing, err
+}
+
 // reshapeFor replaces an idle node of a pool that keeps its size by one that suits the pods of a question's nodes.
 // It reports whether it has begun to.
 func (d *decision) reshapeFor(ctx context.Context, q question) (bool, error) {
@@ -69,7 +90,7 @@ func (d *decision) reshapeFor(ctx context.Context, q question) (bool, error) {
 	})
 	// The real node may refuse the pods that the planned one took.
 	last := &q.nodes[0].memory.reshaped
-	if len(idle) == 0 || !d.hasCome(last.time.Add(last.pause)) {
+	if len(idle) == 0 || !d.hasCome(last.until()) {
 		return false, nil
 	}
 	var plan planner.Result
@@ -89,7 +110,7 @@ func (d *decision) reshapeFor(ctx context.Context, q question) (bool, error) {
 				move := Move{Reason: v1alpha1.MoveLimitNeeded, Plan: planner.Result{NewNodes: []planner.NewNode{bought}}}
 				move.Saving = d.savingOf([]*Candidate{node}, move.Plan.NewNodes, worstOffering).Paid
 				d.start(move, []*Candidate{node}, "the pods of node "+q.nodes[0].Name())
-				*last = newFreeing(d.Now, 2*last.pause)
+				*last = last.next(d.Now, true)
 				return true, nil
 			}
 		}
@@ -118,7 +139,7 @@ func (d *decision) serveWaiting(ctx context.Context) error {
 	maps.DeleteFunc(d.freeings, func(_ snapshot.Key, last freeing) bool { return d.Now.Sub(last.time) > 2*longestFreeingPause })
 	var wanted demand.List
 	for _, each := range d.waiting {
-		if last := d.freeings[each.Key]; d.wasInVain(&each, last) && !d.hasCome(last.time.Add(last.pause)) {
+		if last := d.freeings[each.Key]; d.wasInVain(&each, last) && !d.hasCome(last.until()) {
 			continue
 		}
 		if first, _ := each.Split(1); each.Group == nil {
@@ -148,23 +169,23 @@ func (d *decision) serveWaiting(ctx context.Context) error {
 	})
 	for i := 0; len(d.result.Moves) > begun && i < len(wanted); i++ {
 		last := d.freeings[wanted[i].Key]
-		if d.wasInVain(&wanted[i], last) {
-			last.pause *= 2
-		}
 		if d.freeings == nil {
 			d.freeings = map[snapshot.Key]freeing{}
 		}
-		d.freeings[wanted[i].Key] = newFreeing(d.Now, last.pause)
+		d.freeings[wanted[i].Key] = last.next(d.Now, d.wasInVain(&wanted[i], last))
 	}
 	return err
 }
 
 // wasInVain reports whether pods have waited through a freeing, and idle nodes have taken its place since.
 func (d *decision) wasInVain(waiting *demand.Demand, last freeing) bool {
+	return waiting.Pods[0].CreationTimestamp.Time.Before(last.time) && d.hasIdleSince(last)
+}
+
+func (d *decision) hasIdleSince(last freeing) bool {
 	// An object's time is cut to the second.
 	then := metav1.NewTime(last.time).Rfc3339Copy()
-	return waiting.Pods[0].CreationTimestamp.Time.Before(last.time) &&
-		slices.ContainsFunc(d.idle, func(node *Candidate) bool { return !node.Claim.CreationTimestamp.Before(&then) })
+	return slices.ContainsFunc(d.idle, func(node *Candidate) bool { return !node.Claim.CreationTimestamp.Before(&then) })
 }
 
 // freeLimit takes away as few idle nodes as are enough for something. It reports whether they are on their way out.

@@ -59,6 +59,9 @@ type pool struct {
 
 // poolMemory is what decides when a pool's nodes are overdue. No node is overdue from before that last changed.
 type poolMemory struct {
+	// freed is when idle nodes last went so that one of its nodes could be replaced, and freedFor that node's claim.
+	freed    freeing
+	freedFor string
 	terms
 	since time.Time
 	// shapes hold for one count of definitions.

@@ -10,13 +10,6 @@ import (
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
 )
 
-func (s stage) awaitGone(claim *v1alpha1.NodeClaim, within time.Duration) {
-	s.t.Helper()
-	if s.pass(within); s.Claims.Get(claim.Name) != nil {
-		s.t.Fatalf("node %s is still there after %s", claim.Name, within)
-	}
-}
-
 func TestADrainBuysForASuccessorBesideItsPod(t *testing.T) {
 	for _, rule := range []trait{together, apart(corev1.LabelTopologyZone, "")} {
 		for _, zone := range zones {

@@ -1,93 +1,17 @@
 package simulation
 
 import (
-	"fmt"
 	"slices"
 	"strconv"
 	"strings"
 	"testing"
 	"time"
 
-	"github.com/go-logr/logr"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
-	"k8s.io/klog/v2"
 
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
 )
-
-// stage is a world in which a test writes the story. The promises are checked all along, and progress at the end.
-type stage struct {
-	*world
-	t *testing.T
-}
-
-var onlyLarge = requirement(corev1.LabelInstanceTypeStable, 0, "m5.large")
-
-func staged(t *testing.T, pool ...trait) stage {
-	t.Parallel()
-	s := stage{newWorld(klog.NewContext(t.Context(), logr.Discard()), &strings.Builder{}), t}
-	s.createPool(poolNames[0], pool)
-	t.Cleanup(func() {
-		if t.Failed() {
-			t.Log(s.trace)
-		}
-	})
-	return s
-}
-
-func (s stage) pass(length time.Duration) {
-	s.t.Helper()
-	if err := s.RunUntil(s.Elapsed() + length); err != nil {
-		s.t.Fatal(err)
-	}
-}
-
-func (s stage) end() {
-	s.t.Helper()
-	if err := s.play(nil); err != nil {
-		s.t.Fatal(err)
-	}
-}
-
-func (s stage) deploy(name string, replicas int32, milliCPU int64, traits ...trait) *app {
-	s.createApp(appSpec{name: name, replicas: replicas, milliCPU: milliCPU}, traits)
-	return s.apps[name]
-}
-
-// awaitReady returns how long it takes for all of an app's pods to be Ready.
-func (s stage) awaitReady(a *app, within time.Duration) time.Duration {
-	s.t.Helper()
-	start := s.Elapsed()
-	for s.pass(time.Second); a.ready < int(a.replicas); s.pass(time.Second) {
-		if s.Elapsed()-start > within {
-			s.t.Fatalf("%s has %d of %d pods Ready after %s", a.name, a.ready, a.replicas, within)
-		}
-	}
-	return s.Elapsed() - start
-}
-
-func (s stage) expectTold(a *app, words string) {
-	s.t.Helper()
-	if !slices.ContainsFunc(s.podsOf(a), func(pod *corev1.Pod) bool { return strings.Contains(refusalOf(pod), words) }) {
-		s.t.Errorf("no pod of %s is told %q", a.name, words)
-	}
-}
-
-func TestAGangRecoversFromAFailedLaunchAsSoonAsOtherPods(t *testing.T) {
-	for _, failure := range []string{v1alpha1.ReasonNotPermitted, v1alpha1.ReasonInstanceDied} {
-		t.Run(failure, func(t *testing.T) {
-			s := staged(t, onlyLarge)
-			s.spoilNext = failure
-			// Each boot takes up to 70 s, and the pause after a dead one a minute.
-			s.awaitReady(s.deploy("train", 2, 1500, gangOf(2)), 4*time.Minute)
-			if s.bill.Launches > 3 {
-				t.Errorf("%d instances were launched", s.bill.Launches)
-			}
-			s.end()
-		})
-	}
-}
 
 func TestNoDrainStartsThatCannotFinish(t *testing.T) {
 	s := staged(t, onlyLarge, limit(v1alpha1.ResourceNodes, 2))
@@ -135,29 +59,6 @@ func TestPodsAndReplacementsTakeALimitFromHeadroom(t *testing.T) {
 	s.pass(time.Minute)
 	s.awaitReady(s.deploy("db", 1, 800, selects(corev1.LabelTopologyZone, zones[2])), 3*time.Minute)
 	s.end()
-}
-
-func TestTheLastPodsOfAGangsJobRun(t *testing.T) {
-	s := staged(t)
-	s.createApp(appSpec{name: "train", replicas: 3, milliCPU: 400, completions: 5, runs: time.Minute}, []trait{gangOf(3)})
-	if s.pass(6 * time.Minute); s.apps["train"].unfinished > 0 {
-		t.Errorf("%d pods have not run", s.apps["train"].unfinished)
-	}
-	s.end()
-}
-
-func TestAGangOfAHighPriorityDoesNotStarve(t *testing.T) {
-	for name, milliCPU := range map[string]int64{"it preempts": 1500, "room is kept for larger nodes": 3000} {
-		t.Run(name, func(t *testing.T) {
-			s := staged(t, limit(corev1.ResourceCPU, 8))
-			// Each of the stream's pods takes a small node to itself.
-			s.createApp(appSpec{name: "stream", replicas: 9, milliCPU: 400, completions: endless, runs: 100 * time.Second},
-				[]trait{apart(corev1.LabelHostname, "")})
-			s.pass(3 * time.Minute)
-			s.awaitReady(s.deploy("train", 2, milliCPU, gangOf(2), priority(100000)), 5*time.Minute)
-			s.end()
-		})
-	}
 }
 
 func TestAStaticPoolsNodesAreChosenForItsPods(t *testing.T) {
@@ -210,24 +111,6 @@ func TestOnlyAnEditThatCouldMendAFailureEndsThePause(t *testing.T) {
 	s.awaitReady(web, 90*time.Second)
 }
 
-func TestAGangAboveTheQuotaIsTriedLessAndLessOften(t *testing.T) {
-	s := staged(t, onlyLarge)
-	s.quota = 4
-	train := s.deploy("train", 4, 1500, gangOf(4))
-	s.pass(time.Hour)
-	first := s.bill.Launches
-	if s.pass(time.Hour); first > 12 || s.bill.Launches-first > 4 {
-		t.Errorf("%d instances were launched in the first hour, and %d in the second", first, s.bill.Launches-first)
-	}
-	s.quota = 8
-	s.awaitReady(train, 32*time.Minute)
-	s.quota = 6
-	s.crash(s.Claims.All()[0])
-	s.pass(2 * time.Minute)
-	s.expectTold(train, "runs in part, with 3 of 4 members")
-	s.end()
-}
-
 func TestALaggingWatchDoesNotMakeTheEngineSpin(t *testing.T) {
 	s := staged(t, onlyLarge, limit(v1alpha1.ResourceNodes, 2))
 	s.pass(time.Minute)
@@ -258,6 +141,18 @@ func TestRoomIsFreedLessAndLessOftenForPodsThatCannotUseIt(t *testing.T) {
 			s.lacking[lacking]--
 			s.awaitReady(s.apps["db"], 35*time.Minute)
 		})
+	}
+}
+
+func TestRoomIsFreedLessAndLessOftenForAReplacementThatFails(t *testing.T) {
+	s := staged(t, limit(v1alpha1.ResourceNodes, 2), requirement(corev1.LabelInstanceTypeStable, 0, "m5.large", "m5.2xlarge"))
+	s.awaitReady(s.deploy("big", 1, 7000), 2*time.Minute)
+	s.keepHeadroom(s.deploy("web", 0, 1500), 1)
+	s.pass(3 * time.Minute)
+	s.quota = 10
+	s.changeImage()
+	if s.pass(3 * time.Hour); s.bill.Launches < 4 || s.bill.Launches > 12 {
+		t.Errorf("%d instances were launched", s.bill.Launches)
 	}
 }
 
@@ -295,13 +190,6 @@ func TestHeadroomKeepsItsNodesWhenTheirReplacementFails(t *testing.T) {
 	}
 	s.spoilAll = ""
 	s.end()
-}
-
-func TestAHopelessGangDoesNotAlwaysTakeAnothersQuota(t *testing.T) {
-	s := staged(t)
-	s.quota = 8
-	s.deploy("large", 3, 6000, gangOf(3))
-	s.awaitReady(s.deploy("small", 3, 800, gangOf(3), apart(corev1.LabelHostname, "")), time.Hour)
 }
 
 func TestAStaticPoolWaitsForTheShareOfTheNodeThatItGivesUp(t *testing.T) {
@@ -342,19 +230,6 @@ func TestAStuckDrainKeepsNoRoomFromPodsThatExist(t *testing.T) {
 	}
 }
 
-func TestTheLastPodOfAGangsJobPreemptsOnce(t *testing.T) {
-	s := staged(t, limit(v1alpha1.ResourceNodes, 2))
-	s.createApp(appSpec{name: "stream", replicas: 12, milliCPU: 800, completions: endless, runs: 100 * time.Second}, nil)
-	s.createApp(appSpec{name: "train", replicas: 3, milliCPU: 3000, completions: 4, runs: 4 * time.Minute},
-		[]trait{gangOf(3), priority(1000)})
-	if s.pass(10 * time.Minute); s.apps["train"].unfinished > 0 {
-		t.Errorf("%d pods have not run", s.apps["train"].unfinished)
-	}
-	if stopped := s.preempted + s.bill.Evictions; stopped > 3 {
-		t.Errorf("%d pods made way, and three are enough", stopped)
-	}
-}
-
 func TestAStaticPoolsNodeSuitsPodsWhateverTheirNeighboursRules(t *testing.T) {
 	s := staged(t, static(3), requirement(corev1.LabelInstanceTypeStable, 2, instanceTypes...))
 	s.deploy("db", 2, 3000)
@@ -367,18 +242,6 @@ func TestAStaticPoolsNodeSuitsPodsWhateverTheirNeighboursRules(t *testing.T) {
 		s.expire(claim)
 	}
 	s.end()
-}
-
-func TestAGangGrowsBesideAMemberWhoseDrainIsStuck(t *testing.T) {
-	s := staged(t, onlyLarge, limit(v1alpha1.ResourceNodes, 3))
-	train := s.deploy("train", 2, 1500, gangOf(2), annotated(v1alpha1.AnnotationDoNotDisrupt, "true"))
-	s.awaitReady(train, 2*time.Minute)
-	for _, claim := range s.Claims.All() {
-		s.doom(claim)
-	}
-	s.pass(6 * time.Minute)
-	s.scale(train, 3)
-	s.awaitReady(train, 3*time.Minute)
 }
 
 func TestJobsOfALowerPriorityGiveUpANodeThatUpsetsASpread(t *testing.T) {
@@ -400,15 +263,6 @@ func TestHeadroomDoesNotKeepJobsOnANodeWhoseShareIsNeeded(t *testing.T) {
 	s.keepHeadroom(s.deploy("spare", 0, 400), 1)
 	s.pass(10 * time.Second)
 	s.awaitReady(s.deploy("db", 1, 1500, priority(1000), selects(corev1.LabelTopologyZone, zones[1])), 5*time.Minute)
-}
-
-func TestAGangGetsSeveralPlacesInAStaticPool(t *testing.T) {
-	s := staged(t, static(3))
-	s.pass(2 * time.Minute)
-	if s.awaitReady(s.deploy("train", 3, 6000, gangOf(3)), 4*time.Minute); s.bill.Launches != 6 {
-		t.Errorf("%d instances were launched", s.bill.Launches)
-	}
-	s.end()
 }
 
 func TestALimitThatLeavesTooFewTypesForMinValuesIsNamed(t *testing.T) {
@@ -559,23 +413,6 @@ func TestAJobThatComesWhileAnEmptyNodeIsJudgedKeepsIt(t *testing.T) {
 	}
 }
 
-func TestAGangRecoversFromANodeThatDiesBeforeItStarts(t *testing.T) {
-	for _, members := range []int32{2, 7} {
-		t.Run(fmt.Sprint(members), func(t *testing.T) {
-			s := staged(t, onlyLarge)
-			train := s.deploy("train", members, 1500, gangOf(members))
-			for !slices.ContainsFunc(s.Claims.All(), isServing) {
-				s.pass(time.Second)
-			}
-			s.pass(time.Second)
-			claims := s.Claims.All()
-			s.crash(claims[slices.IndexFunc(claims, isServing)])
-			s.awaitReady(train, 4*time.Minute)
-			s.end()
-		})
-	}
-}
-
 func TestPodsAreNotRefusedWithNeighboursWhoseRulesCannotHold(t *testing.T) {
 	for name, own := range map[string][]trait{"no rule": nil, "a rule about nodes": {spread(corev1.LabelHostname, corev1.DoNotSchedule)}} {
 		t.Run(name, func(t *testing.T) {
@@ -585,32 +422,6 @@ func TestPodsAreNotRefusedWithNeighboursWhoseRulesCannotHold(t *testing.T) {
 			s.awaitReady(s.apps["plain"], 2*time.Minute)
 		})
 	}
-}
-
-func TestAGangThatHasStartedMayPreemptAgainAtOnce(t *testing.T) {
-	s := staged(t, onlyLarge, limit(v1alpha1.ResourceNodes, 2))
-	s.awaitReady(s.deploy("web", 2, 1500), 2*time.Minute)
-	// Its third pod always waits.
-	train := s.deploy("train", 3, 1500, gangOf(2), priority(1000))
-	for round := range 6 {
-		if s.pass(3 * time.Minute); train.ready != 2 {
-			t.Fatalf("in round %d, %d of the gang's pods are Ready", round, train.ready)
-		}
-		for _, pod := range s.podsOf(train) {
-			if pod.Spec.NodeName != "" {
-				s.stop(pod, false)
-			}
-		}
-	}
-}
-
-func TestRoomIsKeptForAGangOnANodeThatCouldNotBeBoughtAgain(t *testing.T) {
-	s := staged(t, requirement(corev1.LabelInstanceTypeStable, 0, "m5.2xlarge"), limit(corev1.ResourceCPU, 8))
-	s.createApp(appSpec{name: "stream", replicas: 12, milliCPU: 800, completions: endless, runs: 100 * time.Second},
-		[]trait{annotated(v1alpha1.AnnotationDoNotDisrupt, "true")})
-	s.pass(2 * time.Minute)
-	s.editPool(poolNames[0], []trait{limit(corev1.ResourceCPU, 4)})
-	s.awaitReady(s.deploy("train", 2, 3000, gangOf(2), priority(1000)), 3*time.Minute)
 }
 
 func TestARollGoesOnUnderAQuotaThatLeavesRoomForOneNode(t *testing.T) {
