@@ -389,7 +389,7 @@ func summary(move disruption.Move) string {
 	}
 	slices.Sort(leaving)
 	slices.Sort(bought)
-	if move.Force != Unforced {
+	if move.Force != disruption.Unforced {
 		bought = []string{"forced"}
 	}
 	return strings.TrimSuffix(fmt.Sprintf("%s: %s -> %s", move.Reason, strings.Join(leaving, " "), strings.Join(bought, " ")), " -> ")
