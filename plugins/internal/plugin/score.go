@@ -12,9 +12,9 @@ var (
 	_ fwk.ScorePlugin    = (*Plugin)(nil)
 )
 
-// crowdedPenalty is for the spot pool that has all of a pod's other replicas. At this plugin's weight, it counts about
-// as much as one of those that pack.
-const crowdedPenalty = 3
+// crowdedPenalty is for the spot pool that has all of a pod's other replicas. At this plugin's weight, it counts
+// as much as the two that pack.
+const crowdedPenalty = 6
 
 // PreScore spares the scoring while no node is shunned or crowded.
 func (p *Plugin) PreScore(_ context.Context, state fwk.CycleState, pod *corev1.Pod, nodes []fwk.NodeInfo) *fwk.Status {

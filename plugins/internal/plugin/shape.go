@@ -15,8 +15,12 @@ import (
 
 const shapeKey fwk.StateKey = profile.ShapePluginName
 
-// ShapeScorer is the score plugin that keeps CPU and memory from being stranded. A pod that asks for more memory to a CPU
-// than most goes where memory is left over, and any other where CPU is.
+// shapeSteepness lets a few percent of stranded room outweigh how full a node is, as a higher weight would. Unlike that,
+// it leaves other plugins their say.
+const shapeSteepness = 25
+
+// ShapeScorer is the score plugin that keeps CPU and memory from being stranded. A pod goes where the free room has
+// about as much memory to a CPU as it asks for.
 type ShapeScorer struct{ Facts *Facts }
 
 var (
@@ -36,7 +40,7 @@ func (ShapeScorer) Name() string { return profile.ShapePluginName }
 // PreScore finds the usual shape of the pods in a pool that has room. A pod's own preferences come first.
 func (s ShapeScorer) PreScore(_ context.Context, state fwk.CycleState, pod *corev1.Pod, nodes []fwk.NodeInfo) *fwk.Status {
 	own := room.Of(room.Requests(pod))
-	for i := 0; i < len(nodes) && own[corev1.ResourceCPU] > 0 && !hasPreferences(pod); i++ {
+	for i := 0; i < len(nodes) && own[corev1.ResourceCPU] > 0 && own[corev1.ResourceMemory] > 0 && !hasPreferences(pod); i++ {
 		pool := s.Facts.Board().Snapshot.Pool(nodes[i].Node().Labels[v1alpha1.LabelNodePool])
 		if pool != nil && pool.Trend.Typical[corev1.ResourceMemory] > 0 {
 			rate := float64(pool.Trend.Typical[corev1.ResourceCPU]) / float64(pool.Trend.Typical[corev1.ResourceMemory])
@@ -57,7 +61,7 @@ func hasPreferences(pod *corev1.Pod) bool {
 		})
 }
 
-// Score is lower the more room for pods of the usual shape the pod would use up.
+// Score is the share of the usable room that a pod would take up which the pod itself accounts for. The rest is stranded.
 func (ShapeScorer) Score(_ context.Context, state fwk.CycleState, _ *corev1.Pod, node fwk.NodeInfo) (int64, *fwk.Status) {
 	data, err := state.Read(shapeKey)
 	if err != nil {
@@ -66,9 +70,32 @@ func (ShapeScorer) Score(_ context.Context, state fwk.CycleState, _ *corev1.Pod,
 	pod, _ := data.(*shapeState)
 	all, used := node.GetAllocatable(), node.GetRequested()
 	cpu, memory := float64(all.GetMilliCPU()-used.GetMilliCPU()), float64(all.GetMemory()-used.GetMemory())*pod.cpuPerByte
-	lost := min(cpu, memory) - min(cpu-pod.cpu, memory-pod.memory)
-	return int64(float64(fwk.MaxScore) * min(max((pod.cpu+pod.memory-lost)/max(pod.cpu, pod.memory), 0), 1)), nil
+	own, taken := usable(pod.cpu, pod.memory), usable(cpu, memory)-usable(cpu-pod.cpu, memory-pod.memory)
+	if taken <= own {
+		return shapeSteepness * fwk.MaxScore, nil
+	}
+	return int64(float64(shapeSteepness*fwk.MaxScore) * own / taken), nil
 }
 
-// ScoreExtensions returns nil: the scores need no normalising.
-func (ShapeScorer) ScoreExtensions() fwk.ScoreExtensions { return nil }
+// usable is mostly the scarcer of the two. The other counts a little, since some pods to come will not be of the usual shape.
+func usable(cpu, memory float64) float64 {
+	if cpu <= 0 || memory <= 0 {
+		return 0
+	}
+	return cpu * memory / (cpu + memory)
+}
+
+// ScoreExtensions implements fwk.ScorePlugin.
+func (s ShapeScorer) ScoreExtensions() fwk.ScoreExtensions { return s }
+
+// NormalizeScore counts down from the best node.
+func (ShapeScorer) NormalizeScore(_ context.Context, _ fwk.CycleState, _ *corev1.Pod, scores fwk.NodeScoreList) *fwk.Status {
+	var best int64
+	for _, node := range scores {
+		best = max(best, node.Score)
+	}
+	for i := range scores {
+		scores[i].Score = max(scores[i].Score-best+fwk.MaxScore, fwk.MinScore)
+	}
+	return nil
+}
