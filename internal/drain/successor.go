@@ -1,6 +1,7 @@
 package drain
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -22,7 +23,8 @@ const successorInterval = time.Second
 func (d *Drainer) departure(claim *v1alpha1.NodeClaim, pod *corev1.Pod, budgets protection.Budgets, mustWait bool, now time.Time) (_ handover.Departure, blocker string) {
 	workload := d.cluster.Controllers.Of(pod)
 	leaving := handover.Departure{
-		Pod: pod, Urgency: handover.Draining, Obstacle: handover.Obstacle(pod, workload, d.cluster.VolumeClaims), Budgets: budgets.Selecting(pod),
+		Pod: pod, Urgency: handover.Draining, Budgets: budgets.Selecting(pod),
+		Obstacle:      cmp.Or(handover.Obstacle(pod, workload, d.cluster.VolumeClaims), handover.ObstacleIn(claim.Spec.Move, pod)),
 		IsTied:        handover.IsTied(pod, workload, d.cluster.VolumeClaims),
 		GoesElsewhere: claim.Spec.Move != nil && claim.Spec.Move.Reason == v1alpha1.MoveLeave,
 	}

@@ -66,9 +66,12 @@ func Obstacle(pod *corev1.Pod, workload workloads.Workload, claims corelisters.P
 // DeploymentName is how a Move's EvictedFirst names a pod's Deployment.
 func DeploymentName(pod *corev1.Pod) string { return pod.Namespace + "/" + workloads.NameOf(pod).Name }
 
-// IsEvictedFirst reports whether a move, which may be nil, has found that a pod's successor cannot run beside it.
-func IsEvictedFirst(pod *corev1.Pod, move *v1alpha1.Move) bool {
-	return move != nil && slices.Contains(move.EvictedFirst, DeploymentName(pod))
+// ObstacleIn says so if a move, which may be nil, has found that a pod must go before its successor starts.
+func ObstacleIn(move *v1alpha1.Move, pod *corev1.Pod) string {
+	if move == nil || IsAsked(pod) || IsReleased(pod) || !slices.Contains(move.EvictedFirst, DeploymentName(pod)) {
+		return ""
+	}
+	return "its successor cannot run beside it"
 }
 
 // IsTied reports whether all of a workload's replicas use a volume or devices that only one node can,

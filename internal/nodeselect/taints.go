@@ -14,3 +14,10 @@ func Untolerated(pod *corev1.Pod, taints []corev1.Taint) *corev1.Taint {
 	}
 	return nil
 }
+
+// Dislikes reports whether one of some taints prefers that a pod go elsewhere.
+func Dislikes(pod *corev1.Pod, taints []corev1.Taint) bool {
+	isSoft := func(t *corev1.Taint) bool { return t.Effect == corev1.TaintEffectPreferNoSchedule }
+	_, found := corehelpers.FindMatchingUntoleratedTaint(klog.Background(), taints, pod.Spec.Tolerations, isSoft, true)
+	return found
+}

@@ -1,6 +1,7 @@
 package disruption
 
 import (
+	"cmp"
 	"fmt"
 	"iter"
 	"slices"
@@ -77,11 +78,9 @@ func (d *decision) withPods(w *workload) *workload {
 // obstacle says why a move would evict a pod before its successor starts, as far as that can be told without a plan.
 func (d *decision) obstacle(pod *corev1.Pod, node *Candidate) string {
 	w, move := d.workloadOf(pod), node.Claim.Spec.Move
-	switch obstacle := handover.Obstacle(pod, w.Workload, d.VolumeClaims); {
+	switch obstacle := cmp.Or(handover.Obstacle(pod, w.Workload, d.VolumeClaims), handover.ObstacleIn(move, pod)); {
 	case obstacle != "" || handover.IsAsked(pod) || handover.IsReleased(pod):
 		return obstacle
-	case handover.IsEvictedFirst(pod, move):
-		return "its successor cannot run beside it"
 	// Once the move has begun, its own successors use the quota.
 	case move == nil && w.fullQuota != "":
 		return "ResourceQuota " + w.fullQuota + " has no room for its successor beside it"

@@ -62,18 +62,20 @@ func (d *decision) replaceAtLimit(ctx context.Context, q question) (bool, error)
 
 // freeForReplacement takes idle nodes away, and reports whether that will let a question's nodes be replaced.
 func (d *decision) freeForReplacement(ctx context.Context, q question) (bool, error) {
+	// A pool that keeps its size would buy its node back before the move began, and know nothing of the move's pods.
+	kept := append(slices.DeleteFunc(slices.Clone(d.idle), func(node *Candidate) bool { return !node.needsReplacing() }), q.nodes...)
+	isEnough := func(freed []*Candidate) (bool, error) {
+		t, err := d.try(ctx, question{reason: q.reason, nodes: q.nodes, squeezes: true, freed: freed})
+		return err == nil && len(t.stranded()) == 0, err
+	}
 	memory, begun := q.nodes[0].pool.memory, len(d.result.Moves)
 	earlier := d.OfClaim(memory.freedFor)
 	wasInVain := earlier != nil && !earlier.Draining && d.hasIdleSince(memory.freed)
+	// A pause is no reason to try a harsher way.
 	if wasInVain && !d.hasCome(memory.freed.until()) {
-		return false, nil
+		return isEnough(slices.DeleteFunc(slices.Clone(d.idle), func(node *Candidate) bool { return slices.Contains(kept, node) }))
 	}
-	// A pool that keeps its size would buy its node back before the move began, and know nothing of the move's pods.
-	kept := append(slices.DeleteFunc(slices.Clone(d.idle), func(node *Candidate) bool { return !node.needsReplacing() }), q.nodes...)
-	isFreeing, err := d.freeLimit(ctx, "the replacement of node "+q.nodes[0].Name(), kept, func(freed []*Candidate) (bool, error) {
-		t, err := d.try(ctx, question{reason: q.reason, nodes: q.nodes, squeezes: true, freed: freed})
-		return err == nil && len(t.stranded()) == 0, err
-	})
+	isFreeing, err := d.freeLimit(ctx, "the replacement of node "+q.nodes[0].Name(), kept, isEnough)
 	if len(d.result.Moves) > begun {
 		memory.freed, memory.freedFor = memory.freed.next(d.Now, wasInVain), q.nodes[0].Claim.Name
 	}

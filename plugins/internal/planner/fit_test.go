@@ -276,8 +276,16 @@ func TestExistingNodes(t *testing.T) {
 		},
 		"a pod that is being moved does not stand in its own way": {
 			nodes: []snapshot.Node{
-				with(node("old", "m5.large", "a", replicas("db", 1, "1", avoiding("db", zoneKey))), func(n *snapshot.Node) { n.Leaving = true }),
+				with(node("old", "m5.large", "a", replicas("db", 1, "1", avoiding("db", zoneKey))), func(n *snapshot.Node) { n.Closed = true }),
 				node("other", "m5.large", "a"),
+			},
+			pods:   []*corev1.Pod{boundTo(replicas("db", 1, "1", avoiding("db", zoneKey))[0], "old")},
+			placed: counts{"other": 1},
+		},
+		"a pod that lingers on a leaving node counts against its successor": {
+			nodes: []snapshot.Node{
+				with(node("old", "m5.large", "a", replicas("db", 1, "1", avoiding("db", zoneKey))), func(n *snapshot.Node) { n.Leaving = true }),
+				node("beside", "m5.large", "a"), node("other", "m5.large", "b"),
 			},
 			pods:   []*corev1.Pod{boundTo(replicas("db", 1, "1", avoiding("db", zoneKey))[0], "old")},
 			placed: counts{"other": 1},

@@ -8,10 +8,9 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	quota "k8s.io/apiserver/pkg/quota/v1"
-	schedulinghelpers "k8s.io/component-helpers/scheduling/corev1"
-	"k8s.io/klog/v2"
 
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
+	"github.com/mortise-autoscaler/mortise/internal/nodeselect"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/planner/options"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/planner/packing"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/room"
@@ -264,10 +263,7 @@ func (r *run) bestTier(pod *corev1.Pod, among options.Set, size packing.Vector) 
 // standingOf is a pool's weight, and less than any weight if it would rather not have the pod.
 func standingOf(pool *v1alpha1.NodePool, pod *corev1.Pod) int32 {
 	const maxWeight = 100
-	_, unwelcome := schedulinghelpers.FindMatchingUntoleratedTaint(klog.Background(),
-		pool.Spec.Template.Spec.Taints, pod.Spec.Tolerations,
-		func(t *corev1.Taint) bool { return t.Effect == corev1.TaintEffectPreferNoSchedule }, true)
-	if unwelcome {
+	if nodeselect.Dislikes(pod, pool.Spec.Template.Spec.Taints) {
 		return pool.Spec.Weight - maxWeight - 1
 	}
 	return pool.Spec.Weight

@@ -48,10 +48,10 @@ func spotPoolOf(node *corev1.Node) spotPool {
 	return spotPool{node.Labels[corev1.LabelInstanceTypeStable], node.Labels[corev1.LabelTopologyZone]}
 }
 
-// soleSpotPool returns the one that holds all of a replica's siblings, if there is one. A pod's own preferences come first.
+// soleSpotPool returns the one that holds all of a replica's siblings, if there is one. Preferences come first.
 func (p *Plugin) soleSpotPool(pod *corev1.Pod, feasible []fwk.NodeInfo) (sole spotPool) {
 	controller, board := metav1.GetControllerOfNoCopy(pod), p.Board()
-	if controller == nil || workloads.RunsToCompletion(pod) || hasPreferences(pod) ||
+	if controller == nil || workloads.RunsToCompletion(pod) || hasPreferences(pod, feasible) ||
 		!slices.ContainsFunc(feasible, func(node fwk.NodeInfo) bool { return snapshot.IsSpot(node.Node()) }) {
 		return sole
 	}

@@ -9,6 +9,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
+	"github.com/mortise-autoscaler/mortise/internal/nodeselect"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/profile"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/room"
 )
@@ -37,11 +38,14 @@ func (s *shapeState) Clone() fwk.StateData { return s }
 // Name implements fwk.Plugin.
 func (ShapeScorer) Name() string { return profile.ShapePluginName }
 
-// PreScore finds the usual shape of the pods in a pool that has room. A pod's own preferences come first.
+// PreScore finds the usual shape of the pods in a pool that has room. The preferences of pods and nodes come first.
 func (s ShapeScorer) PreScore(_ context.Context, state fwk.CycleState, pod *corev1.Pod, nodes []fwk.NodeInfo) *fwk.Status {
 	own := room.Of(room.Requests(pod))
-	for i := 0; i < len(nodes) && own[corev1.ResourceCPU] > 0 && own[corev1.ResourceMemory] > 0 && !hasPreferences(pod); i++ {
-		pool := s.Facts.Board().Snapshot.Pool(nodes[i].Node().Labels[v1alpha1.LabelNodePool])
+	if own[corev1.ResourceCPU] == 0 || own[corev1.ResourceMemory] == 0 || hasPreferences(pod, nodes) {
+		return fwk.NewStatus(fwk.Skip)
+	}
+	for _, node := range nodes {
+		pool := s.Facts.Board().Snapshot.Pool(node.Node().Labels[v1alpha1.LabelNodePool])
 		if pool != nil && pool.Trend.Typical[corev1.ResourceMemory] > 0 {
 			rate := float64(pool.Trend.Typical[corev1.ResourceCPU]) / float64(pool.Trend.Typical[corev1.ResourceMemory])
 			state.Write(shapeKey, &shapeState{float64(own[corev1.ResourceCPU]), float64(own[corev1.ResourceMemory]) * rate, rate})
@@ -51,14 +55,16 @@ func (s ShapeScorer) PreScore(_ context.Context, state fwk.CycleState, pod *core
 	return fwk.NewStatus(fwk.Skip)
 }
 
-func hasPreferences(pod *corev1.Pod) bool {
+// hasPreferences reports whether a pod likes some nodes better, or some of them would rather not have it.
+func hasPreferences(pod *corev1.Pod, nodes []fwk.NodeInfo) bool {
 	affinity := ptr.Deref(pod.Spec.Affinity, corev1.Affinity{})
 	return len(ptr.Deref(affinity.NodeAffinity, corev1.NodeAffinity{}).PreferredDuringSchedulingIgnoredDuringExecution)+
 		len(ptr.Deref(affinity.PodAffinity, corev1.PodAffinity{}).PreferredDuringSchedulingIgnoredDuringExecution)+
 		len(ptr.Deref(affinity.PodAntiAffinity, corev1.PodAntiAffinity{}).PreferredDuringSchedulingIgnoredDuringExecution) > 0 ||
 		slices.ContainsFunc(pod.Spec.TopologySpreadConstraints, func(c corev1.TopologySpreadConstraint) bool {
 			return c.WhenUnsatisfiable == corev1.ScheduleAnyway
-		})
+		}) ||
+		slices.ContainsFunc(nodes, func(node fwk.NodeInfo) bool { return nodeselect.Dislikes(pod, node.Node().Spec.Taints) })
 }
 
 // Score is the share of the usable room that a pod would take up which the pod itself accounts for. The rest is stranded.

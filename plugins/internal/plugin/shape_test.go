@@ -7,6 +7,12 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	fwk "k8s.io/kube-scheduler/framework"
 	"k8s.io/kubernetes/pkg/scheduler/framework"
+	st "k8s.io/kubernetes/pkg/scheduler/testing"
+
+	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
+	"github.com/mortise-autoscaler/mortise/plugins/internal/room"
+	"github.com/mortise-autoscaler/mortise/plugins/internal/seats"
+	"github.com/mortise-autoscaler/mortise/plugins/internal/snapshot"
 )
 
 func TestAPodGoesWhereTheFreeRoomHasItsShape(t *testing.T) {
@@ -34,6 +40,21 @@ func TestAPodGoesWhereTheFreeRoomHasItsShape(t *testing.T) {
 			if (node.Name == want) != (node.Score == fwk.MaxScore) || node.Score < fwk.MinScore || node.Score > fwk.MaxScore {
 				t.Errorf("a pod of %v GiB to a CPU gets the scores %v, and should like only the %s room best", gib, scores, want)
 			}
+		}
+	}
+}
+
+func TestShapeYieldsToANodesPreference(t *testing.T) {
+	board := &seats.Board{Snapshot: snapshot.Snapshot{Pools: []snapshot.Pool{{
+		NodePool: &v1alpha1.NodePool{}, Trend: snapshot.Trend{Typical: room.Amounts{corev1.ResourceCPU: 1000, corev1.ResourceMemory: 4 << 30}},
+	}}}}
+	scorer := ShapeScorer{&Facts{Config: Config{Board: func() *seats.Board { return board }}}}
+	pod := st.MakePod().Req(map[corev1.ResourceName]string{corev1.ResourceCPU: "1", corev1.ResourceMemory: "4Gi"}).Obj()
+	for _, taints := range [][]corev1.Taint{nil, {{Key: "spare", Effect: corev1.TaintEffectPreferNoSchedule}}} {
+		node := framework.NewNodeInfo()
+		node.SetNode(st.MakeNode().Taints(taints).Obj())
+		if status := scorer.PreScore(t.Context(), framework.NewCycleState(), pod, []fwk.NodeInfo{node}); status.IsSkip() != (taints != nil) {
+			t.Errorf("with the taints %v, the status is %v", taints, status)
 		}
 	}
 }

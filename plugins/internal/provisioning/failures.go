@@ -50,6 +50,7 @@ func (r *Round) findFailures(ctx context.Context) (reseated bool, _ error) {
 		switch {
 		case err != nil:
 			return reseated, fmt.Errorf("judging node %s: %w", lost.Node.Name(), err)
+		case len(result.Placements) == 0 && r.isOnlyCrowded(ctx, variant(), lost):
 		case len(result.Placements) == 0 || lost.Refusal != "" && lost.Node.IsOverdue(r.Now):
 			r.fail(lost.Node, breaker.Failure{Reason: v1alpha1.ReasonNodeRefusesPods, Message: refusalMessage(lost)}, false)
 		default:
@@ -59,6 +60,13 @@ func (r *Round) findFailures(ctx context.Context) (reseated bool, _ error) {
 		}
 	}
 	return reseated, nil
+}
+
+// isOnlyCrowded reports whether pods that linger on leaving nodes are all that keeps a lapse's pods off its node.
+func (r *Round) isOnlyCrowded(ctx context.Context, variant snapshot.Snapshot, lost seats.Lapse) bool {
+	// The only error is the end of the context.
+	result, _ := r.planOn(ctx, variant.Without(func(node snapshot.Node) bool { return node.Leaving }), lost.Node, lost.Pods...)
+	return len(result.Placements) > 0
 }
 
 func (r *Round) fail(node *snapshot.Node, how breaker.Failure, stays bool) {

@@ -61,6 +61,21 @@ func TestAMoveAllowsForAPodThatBecomesReadyMeanwhile(t *testing.T) {
 	}
 }
 
+func TestADrainKeepsToTheOrderOfTheMoveThatItInterrupts(t *testing.T) {
+	s := staged(t, onlyLarge)
+	web := s.deploy("web", 3, 1500, apart(corev1.LabelTopologyZone, ""))
+	s.awaitReady(web, 2*time.Minute)
+	old := s.Claims.All()[0]
+	s.expire(old)
+	for s.Claims.Get(old.Name).Spec.Move == nil {
+		s.pass(time.Second)
+	}
+	s.doom(s.Claims.Get(old.Name))
+	if s.awaitGone(old, 2*time.Minute); web.ready != 3 || s.bill.Launches != 4 {
+		t.Errorf("%d pods are Ready after %d launches", web.ready, s.bill.Launches)
+	}
+}
+
 func TestNoSeatWaitsForAPodWhoseDrainIsStuck(t *testing.T) {
 	s := staged(t, onlyLarge, requirement(corev1.LabelTopologyZone, 0, zones[0]))
 	s.createApp(appSpec{name: "pinned", replicas: 1, milliCPU: 1500, completions: 1, runs: 48 * time.Hour},

@@ -146,13 +146,14 @@ func TestRoomIsFreedLessAndLessOftenForPodsThatCannotUseIt(t *testing.T) {
 
 func TestRoomIsFreedLessAndLessOftenForAReplacementThatFails(t *testing.T) {
 	s := staged(t, limit(v1alpha1.ResourceNodes, 2), requirement(corev1.LabelInstanceTypeStable, 0, "m5.large", "m5.2xlarge"))
-	s.awaitReady(s.deploy("big", 1, 7000), 2*time.Minute)
+	big := s.deploy("big", 1, 7000)
+	s.awaitReady(big, 2*time.Minute)
 	s.keepHeadroom(s.deploy("web", 0, 1500), 1)
 	s.pass(3 * time.Minute)
 	s.quota = 10
-	s.changeImage()
-	if s.pass(3 * time.Hour); s.bill.Launches < 4 || s.bill.Launches > 12 {
-		t.Errorf("%d instances were launched", s.bill.Launches)
+	s.expire(s.Claims.Get(s.podsOf(big)[0].Spec.NodeName))
+	if s.pass(3 * time.Hour); s.bill.Launches < 4 || s.bill.Launches > 12 || s.bill.Outages > 0 {
+		t.Errorf("%d instances were launched, and there were %d outages", s.bill.Launches, s.bill.Outages)
 	}
 }
 

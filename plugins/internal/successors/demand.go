@@ -70,7 +70,7 @@ func (p *Predictor) Demand(c *cache.Cache) demand.Provider {
 					foreseen = prediction{p.demandOf(pod, node), all.Now, all.Version.Edits}
 				}
 				known[pod], architectures[foreseen.Key] = foreseen, foreseen.Architectures
-				foreseen.Overlaps = foreseen.Overlaps && !handover.IsEvictedFirst(pod, node.Claim.Spec.Move)
+				foreseen.Overlaps = foreseen.Overlaps && handover.ObstacleIn(node.Claim.Spec.Move, pod) == ""
 				if !snapshot.HasSuccessor(pod) {
 					made[foreseen.Key]++
 				} else if move := node.Claim.Spec.Move; move != nil && move.DepartureTime == nil && !node.Draining {
