@@ -365,6 +365,8 @@ func (r *rig) bind(state snapshot.Snapshot, result planner.Result, random *rand.
 	var waiting []*corev1.Pod
 	for _, p := range result.Placements {
 		for _, pod := range p.Pods {
+			// One that is moved has left its place.
+			c.pods = slices.DeleteFunc(c.pods, func(bound *corev1.Pod) bool { return pod.Spec.NodeName != "" && bound.UID == pod.UID })
 			waiting = append(waiting, boundTo(pod, p.Node))
 		}
 	}
