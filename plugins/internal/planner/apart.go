@@ -19,20 +19,24 @@ const fewNodes = 8
 func (d *draft) solveApart(cluster snapshot.Snapshot, pods []*corev1.Pod) Result {
 	r := d.prepare(d.ctx, cluster, pods, nil)
 	together := r.solve()
-	if len(together.NewNodes) == 0 || len(together.NewNodes) > fewNodes || d.config.RequireReplicaSpread {
+	if len(together.NewNodes) == 0 || len(together.NewNodes) > fewNodes || len(together.Unplaced) > 0 ||
+		d.config.RequireReplicaSpread {
 		return together
 	}
 	if d.parted = r.ownersOnOneSpotNode(together); d.parted.Len() == 0 {
 		return together
 	}
 	defer func() { d.parted = nil }()
-	apart := d.prepare(d.ctx, cluster, pods, nil).solve()
-	if len(apart.Unplaced)+len(together.Unplaced) > 0 || len(apart.Relaxed) > len(together.Relaxed) ||
-		len(apart.NewNodes) > len(together.NewNodes) && d.strainsNodeLimit(&cluster, apart) ||
-		addedCost(&cluster, apart)*100 > addedCost(&cluster, together)*(100+apartPercent) {
-		return together
+	// Left to itself, the packer fills the first node and strands one replica on a second, which seldom pays.
+	for _, d.largestPart = range []float64{0.5, 1} {
+		apart := d.prepare(d.ctx, cluster, pods, nil).solve()
+		if len(apart.Unplaced) == 0 && len(apart.Relaxed) <= len(together.Relaxed) &&
+			(len(apart.NewNodes) <= len(together.NewNodes) || !d.strainsNodeLimit(&cluster, apart)) &&
+			addedCost(&cluster, apart)*100 <= addedCost(&cluster, together)*(100+apartPercent) {
+			return apart
+		}
 	}
-	return apart
+	return together
 }
 
 // strainsNodeLimit reports whether a plan would leave less than half of a limit on nodes, which later pods may need.

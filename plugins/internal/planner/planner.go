@@ -37,8 +37,10 @@ type Planner struct {
 	forget *time.Timer
 	// onDemand has the present plan's pods that may have to stay off spot nodes.
 	onDemand map[*corev1.Pod]func(*corev1.Pod, *v1alpha1.NodePool) bool
-	// parted are the controllers whose replicas the present run puts on more than one node.
-	parted sets.Set[string]
+	// parted are the controllers whose replicas the present run puts on more than one node, and largestPart is the
+	// share of them that one node may have.
+	parted      sets.Set[string]
+	largestPart float64
 	// forStatic chooses the nodes that are wanted for their own sake, without upsetting what is kept here.
 	forStatic *Planner
 }

@@ -1,6 +1,7 @@
 package planner
 
 import (
+	"math"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -57,10 +58,11 @@ func (rr ruleReader) readReplicaSpread(c *class) {
 	}
 	var keys []string
 	owner, _ := labelOf(c.pod, ownerKey)
+	largestPart := 1.0
 	if rr.config.RequireReplicaSpread {
 		keys = []string{corev1.LabelHostname, corev1.LabelTopologyZone}
 	} else if rr.parted.Has(owner) {
-		keys = []string{corev1.LabelHostname}
+		keys, largestPart = []string{corev1.LabelHostname}, rr.largestPart
 	}
 	for i, key := range keys {
 		rule := rr.ruleFor("replicas|"+key+"|"+owner, rule{
@@ -72,10 +74,10 @@ func (rr ruleReader) readReplicaSpread(c *class) {
 		}, []lookup{{ownerKey, []string{owner}}})
 		u := &use{rule: rule, weight: replicaWeight - i}
 		rr.add(c, u)
-		u.most = len(rule.counted) - 1
+		replicas := len(rule.counted)
 		for _, member := range rule.members {
-			u.most += len(member.pods)
+			replicas += len(member.pods)
 		}
-		u.most = max(1, u.most)
+		u.most = max(1, min(replicas-1, int(math.Ceil(largestPart*float64(replicas)))))
 	}
 }

@@ -57,12 +57,12 @@ func (r *run) priorities() []int32 {
 }
 
 func (r *run) saveLessons() (restore func()) {
-	byPriority, saved := r.byPriority, make([]lessons, len(r.classes))
+	byPriority, sparesLimits, saved := r.byPriority, r.sparesLimits, make([]lessons, len(r.classes))
 	for i, c := range r.classes {
 		saved[i] = c.lessons
 	}
 	return func() {
-		r.byPriority = byPriority
+		r.byPriority, r.sparesLimits = byPriority, sparesLimits
 		for i, c := range r.classes {
 			c.lessons = saved[i]
 		}
@@ -88,6 +88,9 @@ func (r *run) remedies() (remedies []remedy) {
 		return remedies
 	}
 
+	if len(r.credits) > 0 {
+		remedies = append(remedies, remedy{"spare the limits", func() { r.sparesLimits = true }})
+	}
 	lowest, nodes := int32(math.MaxInt32), map[*class]sets.Set[*node]{}
 	var choosy []*class
 	for _, n := range r.planned() {

@@ -41,6 +41,8 @@ type run struct {
 
 	// byPriority buys for each priority before the next, at a cost in packing.
 	byPriority bool
+	// sparesLimits packs as if there were no credits, since the types that they pay for may take more of a limit.
+	sparesLimits bool
 	// takesTurns lets one class with a spread be promised nodes in a round. When budgets cannot serve all the promises
 	// of several classes, the packer may keep only those that depended on the others.
 	takesTurns bool

@@ -105,7 +105,7 @@ func (r *run) offerShapes(problem *packing.Problem, tiers []options.Set, blocks 
 			}
 		}
 		for _, c := range r.credits {
-			if r.left[c.budget] == 0 {
+			if r.left[c.budget] == 0 || r.sparesLimits {
 				continue
 			}
 			// An option that a credit pays for is a shape of its own, which draws on it. The plain one serves after that.
