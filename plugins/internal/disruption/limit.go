@@ -33,12 +33,13 @@ type freeing struct {
 
 func (f freeing) until() time.Time { return f.time.Add(f.pause) }
 
-// next returns the one that follows it now.
+// next returns the one that follows it now, for the same cause. One that a budget has spread over several steps keeps
+// its pause.
 func (f freeing) next(now time.Time, wasInVain bool) freeing {
-	if !wasInVain {
-		return freeing{now, shortestFreeingPause}
+	if wasInVain {
+		f.pause *= 2
 	}
-	return freeing{now, min(max(2*f.pause, shortestFreeingPause), longestFreeingPause)}
+	return freeing{now, min(max(f.pause, shortestFreeingPause), longestFreeingPause)}
 }
 
 // replaceAtLimit tries, the gentlest first, the ways to take away a node for whose replacement a limit leaves no room.
@@ -69,8 +70,10 @@ func (d *decision) freeForReplacement(ctx context.Context, q question) (bool, er
 		return err == nil && len(t.stranded()) == 0, err
 	}
 	memory, begun := q.nodes[0].pool.memory, len(d.result.Moves)
-	earlier := d.OfClaim(memory.freedFor)
-	wasInVain := earlier != nil && !earlier.Draining && d.hasIdleSince(memory.freed)
+	if earlier := d.OfClaim(memory.freedFor); earlier == nil || earlier.Draining {
+		memory.freed = freeing{}
+	}
+	wasInVain := d.hasIdleSince(memory.freed)
 	// A pause is no reason to try a harsher way.
 	if wasInVain && !d.hasCome(memory.freed.until()) {
 		return isEnough(slices.DeleteFunc(slices.Clone(d.idle), func(node *Candidate) bool { return slices.Contains(kept, node) }))
@@ -141,7 +144,7 @@ func (d *decision) serveWaiting(ctx context.Context) error {
 	maps.DeleteFunc(d.freeings, func(_ snapshot.Key, last freeing) bool { return d.Now.Sub(last.time) > 2*longestFreeingPause })
 	var wanted demand.List
 	for _, each := range d.waiting {
-		if last := d.freeings[each.Key]; d.wasInVain(&each, last) && !d.hasCome(last.until()) {
+		if last := d.lastFreeingFor(&each); d.hasIdleSince(last) && !d.hasCome(last.until()) {
 			continue
 		}
 		if first, _ := each.Split(1); each.Group == nil {
@@ -170,20 +173,24 @@ func (d *decision) serveWaiting(ctx context.Context) error {
 		return then < now, err
 	})
 	for i := 0; len(d.result.Moves) > begun && i < len(wanted); i++ {
-		last := d.freeings[wanted[i].Key]
+		last := d.lastFreeingFor(&wanted[i])
 		if d.freeings == nil {
 			d.freeings = map[snapshot.Key]freeing{}
 		}
-		d.freeings[wanted[i].Key] = last.next(d.Now, d.wasInVain(&wanted[i], last))
+		d.freeings[wanted[i].Key] = last.next(d.Now, d.hasIdleSince(last))
 	}
 	return err
 }
 
-// wasInVain reports whether pods have waited through a freeing, and idle nodes have taken its place since.
-func (d *decision) wasInVain(waiting *demand.Demand, last freeing) bool {
-	return waiting.Pods[0].CreationTimestamp.Time.Before(last.time) && d.hasIdleSince(last)
+// lastFreeingFor returns the last that some pods have waited through, or the zero value.
+func (d *decision) lastFreeingFor(waiting *demand.Demand) freeing {
+	if last := d.freeings[waiting.Key]; waiting.Pods[0].CreationTimestamp.Time.Before(last.time) {
+		return last
+	}
+	return freeing{}
 }
 
+// hasIdleSince reports whether idle nodes have taken the place that a freeing made, which was then in vain.
 func (d *decision) hasIdleSince(last freeing) bool {
 	// An object's time is cut to the second.
 	then := metav1.NewTime(last.time).Rfc3339Copy()

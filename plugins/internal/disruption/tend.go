@@ -256,7 +256,8 @@ func (p *Pass) seatsAreOpen(nodes []*Candidate) bool {
 		return slices.ContainsFunc(node.Pods, func(pod *corev1.Pod) bool {
 			// A successor that would be refused has its seat all the same.
 			successor, _ := p.Successors.Of(pod)
-			return shut.Has(snapshot.KeyOf(successor))
+			// One that is stopping gains nothing by a wait, and its group's seats may open only once it has gone.
+			return pod.DeletionTimestamp == nil && shut.Has(snapshot.KeyOf(successor))
 		})
 	})
 }

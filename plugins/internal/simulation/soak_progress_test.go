@@ -100,8 +100,11 @@ func (w *world) stuckPods() (stuck []stuckPod) {
 	for _, name := range slices.Sorted(maps.Keys(w.apps)) {
 		a := w.apps[name]
 		pending := slices.DeleteFunc(w.podsOf(a), func(pod *corev1.Pod) bool { return pod.Spec.NodeName != "" })
-		// The last pods of a Job may be fewer than its gang.
-		together := max(1, min(int(a.minMember)-w.running(a), len(pending)))
+		together := max(1, int(a.minMember)-w.running(a))
+		// The last pods of a Job may be fewer than its gang. A StatefulSet replaces a pod only once that has gone.
+		if a.firstZone == nil || !slices.ContainsFunc(w.podsOf(a), isStopping) {
+			together = max(1, min(together, len(pending)))
+		}
 		for i := 0; i+together <= len(pending); i++ {
 			if how := w.howToRun(pending[i : i+together]); how != "" {
 				stuck = append(stuck, stuckPod{pending[i], how})
@@ -110,6 +113,8 @@ func (w *world) stuckPods() (stuck []stuckPod) {
 	}
 	return stuck
 }
+
+func isStopping(pod *corev1.Pod) bool { return pod.DeletionTimestamp != nil }
 
 func (w *world) running(a *app) int {
 	return len(slices.DeleteFunc(w.podsOf(a), func(pod *corev1.Pod) bool {

@@ -150,3 +150,29 @@ func TestRoomIsKeptForAGangOnANodeThatCouldNotBeBoughtAgain(t *testing.T) {
 	s.editPool(poolNames[0], []trait{limit(corev1.ResourceCPU, 4)})
 	s.awaitReady(s.deploy("train", 2, 3000, gangOf(2), priority(1000)), 3*time.Minute)
 }
+
+func TestAStaticPoolIsEmptiedLessAndLessOftenForAGangAboveTheQuota(t *testing.T) {
+	s := staged(t, static(2))
+	s.quota = 4
+	s.pass(2 * time.Minute)
+	s.deploy("train", 2, 6000, gangOf(2))
+	s.pass(2 * time.Hour)
+	before := s.bill.Launches
+	if s.pass(time.Hour); s.bill.Launches-before > 4 {
+		t.Errorf("%d instances were launched in the third hour", s.bill.Launches-before)
+	}
+	s.end()
+}
+
+func TestADeadNodeGoesAlthoughTheGangOfItsStoppingPodHasNotStarted(t *testing.T) {
+	s := staged(t, onlyLarge, static(2))
+	s.createApp(appSpec{name: "db", replicas: 2, milliCPU: 1500, firstZone: new(int)}, []trait{gangOf(2)})
+	s.awaitReady(s.apps["db"], 3*time.Minute)
+	dead, crashed := s.Claims.All()[0], s.Claims.All()[1]
+	s.setHealth(dead.Name, corev1.ConditionUnknown)
+	s.pass(6 * time.Minute)
+	s.crash(crashed)
+	s.awaitGone(dead, 35*time.Minute)
+	s.awaitReady(s.apps["db"], time.Minute)
+	s.end()
+}
