@@ -105,6 +105,16 @@ func (o *Objects) Region(pods []*corev1.Pod) (Region, error) {
 	for _, capacity := range o.StorageCapacities {
 		g.addRequirements(nodeselect.OfStorageCapacity(capacity))
 	}
+	// An account's commitments may be for other regions too, so they only speak if nothing else does.
+	committed := geography{zones: sets.New[string](), votes: map[string]int{}}
+	for _, c := range o.Commitments {
+		for _, r := range c.Spec.Requirements {
+			committed.add(podVotes, r.Key, r.Operator == v1alpha1.OperatorIn, r.Values...)
+		}
+	}
+	if len(g.votes) == 0 {
+		g.votes = committed.votes
+	}
 
 	name := instance.BuiltinRegion
 	regions := slices.Sorted(maps.Keys(g.votes))
@@ -115,6 +125,11 @@ func (o *Objects) Region(pods []*corev1.Pod) (Region, error) {
 	}
 	if len(regions) > 1 {
 		o.Notef("The files name several regions (%s), but a cluster has one. The plan takes it to be %s.", printing.Some(regions, 5), name)
+	}
+	for zone := range committed.zones {
+		if RegionOf(zone) == name {
+			g.zones.Insert(zone)
+		}
 	}
 	if g.zones.Insert(name+"a", name+"b", name+"c").Len() > maxZones {
 		return Region{}, fmt.Errorf("the files name %d zones; the limit is %d", g.zones.Len(), maxZones)

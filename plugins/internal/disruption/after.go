@@ -17,15 +17,16 @@ import (
 
 // Cost is what the nodes that Mortise launched add to the bill beyond the commitments, with their pools' nodeCost.
 // covered is what they use of the commitments.
-func Cost(s snapshot.Snapshot) (cost, covered v1alpha1.Price) {
+func Cost(s snapshot.Snapshot) (cost snapshot.Amount, covered v1alpha1.Price) {
 	all := s.BilledWhere(func(node *snapshot.Node) bool { return node.Claim != nil || !node.Leaving })
 	others := s.BilledWhere(func(node *snapshot.Node) bool { return node.Claim == nil && !node.Leaving })
 	for node := range s.AllNodes {
 		if node.Claim != nil && s.Pool(node.Claim.Spec.NodePool) != nil {
-			cost += s.Pool(node.Claim.Spec.NodePool).NodePool.Spec.NodeCost
+			nodeCost := s.Pool(node.Claim.Spec.NodePool).NodePool.Spec.NodeCost
+			cost = cost.Plus(snapshot.Amount{Paid: nodeCost, Effective: nodeCost})
 		}
 	}
-	return cost + s.OnTop(all).Paid - s.OnTop(others).Paid, s.Cover(all).Total() - s.Cover(others).Total()
+	return cost.Plus(s.OnTop(all)).Minus(s.OnTop(others)), s.Cover(all).Total() - s.Cover(others).Total()
 }
 
 // Rehearsal makes moves on paper.

@@ -7,8 +7,10 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
+	"github.com/mortise-autoscaler/mortise/internal/commitment"
 	"github.com/mortise-autoscaler/mortise/internal/instance"
 	"github.com/mortise-autoscaler/mortise/internal/inventory"
 	"github.com/mortise-autoscaler/mortise/internal/nodepool"
@@ -24,8 +26,26 @@ func (c *LoadedCluster) loadPools(catalog []instance.Type) error {
 	if len(c.objects.Pools) == 0 {
 		c.objects.Pools = c.assumePools(catalog)
 	}
-	c.pools, err = c.objects.OfflinePools(catalog, region)
-	return err
+	if c.pools, err = c.objects.OfflinePools(catalog, region); err != nil {
+		return err
+	}
+	for _, given := range c.objects.Commitments {
+		if !slices.ContainsFunc(c.pools, func(pool inventory.Pool) bool { return canUse(pool, given) }) {
+			c.objects.Notef("Commitment %s covers nothing that a pool may buy on demand in %s. "+
+				"Compare its requirements with those of the pools.", given.Name, c.Region)
+		}
+	}
+	return nil
+}
+
+func canUse(pool inventory.Pool, given *v1alpha1.Commitment) bool {
+	for t, offering := range nodepool.Admitted(pool.NodePool, pool.InstanceTypes) {
+		offered := labels.Merge(t.Labels, nodepool.OfferingLabels(*offering))
+		if commitment.Selects(given, commitment.Instance{Labels: offered, CapacityType: offering.CapacityType}) {
+			return true
+		}
+	}
+	return false
 }
 
 // Pools returns the pools with their classes.

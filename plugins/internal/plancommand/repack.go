@@ -29,7 +29,7 @@ func (o *repackOptions) addFlags(command *cobra.Command) {
 	flags := command.Flags()
 	flags.BoolVar(&o.isSet, "repack", false, "Show what consolidating the existing nodes would save, and the moves")
 	flags.BoolVar(&o.fromCluster, "cluster", false,
-		"Repack the cluster of the current kubeconfig, which is only read. Pools and classes given with -f replace its own")
+		"Repack the cluster of the current kubeconfig, which is only read. Pools, classes and commitments given with -f replace its own")
 	o.connection.AddFlags(flags)
 }
 
@@ -59,18 +59,19 @@ func (o *options) readCluster(command *cobra.Command) (*inventory.Objects, error
 		return nil, err
 	}
 	pools.TakePools(objects)
+	triesPools := false
 	if len(o.files) > 0 {
 		given, _, err := o.readFiles(command)
 		if err != nil {
 			return nil, err
 		}
-		if len(given.Pools)+len(given.Classes) == 0 {
-			return nil, errors.New("with --cluster, -f gives pools and classes to try, and these files have none")
+		if triesPools = len(given.Pools)+len(given.Classes) > 0; !triesPools && len(given.Commitments) == 0 {
+			return nil, errors.New("with --cluster, -f gives pools, classes and commitments to try, and these files have none")
 		}
 		pools.TakePools(given)
 	}
 	objects.TakePools(pools)
-	if o.catalog != "" || len(o.files) > 0 {
+	if o.catalog != "" || triesPools {
 		// What the launcher has published is for other prices, or other pools.
 		objects.Slices = nil
 	}
@@ -124,8 +125,8 @@ func repack(
 			return nil, err
 		}
 		if len(decision.Moves) > 0 {
-			r.addMoves(decision.Moves)
 			cluster.Apply(decision)
+			r.addMoves(decision.Moves, &cluster.Snapshot)
 			progress.Step(fmt.Sprintf("Repacking: %s so far", printing.Count(len(r.Moves), "move")))
 		} else if !decision.Next.Equal(cluster.Now) {
 			r.finish(cluster.Snapshot, time.Since(start))

@@ -99,7 +99,9 @@ func TestRepackingAClusterThatRunsKarpenterOnlyReadsIt(t *testing.T) {
 		t.Fatal(err)
 	}
 
-	for pools, want := range map[string]float64{"": 0.288, strings.ReplaceAll(karpenterPool, "m5.large", "c5.large"): 0.277} {
+	const reserved = `{"apiVersion": "mortise.dev/v1alpha1", "kind": "Commitment", "metadata": {"name": "one"},
+		"spec": {"hourlyListCost": "0.096", "requirements": [{"key": "node.kubernetes.io/instance-type", "operator": "In", "values": ["m5.large"]}]}}`
+	for pools, want := range map[string]float64{"": 0.288, strings.ReplaceAll(karpenterPool, "m5.large", "c5.large"): 0.277, reserved: 0.192} {
 		args := []string{"--cluster", "--kubeconfig", kubeconfig, "-o", "json"}
 		if pools != "" {
 			args = append(args, "-f", "-")

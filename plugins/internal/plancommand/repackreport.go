@@ -35,7 +35,9 @@ type repackReport struct {
 	Warnings    []string       `json:"warnings"`
 
 	before, after, covered v1alpha1.Price
-	bought                 int
+	// effective is what the moves leave, as Mortise compares prices.
+	effective v1alpha1.Price
+	bought    int
 	// guesses are the offerings whose prices are estimates.
 	guesses                    sets.Set[offered]
 	isGuessToday, isGuessAfter bool
@@ -70,6 +72,8 @@ type replacement struct {
 	Zone         string                `json:"zone"`
 	CapacityType v1alpha1.CapacityType `json:"capacityType"`
 	HourlyCost   float64               `json:"hourlyCost"`
+	// CoveredHourlyCost is what commitments absorb of its list price after its move, which HourlyCost leaves out.
+	CoveredHourlyCost float64 `json:"coveredHourlyCost,omitempty"`
 	// Estimated is true if HourlyCost is a guess.
 	Estimated bool `json:"estimated"`
 }
@@ -82,7 +86,8 @@ type stayingNode struct {
 
 func newRepackReport(cluster snapshot.Snapshot) *repackReport {
 	r := &repackReport{Moves: []reportedMove{}, Staying: []stayingNode{}, Warnings: []string{}}
-	r.before, _ = disruption.Cost(cluster)
+	today, _ := disruption.Cost(cluster)
+	r.before = today.Paid
 	r.guesses = sets.New[offered]()
 	for _, pool := range cluster.Pools {
 		for _, t := range pool.InstanceTypes {
@@ -114,7 +119,9 @@ func (r *repackReport) hasGuessedPrice(claim *v1alpha1.NodeClaim) bool {
 	return r.guesses.Has(offered{claim.Status.InstanceType, claim.Status.Zone, claim.Status.CapacityType})
 }
 
-func (r *repackReport) addMoves(made []disruption.Move) {
+func (r *repackReport) addMoves(made []disruption.Move, after *snapshot.Snapshot) {
+	billed := after.BilledWhere(func(*snapshot.Node) bool { return true })
+	coverage := after.Cover(billed)
 	for _, move := range made {
 		reported := reportedMove{Reason: move.Reason, Replacements: []replacement{}, saving: move.LikelySaving}
 		var pods []*corev1.Pod
@@ -128,9 +135,13 @@ func (r *repackReport) addMoves(made []disruption.Move) {
 			first := bought.Offerings[0]
 			isGuess := r.guesses.Has(offered{first.InstanceType, first.Zone, first.CapacityType})
 			reported.isGuess, r.Estimated = reported.isGuess || isGuess, r.Estimated || isGuess
+			name := disruption.NewNodeName(r.bought)
+			at := slices.IndexFunc(after.Nodes, func(node snapshot.Node) bool { return node.Name() == name })
+			covered := coverage.Of(at)
 			reported.Replacements = append(reported.Replacements, replacement{
-				Name: disruption.NewNodeName(r.bought), NodePool: bought.Pool.Name, InstanceType: first.InstanceType, Zone: first.Zone,
-				CapacityType: first.CapacityType, HourlyCost: (first.Price + bought.Pool.Spec.NodeCost).Dollars(), Estimated: isGuess,
+				Name: name, NodePool: bought.Pool.Name, InstanceType: first.InstanceType, Zone: first.Zone,
+				CapacityType: first.CapacityType, Estimated: isGuess, CoveredHourlyCost: covered.Dollars(),
+				HourlyCost: (billed[at].OnTop(covered).Paid + bought.Pool.Spec.NodeCost).Dollars(),
 			})
 		}
 		reported.Pods, reported.HourlySaving = podNames(pods), reported.saving.Dollars()
@@ -140,7 +151,8 @@ func (r *repackReport) addMoves(made []disruption.Move) {
 }
 
 func (r *repackReport) finish(cluster snapshot.Snapshot, took time.Duration) {
-	r.after, r.covered = disruption.Cost(cluster)
+	after, covered := disruption.Cost(cluster)
+	r.after, r.effective, r.covered = after.Paid, after.Effective, covered
 	if len(cluster.Commitments) > 0 {
 		r.CoveredHourlyCost = new(r.covered.Dollars())
 	}

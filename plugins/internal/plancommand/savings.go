@@ -38,8 +38,8 @@ func (r *repackReport) splitSaving(ctx context.Context, config disruption.Config
 			return capacity != v1alpha1.CapacityTypeSpot && today.Has(name)
 		},
 	}
-	saved, last := []v1alpha1.Price{r.before - r.after}, r
-	for i, mayBuy := range stages {
+	saved, last, counted := []v1alpha1.Price{r.before - r.after}, r, r
+	for _, mayBuy := range stages {
 		if !last.keepsTo(mayBuy) {
 			var err error
 			if last, err = repack(ctx, config, narrowed(cluster, mayBuy), progress); err != nil {
@@ -47,7 +47,10 @@ func (r *repackReport) splitSaving(ctx context.Context, config disruption.Config
 			}
 		}
 		// With less choice the moves may happen to end better, but only the whole's moves are shown.
-		saved = append(saved, min(saved[i], last.before-last.after))
+		if last.effective >= counted.effective {
+			counted = last
+		}
+		saved = append(saved, counted.before-counted.after)
 	}
 	s := savings{spot: saved[0] - saved[1], otherTypes: saved[1] - saved[2], packing: saved[2]}
 	s.Packing, s.OtherTypes, s.Spot = s.packing.Dollars(), s.otherTypes.Dollars(), s.spot.Dollars()
