@@ -135,7 +135,7 @@ func (r *Round) pauseGroups(variant *snapshot.Snapshot, wanted demand.List) {
 func (r *Round) disbandShort(planned demand.List) {
 	for _, d := range planned {
 		if g := d.Group; g != nil && g.IsHeld() && g.Seated > 0 && g.Needs() > 0 && g.Waiting >= g.Needs() &&
-			r.refusals[d.Key].reason == v1alpha1.ReasonGangIncomplete {
+			r.refusals[d.Key].reason == v1alpha1.ReasonGangIncomplete && !r.keepsSeats(g) {
 			r.noteSetback(g)
 			r.disband(g)
 		}

@@ -81,20 +81,21 @@ func (r *Round) contenders(planned demand.List) (all []contender) {
 }
 
 // takePrecedence gets room for the most important refused pods from those of a lower priority. Upstream preempts for
-// a pod, but not for a group, and cannot turn several small nodes into a large one.
-func (r *Round) takePrecedence(ctx context.Context, planned demand.List) {
+// a pod, but not for a group, and cannot turn several small nodes into a large one. It returns the nodes to buy meanwhile.
+func (r *Round) takePrecedence(ctx context.Context, planned demand.List) []planner.NewNode {
 	before := r.Precedence
 	if planned.Has(func(d *demand.Demand) bool { return d.Key == before.Key }) {
 		r.Precedence = snapshot.Precedence{}
 	} else if before.Nodes != nil {
-		return
+		return nil
 	}
 	for _, c := range r.contenders(planned) {
-		if r.preemptFor(ctx, c) || r.awaitEnds(ctx, c) {
-			return
+		if first, willStart := r.preemptFor(ctx, c); willStart || r.awaitEnds(ctx, c) {
+			return first
 		}
 		r.contended[c.Name] = r.Now
 	}
+	return nil
 }
 
 // tryWithout plans a contender as if the pods that pass a test had gone, and some nodes too. It keeps the room if that
@@ -118,7 +119,9 @@ func (r *Round) tryWithout(
 		variant.Node(node.Name()).Leaving, c.Nodes[node.Name()] = true, sets.Empty{}
 	}
 	plan, err := r.Planner.Plan(ctx, variant, c.wanted)
-	if err != nil || c.wanted.Len()-len(plan.Unplaced) < max(c.wanted[0].Group.Needs(), 1) {
+	// The planner lets a group that is short probe a pause in launches only if the rest would then be placed.
+	isProbing := c.wanted[0].Group.Needs() > 0 && len(plan.Unplaced) > 0 && plan.Unplaced[0].Reason == v1alpha1.ReasonLaunchesPaused
+	if err != nil || !isProbing && c.wanted.Len()-len(plan.Unplaced) < max(c.wanted[0].Group.Needs(), 1) {
 		return plan, false
 	}
 	c.Hosts = sets.Set[string]{}

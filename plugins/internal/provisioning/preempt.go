@@ -23,6 +23,7 @@ import (
 	"github.com/mortise-autoscaler/mortise/plugins/internal/demand"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/planner"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/room"
+	"github.com/mortise-autoscaler/mortise/plugins/internal/seats"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/snapshot"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/writes"
 )
@@ -30,36 +31,67 @@ import (
 // The pause between two preemptions for a group that still waits doubles, within these.
 const shortestPreemptionPause, longestPreemptionPause = time.Minute, 8 * time.Hour
 
-// preemption is the last for a group that has not started since.
+// preemption is how far a group that has not started has come in taking others' room.
 type preemption struct {
+	// time is that of its last evictions.
 	time  time.Time
 	pause time.Duration
+	// seated is how many members have seats that were bought ahead of the next ones.
+	seated int
+}
+
+// keepsSeats reports whether a group that is short has all the new nodes that it has bought in order to preempt.
+func (r *Round) keepsSeats(g *demand.Group) bool {
+	seated := r.preemptions[g.Name].seated
+	return r.Precedence.Name == g.Name && seated > 0 && g.Seated >= seated
 }
 
 // preemptFor evicts the pods that stand in a group's way, and reports whether that will let it start. Unlike upstream,
-// it takes no pod that is protected, or that a PodDisruptionBudget cannot spare.
-func (r *Round) preemptFor(ctx context.Context, c contender) bool {
+// it takes no pod that is protected, or that a PodDisruptionBudget cannot spare. If the group needs new nodes too,
+// it first returns those, so that no pod is evicted for a launch that fails.
+func (r *Round) preemptFor(ctx context.Context, c contender) (first []planner.NewNode, willStart bool) {
+	g := c.wanted[0].Group
 	// Upstream preempts for the members that may be bound one by one, and would take victims of its own.
-	if g := c.wanted[0].Group; g.Needs() == 0 || !g.IsGated || c.wanted.Has(r.mayNotPreempt) {
-		return false
+	if g.Needs() == 0 || !g.IsGated || c.wanted.Has(r.mayNotPreempt) {
+		return nil, false
 	}
-	last, hasPreempted := r.preemptions[c.Name]
+	last := r.preemptions[c.Name]
 	// Those that have been evicted may be enough.
-	if hasPreempted {
+	if !last.time.IsZero() {
 		if _, isPlaced := r.tryWithout(ctx, c, sets.Set[*corev1.Pod]{}.Has, nil); isPlaced {
-			return true
+			return nil, true
 		}
 	}
+	var victims []*corev1.Pod
+	var plan planner.Result
 	isPaused := r.Namespace != nil && metav1.HasAnnotation(r.Namespace.ObjectMeta, v1alpha1.AnnotationDisruption)
-	if isPaused || r.Now.Sub(last.time) < last.pause {
-		return false
+	if !isPaused && r.Now.Sub(last.time) >= last.pause {
+		victims, plan = r.victimsFor(ctx, c)
 	}
-	victims := r.victimsFor(ctx, c)
-	if len(victims) == 0 {
-		r.Precedence = snapshot.Precedence{}
-		return false
+	last.seated = g.Seated
+	switch {
+	case len(victims) == 0:
+		r.Precedence, last.seated = snapshot.Precedence{}, 0
+	case len(plan.NewNodes) > 0:
+		for _, node := range plan.NewNodes {
+			last.seated += len(node.Pods)
+		}
+	case c.wanted.Len()-len(plan.Unplaced) >= g.Needs() && !r.isStartingFor(g):
+		last.time, last.pause = r.Now, min(max(2*last.pause, shortestPreemptionPause), longestPreemptionPause)
+		r.evict(victims, c)
 	}
-	r.preemptions[c.Name] = preemption{r.Now, min(max(2*last.pause, shortestPreemptionPause), longestPreemptionPause)}
+	r.preemptions[c.Name] = last
+	return plan.NewNodes, len(victims) > 0
+}
+
+// isStartingFor reports whether any seat of a group waits for more than the other members.
+func (r *Round) isStartingFor(g *demand.Group) bool {
+	return slices.ContainsFunc(r.Seatings, func(s *seats.Seating) bool {
+		return s.Group() == g && !s.Obstacle.IsNone() && !s.Obstacle.Group
+	})
+}
+
+func (r *Round) evict(victims []*corev1.Pod, c contender) {
 	r.write(writes.Object{Kind: history.ReasonPreempted, Name: c.Name}, func(ctx context.Context, client *writes.Client) error {
 		return writes.Each(ctx, client, victims, func(ctx context.Context, pod *corev1.Pod) error {
 			err := handover.Evict(ctx, client.Kube, pod)
@@ -69,7 +101,6 @@ func (r *Round) preemptFor(ctx context.Context, c contender) bool {
 			return writes.UnlessGone(err, "preempting pod "+klog.KObj(pod).String())
 		})
 	})
-	return true
 }
 
 // mayNotPreempt is true too for another scheduler's pods, whose room could not be kept.
@@ -80,7 +111,7 @@ func (r *Round) mayNotPreempt(d *demand.Demand) bool {
 }
 
 // victimsFor returns pods without which a plan has placed a contender, or none. Those that others need are the last resort.
-func (r *Round) victimsFor(ctx context.Context, c contender) []*corev1.Pod {
+func (r *Round) victimsFor(ctx context.Context, c contender) ([]*corev1.Pod, planner.Result) {
 	budgets := protection.IndexBudgets(r.PDBs)
 	all := r.evictableFor(c)
 	loners := slices.DeleteFunc(slices.Clone(all), func(pod *corev1.Pod) bool { return r.IsNeeded != nil && r.IsNeeded(pod) })
@@ -91,19 +122,18 @@ func (r *Round) victimsFor(ctx context.Context, c contender) []*corev1.Pod {
 			continue
 		}
 		tried.Insert(len(spare))
-		if victims := r.fewestOf(ctx, c, spare); len(victims) > 0 && len(spared(budgets, victims)) == len(victims) {
-			return victims
+		if victims, plan := r.fewestOf(ctx, c, spare); len(victims) > 0 && len(spared(budgets, victims)) == len(victims) {
+			return victims, plan
 		}
 	}
-	return nil
+	return nil, planner.Result{}
 }
 
 // fewestOf returns those of some pods that stand in a contender's way, or none if it could not start without them.
-func (r *Round) fewestOf(ctx context.Context, c contender, spare []*corev1.Pod) []*corev1.Pod {
+func (r *Round) fewestOf(ctx context.Context, c contender, spare []*corev1.Pod) ([]*corev1.Pod, planner.Result) {
 	plan, isPlaced := r.tryWithout(ctx, c, sets.New(spare...).Has, nil)
-	// Launches have failed the group before, and its victims would go before it found that out again.
-	if !isPlaced || len(plan.NewNodes) > 0 && r.setbacks[c.Name].count > 0 {
-		return nil
+	if !isPlaced {
+		return nil, planner.Result{}
 	}
 	var forRoom, onItsNodes []*corev1.Pod
 	for _, placement := range plan.Placements {
@@ -112,11 +142,11 @@ func (r *Round) fewestOf(ctx context.Context, c contender, spare []*corev1.Pod) 
 	}
 	// More than room may be at stake, such as a port.
 	for _, victims := range [][]*corev1.Pod{forRoom, onItsNodes} {
-		if _, isEnough := r.tryWithout(ctx, c, sets.New(victims...).Has, nil); isEnough {
-			return victims
+		if plan, isEnough := r.tryWithout(ctx, c, sets.New(victims...).Has, nil); isEnough {
+			return victims, plan
 		}
 	}
-	return nil
+	return nil, planner.Result{}
 }
 
 // evictableFor returns the pods that may be evicted for a contender, the most important and oldest first. Another

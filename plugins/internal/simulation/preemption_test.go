@@ -71,15 +71,31 @@ func TestAGangPreemptsAnotherLast(t *testing.T) {
 	}
 }
 
-func TestAGangAboveTheQuotaPreemptsOnce(t *testing.T) {
+func TestAGangPreemptsOnlyOnceItsNewNodesAreUp(t *testing.T) {
 	s := staged(t, onlyLarge, limit(v1alpha1.ResourceNodes, 3))
 	s.quota = 4
 	web := s.deploy("web", 2, 1500)
 	s.awaitReady(web, 4*time.Minute)
-	s.deploy("train", 3, 1500, gangOf(3), priority(1000))
+	train := s.deploy("train", 3, 1500, gangOf(3), priority(1000))
 	s.pass(2 * time.Hour)
-	s.expectEvictions(2)
+	s.expectEvictions(0)
 	s.awaitReady(web, time.Second)
+	s.quota = 6
+	s.awaitReady(train, 32*time.Minute)
+	s.expectEvictions(2)
+}
+
+func TestAGangThatMustBuyAndPreemptRecoversFromAFailedLaunch(t *testing.T) {
+	for _, failure := range []string{v1alpha1.ReasonNotPermitted, v1alpha1.ReasonInstanceDied, v1alpha1.ReasonTaintStayed} {
+		t.Run(failure, func(t *testing.T) {
+			s := staged(t, onlyLarge, limit(v1alpha1.ResourceNodes, 4))
+			s.awaitReady(s.deploy("web", 1, 1500), 4*time.Minute)
+			s.spoilNext = failure
+			s.awaitReady(s.deploy("train", 4, 1500, gangOf(4), priority(1000)), 22*time.Minute)
+			s.expectEvictions(1)
+			s.end()
+		})
+	}
 }
 
 func TestHopelessGangsDoNotTakeEveryTurn(t *testing.T) {
