@@ -98,6 +98,8 @@ type poolMemory struct {
 	written time.Time
 	// freed is freedLimit for its own nodes.
 	freed time.Time
+	// keptEmpty is when one of its nodes was last seen to stay, although it was empty and its share of a limit was needed.
+	keptEmpty time.Time
 	// isUnwritable is true while its failures cannot be recorded.
 	isUnwritable bool
 }

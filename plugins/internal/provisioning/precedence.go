@@ -160,7 +160,10 @@ func (r *Round) awaitEnds(ctx context.Context, c contender) bool {
 			emptying = append(emptying, node)
 		}
 	}
-	slices.SortStableFunc(emptying, func(a, b *snapshot.Node) int { return len(a.Pods) - len(b.Pods) })
+	// Only an empty node shows that its pool keeps such nodes, and it is filled again as soon as its room is not kept.
+	slices.SortStableFunc(emptying, func(a, b *snapshot.Node) int {
+		return cmp.Or(r.pools[a.Claim.Spec.NodePool].keptEmpty.Compare(r.pools[b.Claim.Spec.NodePool].keptEmpty), len(a.Pods)-len(b.Pods))
+	})
 	isEnough := func(count int) bool {
 		_, isPlaced := r.tryWithout(ctx, c, workloads.RunsToCompletion, emptying[:count])
 		return isPlaced
@@ -178,7 +181,7 @@ func (r *Round) willBeGivenBack(node *snapshot.Node, c contender) bool {
 		return true
 	}
 	isPromised := slices.ContainsFunc(r.On(node.Host()), func(s *seats.Seating) bool { return s.IsAwaited() && !s.Yields })
-	if !node.IsOpen() || isPromised || r.Pool(node.Claim.Spec.NodePool).NodePool.Spec.Replicas != nil {
+	if !node.IsOpen() || isPromised || nodepool.IsStatic(r.Pool(node.Claim.Spec.NodePool).NodePool) {
 		return false
 	}
 	// Disruption says on the claim if something keeps an empty node. A budget may do so for a moment.
@@ -187,6 +190,7 @@ func (r *Round) willBeGivenBack(node *snapshot.Node, c contender) bool {
 	if len(node.Pods) == 0 && kept != nil && r.Now.Sub(kept.LastTransitionTime.Time) > lasting && slices.Contains(
 		[]string{v1alpha1.ReasonBudget, v1alpha1.ReasonDoNotDisrupt, v1alpha1.ReasonPaused, v1alpha1.ReasonDryRun, v1alpha1.ReasonKept},
 		kept.Reason) {
+		r.pools[node.Claim.Spec.NodePool].keptEmpty = r.Now
 		return false
 	}
 	return !slices.ContainsFunc(node.Pods, func(pod *corev1.Pod) bool {

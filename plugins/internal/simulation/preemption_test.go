@@ -30,8 +30,7 @@ func TestAGangPreemptsNoProtectedPod(t *testing.T) {
 func TestAGangThatOnlyAZoneWideRuleKeepsOutHoldsNobodyUp(t *testing.T) {
 	for name, traits := range map[string][]trait{"on the same types": nil, "on others": {withGPU}} {
 		t.Run(name, func(t *testing.T) {
-			s := staged(t, requirement(corev1.LabelTopologyZone, 0, zones[0]),
-				trait{pool: func(spec *v1alpha1.NodePoolSpec) { spec.Disruption.ConsolidateAfter = v1alpha1.Never }})
+			s := staged(t, requirement(corev1.LabelTopologyZone, 0, zones[0]), neverConsolidates)
 			s.awaitReady(s.deploy("web", 1, 1500), 3*time.Minute)
 			s.deploy("train", 2, 1500, append(traits, gangOf(2), priority(1000), apart(corev1.LabelTopologyZone, "web"))...)
 			s.pass(time.Minute)
@@ -116,4 +115,13 @@ func TestABudgetIsSpentOnTheNodeThatAGangNeeds(t *testing.T) {
 			s.expectEvictions(1)
 		})
 	}
+}
+
+func TestRoomIsKeptInAPoolWhoseBudgetLetsItBeUsed(t *testing.T) {
+	s := staged(t, limit(v1alpha1.ResourceNodes, 2), budgetOf("0"))
+	s.createPool(poolNames[1], []trait{limit(v1alpha1.ResourceNodes, 2)})
+	s.createApp(appSpec{name: "stream", replicas: 9, milliCPU: 400, completions: endless, runs: 100 * time.Second},
+		[]trait{apart(corev1.LabelHostname, "")})
+	s.pass(5 * time.Minute)
+	s.awaitReady(s.deploy("web", 1, 3000, priority(1000)), 8*time.Minute)
 }

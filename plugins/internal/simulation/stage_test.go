@@ -19,7 +19,10 @@ type stage struct {
 	t *testing.T
 }
 
-var onlyLarge = requirement(corev1.LabelInstanceTypeStable, 0, "m5.large")
+var (
+	onlyLarge         = requirement(corev1.LabelInstanceTypeStable, 0, "m5.large")
+	neverConsolidates = trait{pool: func(spec *v1alpha1.NodePoolSpec) { spec.Disruption.ConsolidateAfter = v1alpha1.Never }}
+)
 
 func staged(t *testing.T, pool ...trait) stage {
 	t.Parallel()

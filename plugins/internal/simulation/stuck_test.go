@@ -435,3 +435,14 @@ func TestARollGoesOnUnderAQuotaThatLeavesRoomForOneNode(t *testing.T) {
 		t.Errorf("the roll has not ended after %d launches", s.bill.Launches)
 	}
 }
+
+func TestAnEmptyNodeThatIsDownGivesUpItsShareOfALimit(t *testing.T) {
+	s := staged(t, limit(v1alpha1.ResourceNodes, 1), neverConsolidates)
+	old := s.deploy("old", 1, 1500)
+	s.awaitReady(old, 2*time.Minute)
+	s.deleteApp(old)
+	s.pass(time.Minute)
+	s.setHealth(s.Claims.All()[0].Name, corev1.ConditionUnknown)
+	s.awaitReady(s.deploy("web", 1, 1500), 3*time.Minute)
+	s.end()
+}
