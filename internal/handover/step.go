@@ -199,7 +199,13 @@ func (s Situation) MayLose(budgets protection.Selection) int {
 			ready++
 		}
 	}
-	return s.spare(ready, budgets, 0)
+	surge := 0
+	if len(budgets) > 0 {
+		// Pods beyond the replicas are about to go anyway.
+		status := &budgets[0].Status
+		surge = int(min(max(status.CurrentHealthy-status.ExpectedPods, 0), status.DisruptionsAllowed))
+	}
+	return s.spare(ready, budgets, surge)
 }
 
 // spare keeps one pod Ready, unless there is only one to have. spent is what the budget's status does not show yet.

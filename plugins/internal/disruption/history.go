@@ -11,7 +11,7 @@ import (
 // After a move is dropped its nodes are left alone for firstRest, doubled each time up to longestRest.
 const (
 	firstRest   = 5 * time.Second
-	longestRest = 10 * time.Minute
+	longestRest = 30 * time.Minute
 )
 
 // resting keeps a node whose move was dropped a short while ago.

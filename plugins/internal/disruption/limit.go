@@ -142,6 +142,12 @@ func (d *decision) drainFirst(ctx context.Context, node *Candidate) (bool, error
 // serveWaiting gives pods that can get no node the share of a limit, or the place in a static pool, that idle nodes take.
 func (d *decision) serveWaiting(ctx context.Context) error {
 	maps.DeleteFunc(d.freeings, func(_ snapshot.Key, last freeing) bool { return d.Now.Sub(last.time) > 2*longestFreeingPause })
+	for _, node := range d.idle {
+		// Buying would otherwise keep the node's room for pods that wait for its share of a limit.
+		if len(d.waiting) > 0 && d.result.Stays[node.Claim.Name].Reason == v1alpha1.ReasonPolicy && node.isNeverFreed() {
+			d.stay(node, node.pool.budgetVerdict(v1alpha1.MoveLimitNeeded))
+		}
+	}
 	var wanted demand.List
 	for _, each := range d.waiting {
 		if last := d.lastFreeingFor(&each); d.hasIdleSince(last) && !d.hasCome(last.until()) {
@@ -160,8 +166,8 @@ func (d *decision) serveWaiting(ctx context.Context) error {
 	d.sought.nodes, d.sought.time = d.Version.Nodes, d.Now
 	d.hasCome(d.Now.Add(freeingEvery))
 	unplaced := func(freed []*Candidate) (int, error) {
-		plan, err := d.planFor(ctx, &trial{question: question{freed: freed, squeezes: true}}, wanted)
-		return len(slices.DeleteFunc(plan.Unplaced, func(u planner.Unplaced) bool { return u.NodeOf != "" })), err
+		plan, err := d.planFor(ctx, &trial{question: question{freed: freed, squeezes: true, usesDueNodes: true}}, wanted)
+		return plan.PodsLeftOut(), err
 	}
 	now, err := unplaced(nil)
 	if now == 0 || err != nil {
@@ -208,7 +214,7 @@ func (d *decision) freeLimit(
 		}
 	}
 	needed := slices.DeleteFunc(slices.Clone(d.idle), func(node *Candidate) bool {
-		return node.isChosen || slices.Contains(but, node) || node.pool.budgets.tightest(v1alpha1.MoveLimitNeeded).cap == 0
+		return node.isChosen || slices.Contains(but, node) || node.isNeverFreed()
 	})
 	if len(going)+len(needed) == 0 {
 		return false, nil
@@ -231,6 +237,8 @@ func (d *decision) freeLimit(
 	}
 	return isFreeing, nil
 }
+
+func (n *Candidate) isNeverFreed() bool { return n.pool.budgets.tightest(v1alpha1.MoveLimitNeeded).cap == 0 }
 
 // fewest returns as few of some nodes as are enough, and whether any are. The last are the first to be done without.
 func fewest(ctx context.Context, nodes []*Candidate, isEnough func([]*Candidate) (bool, error)) ([]*Candidate, bool, error) {

@@ -201,13 +201,14 @@ func (d *decision) countByBudget(pods []*corev1.Pod) map[*policyv1.PodDisruption
 	return counts
 }
 
-// outrunsPDB reports whether a node's pods would queue for a PodDisruptionBudget
+// outrunsPDB says if a node's pods would queue for a PodDisruptionBudget
 // with those of nodes, in any pool, that are leaving or are about to. The drains'
 // deadlines would run meanwhile, and then delete the pods that were still waiting.
-func (d *decision) outrunsPDB(node *Candidate, batch []*Candidate) bool {
+func (d *decision) outrunsPDB(node *Candidate, batch []*Candidate) Verdict {
 	if node.isDead() {
-		return false
+		return Verdict{}
 	}
+	var names []string
 	for pdb := range node.guarded {
 		ahead := int32(0)
 		_, isTimed := node.pool.drainDeadline()
@@ -218,8 +219,11 @@ func (d *decision) outrunsPDB(node *Candidate, batch []*Candidate) bool {
 			}
 		}
 		if isTimed && ahead > 0 && ahead >= pdb.Status.DisruptionsAllowed {
-			return true
+			names = append(names, pdb.Namespace+"/"+pdb.Name)
 		}
 	}
-	return false
+	if len(names) == 0 {
+		return Verdict{}
+	}
+	return Verdict{v1alpha1.ReasonPodDisruptionBudget, "the pods of nodes that are leaving come first for PodDisruptionBudget " + slices.Min(names)}
 }

@@ -34,6 +34,8 @@ func (d *decision) replace(ctx context.Context) (bool, error) {
 		case pool.allowance(node.due, node) <= 0 &&
 			(pool.budgets.tightest(node.due).cap == 0 || d.hasCome(pool.lastMove.Add(stuckAfter))):
 			d.stay(node, pool.budgetVerdict(node.due))
+		case !d.outrunsPDB(node, nil).IsNone() && d.hasCome(pool.lastMove.Add(stuckAfter)):
+			d.stay(node, d.outrunsPDB(node, nil))
 		default:
 			d.stay(node, Verdict{v1alpha1.ReasonWaitingForRoll, "it waits its turn"})
 			ready = append(ready, node)
@@ -69,7 +71,8 @@ func (d *decision) replaceFor(ctx context.Context, reason v1alpha1.MoveReason, n
 			return false, nil
 		}
 		batch = batch[:min(len(batch), size)]
-		t, err := d.tryDue(ctx, question{reason: reason, nodes: batch})
+		// The move that was dropped may have asked a quota for more than its pods need.
+		t, err := d.tryDue(ctx, question{reason: reason, nodes: batch, squeezes: batch[0].goesAlone()})
 		if err != nil {
 			return false, err
 		}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -160,17 +161,35 @@ func (d *decision) tryEvicting(ctx context.Context, q question, isEvictedFirst f
 		return nil, fmt.Errorf("planning the pods of node %s: %w", nodes[0].Name(), err)
 	}
 	t.plan, d.pluginRefusal = plan.WithPods(originals), cmp.Or(plan.PluginRefusal, d.pluginRefusal)
-	// No seat is held for a pod that has no successor, so a node bought for it would be cancelled.
+	t.refuseFutilePurchases()
+	return t, nil
+}
+
+// refuseFutilePurchases leaves unplaced the pods whose new nodes would not work out as they were planned.
+func (t *trial) refuseFutilePurchases() {
+	refuse := func(pod *corev1.Pod, why string) {
+		t.plan.Unplaced = append(t.plan.Unplaced, planner.Unplaced{Pod: pod, Message: why})
+	}
+	isReal := func(pod *corev1.Pod) bool { return t.successors[pod] != nil }
 	for _, bought := range t.plan.NewNodes {
 		for _, pod := range bought.Pods {
+			// No seat is held for a pod that has no successor, so a node bought for it would be cancelled.
 			if metav1.GetControllerOfNoCopy(pod) == nil {
-				t.plan.Unplaced = append(t.plan.Unplaced, planner.Unplaced{
-					Pod: pod, Message: "no node is bought for a pod that has no controller",
-				})
+				refuse(pod, "no node is bought for a pod that has no controller")
 			}
 		}
+		// Stand-ins are planned last, and the scheduler does not see them.
+		if len(bought.Pods) > 0 && !slices.ContainsFunc(bought.Pods, isReal) &&
+			slices.ContainsFunc(slices.Collect(maps.Values(t.successors)), spreadsOverNodes) {
+			refuse(bought.Pods[0], "its new node would be empty, and the moved pods' topology spread would then refuse their seats")
+		}
 	}
-	return t, nil
+}
+
+func spreadsOverNodes(pod *corev1.Pod) bool {
+	return slices.ContainsFunc(pod.Spec.TopologySpreadConstraints, func(c corev1.TopologySpreadConstraint) bool {
+		return c.TopologyKey == corev1.LabelHostname && c.WhenUnsatisfiable == corev1.DoNotSchedule
+	})
 }
 
 // planFor plans some demand on the cluster as a trial's question leaves it.
@@ -374,7 +393,7 @@ func (d *decision) allowed(nodes []*Candidate, reason v1alpha1.MoveReason) (batc
 			break
 		}
 		if len(batch) >= p.allowance(reason, node) || (isRolled(node.due) && (p.roll.Wave != nil || rolled >= p.roll.Step)) ||
-			d.outrunsPDB(node, batch) {
+			!d.outrunsPDB(node, batch).IsNone() {
 			continue
 		}
 		if isRolled(node.due) {

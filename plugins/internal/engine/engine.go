@@ -174,6 +174,8 @@ func (e *Engine) Step(ctx context.Context) {
 	now := e.client.Clock.Now()
 	e.ledger, e.isCalm = chart.Ledger(), isCalm(chart)
 	e.next, e.rested = earliest(earliest(round.Next, next), retry), now.Add(e.pace.restAfter(looked, now))
+	// Room is kept before its pods are evicted, or their successors might take it.
+	e.amend(func(board *seats.Board) { board.Snapshot.Precedence = chart.Precedence })
 	for _, action := range round.Actions {
 		e.write(ctx, action)
 	}

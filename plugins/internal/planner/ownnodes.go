@@ -1,6 +1,7 @@
 package planner
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -82,8 +83,7 @@ func (p *Planner) suitOwnNodes(ctx context.Context, cluster snapshot.Snapshot, w
 			chosen = append(chosen, node)
 		}
 	}
-	left := slices.DeleteFunc(slices.Clone(plain.result.Unplaced), func(u Unplaced) bool { return u.NodeOf != "" })
-	if len(chosen) == 0 || len(trial.Unplaced) >= len(left) {
+	if len(chosen) == 0 || len(trial.Unplaced) >= plain.result.PodsLeftOut() {
 		return plain
 	}
 	// Planned again, the pods fill those nodes before they buy others. But an empty claim takes no pod with rules about
@@ -92,7 +92,7 @@ func (p *Planner) suitOwnNodes(ctx context.Context, cluster snapshot.Snapshot, w
 	asTried.accept(trial)
 	asTried.buyNodes(wanted.Where(wantsNodes))
 	return slices.MinFunc([]*draft{p.draftWith(ctx, cluster, wanted, chosen), plain, asTried}, func(a, b *draft) int {
-		return len(a.result.Unplaced) - len(b.result.Unplaced)
+		return cmp.Or(a.result.PodsLeftOut()-b.result.PodsLeftOut(), len(a.result.Unplaced)-len(b.result.Unplaced))
 	})
 }
 

@@ -7,6 +7,11 @@ import (
 	corev1 "k8s.io/api/core/v1"
 )
 
+// PodsLeftOut counts the unplaced pods, without those that only wanted one of a pool's nodes.
+func (r Result) PodsLeftOut() int {
+	return len(slices.DeleteFunc(slices.Clone(r.Unplaced), func(u Unplaced) bool { return u.NodeOf != "" }))
+}
+
 // WithPods returns a copy of a plan in which some pods stand for others. The rest stay.
 func (r Result) WithPods(others map[*corev1.Pod]*corev1.Pod) Result {
 	replace := func(pods []*corev1.Pod) []*corev1.Pod {

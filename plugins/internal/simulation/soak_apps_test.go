@@ -215,16 +215,17 @@ func (w *world) preemptInTurn(q *queue, state fwk.CycleState, pod *corev1.Pod) s
 	isVictim := func(other *corev1.Pod) bool {
 		return !daemons.Is(other) && corehelpers.PodPriority(other) < corehelpers.PodPriority(pod)
 	}
-	if nominated := pod.Status.NominatedNodeName; nominated != "" && slices.ContainsFunc(w.workloadsOn(nominated), func(p *corev1.Pod) bool {
-		return isVictim(p) && p.DeletionTimestamp != nil
-	}) {
+	if _, status, _ := q.framework.RunPreFilterPlugins(q.ctx, state, pod); !status.IsSuccess() {
+		return ""
+	}
+	nominated := pod.Status.NominatedNodeName
+	if node, err := q.nodes.NodeInfos().Get(nominated); err == nil &&
+		q.framework.RunFilterPlugins(q.ctx, state, pod, node).Code() != fwk.UnschedulableAndUnresolvable &&
+		slices.ContainsFunc(w.workloadsOn(nominated), func(p *corev1.Pod) bool { return isVictim(p) && isStopping(p) }) {
 		return nominated
 	}
 	// A snapshot's list cannot fail.
 	nodes, _ := q.nodes.NodeInfos().List()
-	if _, status, _ := q.framework.RunPreFilterPlugins(q.ctx, state, pod); !status.IsSuccess() {
-		return ""
-	}
 	for _, node := range nodes {
 		left, trial := node.Snapshot(), state.Clone()
 		var victims []*corev1.Pod

@@ -194,6 +194,10 @@ func (c *Client) SetPoolFinalizer(ctx context.Context, pool *v1alpha1.NodePool, 
 	if wanted && apierrors.IsNotFound(err) {
 		return pool, fmt.Errorf("NodePool %s has been deleted: %w", pool.Name, err)
 	}
+	if apierrors.IsNotFound(err) {
+		// The cache lags, and would have this asked for again at once.
+		err = apierrors.NewConflict(v1alpha1.Resource("nodepools"), pool.Name, err)
+	}
 	return pool, UnlessGone(err, "setting the finalizer of NodePool "+pool.Name)
 }
 

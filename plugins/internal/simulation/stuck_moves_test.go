@@ -1,0 +1,113 @@
+package simulation
+
+import (
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
+
+	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
+)
+
+var alsoSpot = requirement(v1alpha1.LabelCapacityType, 0, "spot", "on-demand")
+
+func TestANodeThatWaitsForAStuckDrainNamesTheirBudget(t *testing.T) {
+	s := staged(t, limit(v1alpha1.ResourceNodes, 1), trait{pool: func(spec *v1alpha1.NodePoolSpec) {
+		spec.Weight, spec.Template.Spec.TerminationGracePeriod = 1, "10m"
+	}})
+	s.createPool(poolNames[1], nil)
+	s.awaitReady(s.deploy("db", 2, 6000, guarded(0)), 3*time.Minute)
+	s.doom(s.claimsOf(poolNames[1])[0])
+	s.pass(time.Minute)
+	s.changeImage()
+	s.end()
+}
+
+func TestAMoveThatAQuotaKeepsDroppingIsTriedLessAndLessOften(t *testing.T) {
+	s := staged(t)
+	s.createApp(appSpec{name: "db", replicas: 5, milliCPU: 1500, firstZone: new(int)}, []trait{guarded(1)})
+	s.awaitReady(s.apps["db"], 3*time.Minute)
+	s.quota = 12
+	s.changeImage()
+	s.pass(2 * time.Hour)
+	before := s.bill.Launches
+	if s.pass(time.Hour); s.bill.Launches-before > 4 {
+		t.Errorf("%d instances were launched in the third hour", s.bill.Launches-before)
+	}
+}
+
+func TestNoMoveBuysHeadroomANodeThatUpsetsItsPodsSpread(t *testing.T) {
+	s := staged(t, alsoSpot, limit(corev1.ResourceCPU, 27),
+		trait{pool: func(spec *v1alpha1.NodePoolSpec) { spec.MinOnDemand = new(intstr.FromString("50%")) }})
+	s.keepHeadroom(s.deploy("web", 4, 800, spread(corev1.LabelHostname, corev1.DoNotSchedule)), 3)
+	if s.pass(time.Hour); s.bill.Evictions > 4 {
+		t.Errorf("%d pods were evicted", s.bill.Evictions)
+	}
+	s.end()
+}
+
+func TestAReplacementTakesWhatAQuotaLeavesFromHeadroom(t *testing.T) {
+	s := staged(t, onlyLarge)
+	web := s.deploy("web", 2, 800, spread(corev1.LabelHostname, corev1.DoNotSchedule))
+	s.awaitReady(web, 2*time.Minute)
+	old := s.Claims.All()[0]
+	s.keepHeadroom(web, 2)
+	s.pass(3 * time.Minute)
+	s.quota = 2*int64(len(s.Claims.All())) + 2
+	s.expire(old)
+	s.awaitGone(old, 15*time.Minute)
+}
+
+func TestASurgeIsNoRoomForADrainAtALimit(t *testing.T) {
+	s := staged(t, static(2), limit(corev1.ResourceCPU, 4))
+	s.createPool(poolNames[1], []trait{static(2)})
+	s.pass(10 * time.Second)
+	s.deploy("web", 3, 800, guarded(1), gangOf(2))
+	s.pass(85 * time.Second)
+	for _, claim := range s.Claims.All() {
+		s.expire(claim)
+	}
+	s.end()
+}
+
+func TestAGangTakesPlacesBesideAProtectedNodeThatIsDue(t *testing.T) {
+	s := staged(t, static(3))
+	web := s.deploy("web", 1, 6000)
+	s.awaitReady(web, 2*time.Minute)
+	large := s.podsOf(web)[0].Spec.NodeName
+	s.editNode(large, func(node *corev1.Node) { node.Annotations = map[string]string{v1alpha1.AnnotationDoNotDisrupt: "true"} })
+	s.expire(s.Claims.Get(large))
+	s.deleteApp(web)
+	s.awaitReady(s.deploy("train", 3, 6000, gangOf(3)), 6*time.Minute)
+}
+
+func TestNoRoomIsKeptOnANodeThatABudgetNeverLetsGo(t *testing.T) {
+	s := staged(t, budgetOf("0"), neverConsolidates, limit(corev1.ResourceCPU, 4))
+	s.createApp(appSpec{name: "job", replicas: 1, milliCPU: 3000, completions: 2, runs: time.Minute}, nil)
+	s.pass(25 * time.Second)
+	s.deploy("infer", 1, 400, priority(1000), withGPU)
+	if s.pass(10 * time.Minute); s.apps["job"].unfinished > 0 {
+		t.Error("the Job's second pod has not run")
+	}
+}
+
+func TestAVictimsSuccessorDoesNotTakeTheRoomOfTheGangThatPreempted(t *testing.T) {
+	s := staged(t, requirement(corev1.LabelTopologyZone, 2, zones...))
+	web := s.deploy("web", 4, 400)
+	s.pass(10 * time.Second)
+	s.keepHeadroom(web, 3)
+	s.pass(25 * time.Second)
+	s.awaitReady(s.deploy("train", 2, 1500, together, priority(100000), gangOf(2)), 3*time.Minute)
+	s.expectEvictions(4)
+}
+
+func TestAPoolThatHasGoneUnseenDoesNotMakeTheEngineSpin(t *testing.T) {
+	s := staged(t, static(1))
+	s.pass(25 * time.Second)
+	if err := s.NodePools.delete(poolNames[0]); err != nil {
+		t.Fatal(err)
+	}
+	s.NodePools.lag()
+	s.pass(2 * time.Minute)
+}
