@@ -60,7 +60,7 @@ func (r *Round) contenders(planned demand.List) (all []contender) {
 	})
 	seen := sets.Set[*demand.Group]{}
 	for _, d := range planned.Where(demand.IsPending) {
-		if !r.refusals[d.Key].isForOthers() || seen.Has(d.Group) || corehelpers.PodPriority(d.Pods[0]) <= lowest() {
+		if !r.refusals[d.Key].isForOthers(d.Pods[0]) || seen.Has(d.Group) || corehelpers.PodPriority(d.Pods[0]) <= lowest() {
 			continue
 		}
 		first, _ := d.Split(1)

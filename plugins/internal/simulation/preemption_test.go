@@ -125,3 +125,16 @@ func TestRoomIsKeptInAPoolWhoseBudgetLetsItBeUsed(t *testing.T) {
 	s.pass(5 * time.Minute)
 	s.awaitReady(s.deploy("web", 1, 3000, priority(1000)), 8*time.Minute)
 }
+
+func TestJobsGiveUpANodeThatKeepsAPodOffTheLastOneOfItsZone(t *testing.T) {
+	s := staged(t, onlyLarge)
+	s.createApp(appSpec{name: "db", replicas: 3, milliCPU: 400, firstZone: new(int)},
+		[]trait{spread(corev1.LabelHostname, corev1.DoNotSchedule), priority(1000), annotated(v1alpha1.AnnotationDoNotDisrupt, "true")})
+	db := s.apps["db"]
+	s.awaitReady(db, 3*time.Minute)
+	s.editPool(poolNames[0], []trait{requirement(corev1.LabelTopologyZone, 0, zones[2])})
+	s.createApp(appSpec{name: "stream", replicas: 1, milliCPU: 1600, completions: endless, runs: 100 * time.Second}, nil)
+	s.pass(3 * time.Minute)
+	s.scale(db, 4)
+	s.awaitReady(db, 6*time.Minute)
+}
