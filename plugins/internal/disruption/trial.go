@@ -180,16 +180,10 @@ func (t *trial) refuseFutilePurchases() {
 		}
 		// Stand-ins are planned last, and the scheduler does not see them.
 		if len(bought.Pods) > 0 && !slices.ContainsFunc(bought.Pods, isReal) &&
-			slices.ContainsFunc(slices.Collect(maps.Values(t.successors)), spreadsOverNodes) {
+			slices.ContainsFunc(slices.Collect(maps.Values(t.successors)), snapshot.SpreadsOverNodes) {
 			refuse(bought.Pods[0], "its new node would be empty, and the moved pods' topology spread would then refuse their seats")
 		}
 	}
-}
-
-func spreadsOverNodes(pod *corev1.Pod) bool {
-	return slices.ContainsFunc(pod.Spec.TopologySpreadConstraints, func(c corev1.TopologySpreadConstraint) bool {
-		return c.TopologyKey == corev1.LabelHostname && c.WhenUnsatisfiable == corev1.DoNotSchedule
-	})
 }
 
 // planFor plans some demand on the cluster as a trial's question leaves it.

@@ -53,6 +53,16 @@ func (d *draft) buyNodes(wanted demand.List) {
 
 func isOwnNode(node NewNode) bool { return node.Pool.Spec.Replicas != nil }
 
+// ownNodesOf returns a plan's nodes of static pools, without their pods.
+func ownNodesOf(plan Result) (own []NewNode) {
+	for _, node := range plan.NewNodes {
+		if node.Pods = nil; isOwnNode(node) {
+			own = append(own, node)
+		}
+	}
+	return own
+}
+
 // withoutTakers leaves out a pod for each chosen node of a demand's pool: one that prefers it, or else the last.
 func withoutTakers(wanted demand.Demand, chosen []NewNode) []*corev1.Pod {
 	pods := slices.Clone(wanted.Pods)
@@ -77,12 +87,18 @@ func wantsNodes(d *demand.Demand) bool { return d.NodesOf != "" }
 // suitOwnNodes returns a draft whose static pools' nodes are chosen for the pods, if that places more than the plain one.
 func (p *Planner) suitOwnNodes(ctx context.Context, cluster snapshot.Snapshot, wanted demand.List, plain *draft) *draft {
 	trial := p.chooseForPods(ctx, cluster, wanted)
-	var chosen []NewNode
-	for _, node := range trial.NewNodes {
-		if node.Pods = nil; isOwnNode(node) {
-			chosen = append(chosen, node)
-		}
+	// The pools' other nodes will be empty, so a spread over nodes must hold beside an empty one.
+	if own := ownNodesOf(plain.result); len(ownNodesOf(trial)) < len(own) && wanted.Has(func(d *demand.Demand) bool {
+		return snapshot.SpreadsOverNodes(d.Pods[0])
+	}) {
+		beside, pool := cluster.Fork(), cluster.Pool(own[0].Pool.Name)
+		empty := snapshot.Expected(own[0].Claim("mortise-empty"), pool.InstanceTypes, cluster.Daemons)
+		beside.Prepare(&empty)
+		empty.Closed = true
+		beside.Nodes = append(beside.Nodes, empty)
+		trial = p.chooseForPods(ctx, beside, wanted)
 	}
+	chosen := ownNodesOf(trial)
 	if len(chosen) == 0 || len(trial.Unplaced) >= plain.result.PodsLeftOut() {
 		return plain
 	}

@@ -151,20 +151,25 @@ func (r *Round) isDue(refused refusal) bool {
 
 // noteRefusals replaces the refusals of the demand that was planned.
 func (r *Round) noteRefusals(logger klog.Logger, planned demand.List, result planner.Result) {
-	probe, earlier, keys := r.nextProbe(), maps.Clone(r.refusals), map[*corev1.Pod]snapshot.Key{}
-	for _, d := range planned {
+	probe, earlier, demandOf := r.nextProbe(), maps.Clone(r.refusals), map[*corev1.Pod]int{}
+	for at, d := range planned {
 		delete(r.refusals, d.Key)
 		for i := 0; len(result.Unplaced) > 0 && i < len(d.Pods); i++ {
-			keys[d.Pods[i]] = d.Key
+			demandOf[d.Pods[i]] = at
 		}
 	}
 	for _, u := range result.Unplaced {
 		logger.V(4).Info("No node for pod", "pod", klog.KObj(u.Pod), "reason", u.Reason, "message", u.Message)
-		refused := refusal{reason: u.Reason, message: u.Message, supply: r.Version.Supply, made: r.Now}.renewing(earlier[keys[u.Pod]])
+		d := &planned[demandOf[u.Pod]]
+		// A stand-in that yields shares its key with pods that are told the refusal, and is planned after them.
+		if _, isRefused := r.refusals[d.Key]; isRefused && d.Yields {
+			continue
+		}
+		refused := refusal{reason: u.Reason, message: u.Message, supply: r.Version.Supply, made: r.Now}.renewing(earlier[d.Key])
 		if probe.Before(refused.expires) {
 			refused.expires = probe
 		}
-		r.refusals[keys[u.Pod]] = refused
+		r.refusals[d.Key] = refused
 	}
 	r.showRefusals()
 }

@@ -176,3 +176,26 @@ func TestADeadNodeGoesAlthoughTheGangOfItsStoppingPodHasNotStarted(t *testing.T)
 	s.awaitReady(s.apps["db"], time.Minute)
 	s.end()
 }
+
+func TestAGangThatRunsInPartIsReportedBesideAMemberWhoseDrainIsStuck(t *testing.T) {
+	s := staged(t)
+	train := s.deploy("train", 2, 6000, gangOf(2), apart(corev1.LabelHostname, ""), annotated(v1alpha1.AnnotationDoNotDisrupt, "true"))
+	s.awaitReady(train, 2*time.Minute)
+	s.editPool(poolNames[0], []trait{onlyLarge})
+	claims := s.Claims.All()
+	s.doom(claims[0])
+	s.pass(6 * time.Minute)
+	s.crash(claims[1])
+	s.pass(2 * time.Minute)
+	s.expectTold(train, "runs in part")
+}
+
+func TestAStaticPoolsEmptyNodeDoesNotUpsetTheSpreadOfAGangOnItsOthers(t *testing.T) {
+	s := staged(t, static(3))
+	s.pass(2 * time.Minute)
+	train := s.deploy("train", 4, 3000, gangOf(3), spread(corev1.LabelHostname, corev1.DoNotSchedule))
+	if s.pass(5 * time.Minute); train.ready < 3 {
+		t.Errorf("%d members are Ready", train.ready)
+	}
+	s.end()
+}

@@ -29,3 +29,10 @@ func keysThatSelect(holder *corev1.Pod, written []corev1.PodAffinityTerm, pod *c
 	}
 	return keys
 }
+
+// SpreadsOverNodes reports whether a pod has a required spread for which every new node is an empty domain.
+func SpreadsOverNodes(pod *corev1.Pod) bool {
+	return slices.ContainsFunc(pod.Spec.TopologySpreadConstraints, func(c corev1.TopologySpreadConstraint) bool {
+		return c.TopologyKey == corev1.LabelHostname && c.WhenUnsatisfiable == corev1.DoNotSchedule
+	})
+}
