@@ -8,16 +8,22 @@ import (
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
 )
 
-// After a move is dropped its nodes are left alone for firstRest, doubled each time up to longestRest.
+// After a move is dropped its nodes are left alone for firstRest, doubled each time up to longestRest. One that
+// is broken or empty is worth another try after urgentRest.
 const (
 	firstRest   = 5 * time.Second
+	urgentRest  = 10 * time.Minute
 	longestRest = 30 * time.Minute
 )
 
 // resting keeps a node whose move was dropped a short while ago.
 func (d *decision) resting(node *Candidate) Verdict {
 	dropped := &node.memory.history.DroppedMove
-	if !d.hasCome(dropped.RetryTime.Time) {
+	until := dropped.RetryTime.Time
+	if node.isFaulty || len(node.Pods) == 0 && !node.needsReplacing() {
+		until = earlier(until, dropped.Time.Add(urgentRest))
+	}
+	if !d.hasCome(until) {
 		return Verdict{v1alpha1.ReasonMoveDropped, "its move was dropped: " + dropped.Message}
 	}
 	if dropped.Message != "" && d.Now.Sub(dropped.RetryTime.Time) > longestRest {

@@ -29,6 +29,8 @@ const (
 type freeing struct {
 	time  time.Time
 	pause time.Duration
+	// pods is how many waited.
+	pods int
 }
 
 func (f freeing) until() time.Time { return f.time.Add(f.pause) }
@@ -39,7 +41,7 @@ func (f freeing) next(now time.Time, wasInVain bool) freeing {
 	if wasInVain {
 		f.pause *= 2
 	}
-	return freeing{now, min(max(f.pause, shortestFreeingPause), longestFreeingPause)}
+	return freeing{time: now, pause: min(max(f.pause, shortestFreeingPause), longestFreeingPause)}
 }
 
 // replaceAtLimit tries, the gentlest first, the ways to take away a node for whose replacement a limit leaves no room.
@@ -149,15 +151,19 @@ func (d *decision) serveWaiting(ctx context.Context) error {
 		}
 	}
 	var wanted demand.List
+	following := map[snapshot.Key]freeing{}
 	for _, each := range d.waiting {
-		if last := d.lastFreeingFor(&each); d.hasIdleSince(last) && !d.hasCome(last.until()) {
+		last := d.lastFreeingFor(&each)
+		if d.hasIdleSince(last) && !d.hasCome(last.until()) {
 			continue
 		}
+		next := last.next(d.Now, d.hasIdleSince(last))
+		next.pods = len(each.Pods)
 		if first, _ := each.Split(1); each.Group == nil {
 			each = first
 		}
 		if len(d.idle) > 0 && (each.Captures == nil || d.hasCome(each.Captures[0].First.Add(unservedFor))) {
-			wanted = append(wanted, each)
+			wanted, following[each.Key] = append(wanted, each), next
 		}
 	}
 	if len(wanted) == 0 || d.sought.nodes == d.Version.Nodes && !d.hasCome(d.sought.time.Add(freeingEvery)) {
@@ -178,19 +184,18 @@ func (d *decision) serveWaiting(ctx context.Context) error {
 		then, err := unplaced(freed)
 		return then < now, err
 	})
-	for i := 0; len(d.result.Moves) > begun && i < len(wanted); i++ {
-		last := d.lastFreeingFor(&wanted[i])
+	if len(d.result.Moves) > begun {
 		if d.freeings == nil {
 			d.freeings = map[snapshot.Key]freeing{}
 		}
-		d.freeings[wanted[i].Key] = last.next(d.Now, d.hasIdleSince(last))
+		maps.Copy(d.freeings, following)
 	}
 	return err
 }
 
-// lastFreeingFor returns the last that some pods have waited through, or the zero value.
+// lastFreeingFor returns the last that all of some pods have waited through, or the zero value.
 func (d *decision) lastFreeingFor(waiting *demand.Demand) freeing {
-	if last := d.freeings[waiting.Key]; waiting.Pods[0].CreationTimestamp.Time.Before(last.time) {
+	if last := d.freeings[waiting.Key]; waiting.Pods[0].CreationTimestamp.Time.Before(last.time) && len(waiting.Pods) >= last.pods {
 		return last
 	}
 	return freeing{}

@@ -249,7 +249,7 @@ func (d *decision) recall(node *Candidate, volumes func() protection.LocalVolume
 }
 
 func (d *decision) surveyNode(node *Candidate) {
-	node.pods, node.burden, node.held = node.Pods, node.evictions, d.resting(node)
+	node.pods, node.burden = node.Pods, node.evictions
 	for _, pod := range node.stopping {
 		if d.hasCome(pod.DeletionTimestamp.Add(abandonedAfter)) {
 			node.pods = slices.DeleteFunc(slices.Clone(node.pods), func(other *corev1.Pod) bool { return other == pod })
@@ -261,6 +261,7 @@ func (d *decision) surveyNode(node *Candidate) {
 	if _, node.isFaulty = health.FaultOf(node.Real, 0); node.isFaulty {
 		node.isClosed = true
 	}
+	node.held = d.resting(node)
 	if d.guardedOn != nil {
 		node.guarded = d.countByBudget(node.pods)
 		for pdb := range node.guarded {

@@ -58,7 +58,7 @@ func (r *Round) plan(ctx context.Context, isCurrent bool) (bool, error) {
 	// Both start from the chart as it is, so they wait for a round in which nothing else is found.
 	if len(result.NewNodes)+len(result.Placements) == 0 {
 		if result, lender = r.borrow(ctx, wanted.all); lender == nil {
-			result.NewNodes = r.takePrecedence(ctx, wanted.all)
+			result = r.takePrecedence(ctx, wanted.all)
 		}
 	}
 	for _, purchase := range r.carry(r.Chart, result, lender) {

@@ -31,11 +31,15 @@ const maxContenders, contendsEvery = 4, 30 * time.Second
 
 // tendPrecedence ends a precedence whose pods no longer wait for room.
 func (r *Round) tendPrecedence() {
-	if !r.Unseated.Has(func(d *demand.Demand) bool { return d.Key == r.Precedence.Key }) {
+	if !r.Unseated.Has(r.hasPrecedence) {
 		r.Precedence = snapshot.Precedence{}
 	}
 	maps.DeleteFunc(r.contended, func(_ string, last time.Time) bool { return r.Now.Sub(last) >= contendsEvery })
 	maps.DeleteFunc(r.preemptions, func(name string, _ preemption) bool { return r.unstarted(name) == nil })
+}
+
+func (r *Round) hasPrecedence(d *demand.Demand) bool {
+	return d.Key == r.Precedence.Key || d.Group != nil && d.Group.Name == r.Precedence.Name
 }
 
 // contender is the least of some refused pods that is of any use: one, or all of a group.
@@ -81,13 +85,12 @@ func (r *Round) contenders(planned demand.List) (all []contender) {
 }
 
 // takePrecedence gets room for the most important refused pods from those of a lower priority. Upstream preempts for
-// a pod, but not for a group, and cannot turn several small nodes into a large one. It returns the nodes to buy meanwhile.
-func (r *Round) takePrecedence(ctx context.Context, planned demand.List) []planner.NewNode {
-	before := r.Precedence
-	if planned.Has(func(d *demand.Demand) bool { return d.Key == before.Key }) {
+// a pod, but not for a group, and cannot turn several small nodes into a large one. It returns what to carry out meanwhile.
+func (r *Round) takePrecedence(ctx context.Context, planned demand.List) planner.Result {
+	if planned.Has(r.hasPrecedence) {
 		r.Precedence = snapshot.Precedence{}
-	} else if before.Nodes != nil {
-		return nil
+	} else if r.Precedence.Nodes != nil {
+		return planner.Result{}
 	}
 	for _, c := range r.contenders(planned) {
 		if first, willStart := r.preemptFor(ctx, c); willStart || r.awaitEnds(ctx, c) {
@@ -95,7 +98,7 @@ func (r *Round) takePrecedence(ctx context.Context, planned demand.List) []plann
 		}
 		r.contended[c.Name] = r.Now
 	}
-	return nil
+	return planner.Result{}
 }
 
 // tryWithout plans a contender as if the pods that pass a test had gone, and some nodes too. It keeps the room if that

@@ -11,6 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 	corehelpers "k8s.io/component-helpers/scheduling/corev1"
 	"k8s.io/klog/v2"
@@ -28,15 +29,20 @@ import (
 	"github.com/mortise-autoscaler/mortise/plugins/internal/writes"
 )
 
-// The pause between two preemptions for a group that still waits doubles, within these.
-const shortestPreemptionPause, longestPreemptionPause = time.Minute, 8 * time.Hour
+const (
+	// The pause between two preemptions for a group that still waits doubles, within these.
+	shortestPreemptionPause, longestPreemptionPause = time.Minute, 8 * time.Hour
+	// heldForVictims is how long a group's new nodes stand idle while its victims stop. It buys them again afterwards.
+	heldForVictims = 5 * time.Minute
+)
 
 // preemption is how far a group that has not started has come in taking others' room.
 type preemption struct {
 	// time is that of its last evictions.
-	time  time.Time
-	pause time.Duration
-	// seated is how many members have seats that were bought ahead of the next ones.
+	time    time.Time
+	pause   time.Duration
+	victims sets.Set[types.UID]
+	// seated is how many members have seats that were taken ahead of the next ones.
 	seated int
 }
 
@@ -47,41 +53,61 @@ func (r *Round) keepsSeats(g *demand.Group) bool {
 }
 
 // preemptFor evicts the pods that stand in a group's way, and reports whether that will let it start. Unlike upstream,
-// it takes no pod that is protected, or that a PodDisruptionBudget cannot spare. If the group needs new nodes too,
-// it first returns those, so that no pod is evicted for a launch that fails.
-func (r *Round) preemptFor(ctx context.Context, c contender) (first []planner.NewNode, willStart bool) {
+// it takes no pod that is protected, or that a PodDisruptionBudget cannot spare. If the group needs nodes that are not
+// up yet, it first returns that part of its plan, so that no pod is evicted for a launch that fails.
+func (r *Round) preemptFor(ctx context.Context, c contender) (first planner.Result, willStart bool) {
 	g := c.wanted[0].Group
 	// Upstream preempts for the members that may be bound one by one, and would take victims of its own.
 	if g.Needs() == 0 || !g.IsGated || c.wanted.Has(r.mayNotPreempt) {
-		return nil, false
+		return first, false
 	}
 	last := r.preemptions[c.Name]
-	// Those that have been evicted may be enough.
+	defer func() { r.preemptions[c.Name] = last }()
+	since := r.Now.Sub(last.time)
+	// Those that have been evicted may be enough. Their evictions take a while to be made, and to be seen.
+	isEvicted := func(pod *corev1.Pod) bool { return since < shortestPreemptionPause && last.victims.Has(pod.UID) }
 	if !last.time.IsZero() {
-		if _, isPlaced := r.tryWithout(ctx, c, sets.Set[*corev1.Pod]{}.Has, nil); isPlaced {
-			return nil, true
+		if _, isPlaced := r.tryWithout(ctx, c, isEvicted, nil); isPlaced {
+			if since > heldForVictims {
+				last.seated = 0
+			}
+			return first, true
 		}
 	}
 	var victims []*corev1.Pod
 	var plan planner.Result
 	isPaused := r.Namespace != nil && metav1.HasAnnotation(r.Namespace.ObjectMeta, v1alpha1.AnnotationDisruption)
-	if !isPaused && r.Now.Sub(last.time) >= last.pause {
+	if !isPaused && since >= last.pause {
 		victims, plan = r.victimsFor(ctx, c)
 	}
-	last.seated = g.Seated
-	switch {
-	case len(victims) == 0:
+	if len(victims) == 0 {
 		r.Precedence, last.seated = snapshot.Precedence{}, 0
-	case len(plan.NewNodes) > 0:
-		for _, node := range plan.NewNodes {
-			last.seated += len(node.Pods)
-		}
-	case c.wanted.Len()-len(plan.Unplaced) >= g.Needs() && !r.isStartingFor(g):
+		return first, false
+	}
+	first, members := r.partOnNewNodes(plan)
+	last.seated = g.Seated + members
+	if members == 0 && c.wanted.Len()-len(plan.Unplaced) >= g.Needs() && !r.isStartingFor(g) {
 		last.time, last.pause = r.Now, min(max(2*last.pause, shortestPreemptionPause), longestPreemptionPause)
+		last.victims = sets.Set[types.UID]{}
+		for _, pod := range victims {
+			last.victims.Insert(pod.UID)
+		}
 		r.evict(victims, c)
 	}
-	r.preemptions[c.Name] = last
-	return plan.NewNodes, len(victims) > 0
+	return first, true
+}
+
+// partOnNewNodes returns what a plan puts on nodes that have not opened, and how many pods that is.
+func (r *Round) partOnNewNodes(plan planner.Result) (part planner.Result, pods int) {
+	for _, node := range plan.NewNodes {
+		part.NewNodes, pods = append(part.NewNodes, node), pods+len(node.Pods)
+	}
+	for _, placement := range plan.Placements {
+		if !r.Node(placement.Node).IsOpen() {
+			part.Placements, pods = append(part.Placements, placement), pods+len(placement.Pods)
+		}
+	}
+	return part, pods
 }
 
 // isStartingFor reports whether any seat of a group waits for more than the other members.

@@ -1,12 +1,14 @@
 package simulation
 
 import (
+	"fmt"
 	"testing"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
+	"github.com/mortise-autoscaler/mortise/internal/gang"
 	ec2 "github.com/mortise-autoscaler/mortise/internal/instance"
 )
 
@@ -137,4 +139,49 @@ func TestJobsGiveUpANodeThatKeepsAPodOffTheLastOneOfItsZone(t *testing.T) {
 	s.pass(3 * time.Minute)
 	s.scale(db, 4)
 	s.awaitReady(db, 6*time.Minute)
+}
+
+func TestAGangOfTwoRolesBuysAndPreemptsOnce(t *testing.T) {
+	for _, heads := range []int32{1, 2} {
+		for _, milliCPU := range []int64{1400, 1600} {
+			t.Run(fmt.Sprint(heads, "x", milliCPU), func(t *testing.T) {
+				s := staged(t, onlyLarge, limit(v1alpha1.ResourceNodes, 3))
+				s.awaitReady(s.deploy("web", 1, 1500), 4*time.Minute)
+				s.deploy("head", heads, milliCPU, priority(1000), trait{app: func(a *app) { a.minMember = 3 }})
+				workers := s.deploy("work", 3-heads, 1500, priority(1000), trait{app: func(a *app) { a.template.Labels[gang.Label] = "head" }})
+				s.awaitReady(workers, 3*time.Minute)
+				if s.expectEvictions(1); s.bill.Launches != 3 {
+					t.Errorf("%d instances were launched", s.bill.Launches)
+				}
+			})
+		}
+	}
+}
+
+func TestAGangEvictsNobodyWhileANodeThatItCountsOnIsStarting(t *testing.T) {
+	s := staged(t, onlyLarge, static(1))
+	s.awaitReady(s.deploy("web", 1, 1500), 4*time.Minute)
+	s.spoilNext = v1alpha1.ReasonNeverJoined
+	s.editPool(poolNames[0], []trait{static(2)})
+	s.pass(5 * time.Second)
+	train := s.deploy("train", 2, 1500, gangOf(2), priority(1000))
+	s.pass(5 * time.Minute)
+	s.expectEvictions(0)
+	s.awaitReady(train, 20*time.Minute)
+}
+
+func TestAGangKeepsItsNewNodesWhileItsEvictionsAreSlowToShow(t *testing.T) {
+	s := staged(t, onlyLarge, limit(v1alpha1.ResourceNodes, 3))
+	s.awaitReady(s.deploy("web", 1, 1500), 4*time.Minute)
+	train := s.deploy("train", 3, 1500, gangOf(3), priority(1000))
+	s.pass(5 * time.Second)
+	for s.Pods.lag(); s.bill.Evictions == 0 && s.Elapsed() < 10*time.Minute; {
+		s.pass(time.Second)
+	}
+	s.pass(22 * time.Second)
+	s.Pods.catchUp()
+	s.awaitReady(train, time.Minute)
+	if s.expectEvictions(1); s.bill.Launches != 3 {
+		t.Errorf("%d instances were launched", s.bill.Launches)
+	}
 }

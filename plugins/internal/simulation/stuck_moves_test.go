@@ -111,3 +111,16 @@ func TestAPoolThatHasGoneUnseenDoesNotMakeTheEngineSpin(t *testing.T) {
 	s.NodePools.lag()
 	s.pass(2 * time.Minute)
 }
+
+func TestAFreeingThatLetSomePodsRunCausesNoPause(t *testing.T) {
+	s := staged(t, static(1), alsoSpot)
+	s.createApp(appSpec{name: "stream", replicas: 12, milliCPU: 800, completions: endless, runs: 100 * time.Second},
+		[]trait{annotated(v1alpha1.AnnotationMinOnDemand, "1")})
+	s.pass(time.Minute)
+	s.editPool(poolNames[0], []trait{limit(v1alpha1.ResourceNodes, 1)})
+	for _, wait := range []time.Duration{25 * time.Second, 160 * time.Second} {
+		s.pass(wait)
+		s.interrupt(s.Claims.All()[0])
+	}
+	s.end()
+}
