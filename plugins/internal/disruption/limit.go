@@ -243,7 +243,9 @@ func (d *decision) freeLimit(
 	return isFreeing, nil
 }
 
-func (n *Candidate) isNeverFreed() bool { return n.pool.budgets.tightest(v1alpha1.MoveLimitNeeded).cap == 0 }
+func (n *Candidate) isNeverFreed() bool {
+	return n.pool.budgets.tightest(v1alpha1.MoveLimitNeeded).cap == 0
+}
 
 // fewest returns as few of some nodes as are enough, and whether any are. The last are the first to be done without.
 func fewest(ctx context.Context, nodes []*Candidate, isEnough func([]*Candidate) (bool, error)) ([]*Candidate, bool, error) {
