@@ -269,7 +269,8 @@ func fewest(ctx context.Context, nodes []*Candidate, isEnough func([]*Candidate)
 // isCrowding reports whether a node without pods might stand in the way of another.
 func (d *decision) isCrowding(node *Candidate) bool {
 	return len(node.pods) == 0 && (!node.isFaulty || node.pool.brake.IsNone()) &&
-		(len(node.pool.NodePool.Spec.Limits)+len(d.Args.Limits) > 0 || node.needsReplacing()) && d.hasCome(node.LastUsed.Add(settledFor))
+		(len(node.pool.NodePool.Spec.Limits)+len(d.Args.Limits) > 0 || node.needsReplacing()) &&
+		d.hasCome(node.LastUsed.Add(settledFor))
 }
 
 // limitNeeds says what a pool's roll needs if a limit holds up all that is left of it.

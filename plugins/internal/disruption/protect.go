@@ -225,5 +225,6 @@ func (d *decision) outrunsPDB(node *Candidate, batch []*Candidate) Verdict {
 	if len(names) == 0 {
 		return Verdict{}
 	}
-	return Verdict{v1alpha1.ReasonPodDisruptionBudget, "the pods of nodes that are leaving come first for PodDisruptionBudget " + slices.Min(names)}
+	return Verdict{v1alpha1.ReasonPodDisruptionBudget,
+		"the pods of nodes that are leaving come first for PodDisruptionBudget " + slices.Min(names)}
 }

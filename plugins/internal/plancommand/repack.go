@@ -29,7 +29,8 @@ func (o *repackOptions) addFlags(command *cobra.Command) {
 	flags := command.Flags()
 	flags.BoolVar(&o.isSet, "repack", false, "Show what consolidating the existing nodes would save, and the moves")
 	flags.BoolVar(&o.fromCluster, "cluster", false,
-		"Repack the cluster of the current kubeconfig, which is only read. Pools, classes and commitments given with -f replace its own")
+		"Repack the cluster of the current kubeconfig, which is only read. "+
+			"Pools, classes and commitments given with -f replace its own")
 	o.connection.AddFlags(flags)
 }
 

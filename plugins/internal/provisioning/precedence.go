@@ -165,7 +165,8 @@ func (r *Round) awaitEnds(ctx context.Context, c contender) bool {
 	}
 	// Only an empty node shows that its pool keeps such nodes, and it is filled again as soon as its room is not kept.
 	slices.SortStableFunc(emptying, func(a, b *snapshot.Node) int {
-		return cmp.Or(r.pools[a.Claim.Spec.NodePool].keptEmpty.Compare(r.pools[b.Claim.Spec.NodePool].keptEmpty), len(a.Pods)-len(b.Pods))
+		first, second := r.pools[a.Claim.Spec.NodePool], r.pools[b.Claim.Spec.NodePool]
+		return cmp.Or(first.keptEmpty.Compare(second.keptEmpty), len(a.Pods)-len(b.Pods))
 	})
 	isEnough := func(count int) bool {
 		_, isPlaced := r.tryWithout(ctx, c, workloads.RunsToCompletion, emptying[:count])

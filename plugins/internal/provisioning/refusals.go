@@ -61,7 +61,8 @@ func (r refusal) isForLimit() bool {
 // isForOthers is true when other pods, or their nodes, may be all that is in the way. The reason is that for new nodes,
 // and does not tell if a spread keeps the pod off the existing ones.
 func (r refusal) isForOthers(pod *corev1.Pod) bool {
-	return r.isForLimit() || r.reason == v1alpha1.ReasonPlacementRules || r.reason != "" && len(pod.Spec.TopologySpreadConstraints) > 0
+	return r.isForLimit() || r.reason == v1alpha1.ReasonPlacementRules ||
+		r.reason != "" && len(pod.Spec.TopologySpreadConstraints) > 0
 }
 
 // standsWith reports whether nothing that bears on the refusal has changed.
