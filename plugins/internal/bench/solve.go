@@ -99,12 +99,13 @@ func planRemovals(ctx context.Context, p *planner.Planner, state snapshot.Snapsh
 					moving = append(moving, pod.GetPod())
 				}
 			}
-			state.Nodes[i].Leaving = true
+			whole := state.Nodes[i]
+			state.Nodes[i].Leaving, state.Nodes[i].Info = true, snapshot.WithoutPods(whole.Info, moving)
 			result, err := p.Plan(ctx, state, demand.Of(moving))
 			if err != nil {
 				return err
 			}
-			state.Nodes[i].Leaving = false
+			state.Nodes[i] = whole
 			measured.Pods, measured.Unplaced = measured.Pods+len(moving), measured.Unplaced+len(result.Unplaced)
 		}
 		return nil
