@@ -6,7 +6,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/mortise-autoscaler/mortise/internal/volumes"
 	"github.com/mortise-autoscaler/mortise/internal/workloads"
 )
 
@@ -32,7 +31,7 @@ func (d *Drainer) awaitedVolumes(state *drain, node string, pods []*corev1.Pod, 
 	}
 	for _, pod := range pods {
 		for i := 0; !workloads.IsFinished(pod) && i < len(pod.Spec.Volumes); i++ {
-			name := volumes.ClaimName(pod, &pod.Spec.Volumes[i])
+			name := workloads.VolumeClaimName(pod, &pod.Spec.Volumes[i])
 			if claim, err := d.cluster.VolumeClaims.PersistentVolumeClaims(pod.Namespace).Get(name); err == nil {
 				attached = slices.DeleteFunc(attached, func(volume string) bool { return volume == claim.Spec.VolumeName })
 			}

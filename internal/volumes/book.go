@@ -11,12 +11,12 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/component-helpers/storage/ephemeral"
 	storagehelpers "k8s.io/component-helpers/storage/volume"
 	"k8s.io/utils/ptr"
 
 	"github.com/mortise-autoscaler/mortise/internal/nodeselect"
 	"github.com/mortise-autoscaler/mortise/internal/printing"
+	"github.com/mortise-autoscaler/mortise/internal/workloads"
 )
 
 // Cluster is what a Book asks of a plan.
@@ -101,7 +101,7 @@ func (b *Book) needOf(claim *corev1.PersistentVolumeClaim) (need, bool) {
 
 func (b *Book) needsOf(pod *corev1.Pod) (needs []need) {
 	for i := 0; len(b.supplies) > 0 && i < len(pod.Spec.Volumes); i++ {
-		if name := ClaimName(pod, &pod.Spec.Volumes[i]); name != "" {
+		if name := workloads.VolumeClaimName(pod, &pod.Spec.Volumes[i]); name != "" {
 			claim, _ := b.reports.Get(pod.Namespace, name)
 			if n, isNeeded := b.needOf(claim); isNeeded {
 				needs = append(needs, n)
@@ -109,17 +109,6 @@ func (b *Book) needsOf(pod *corev1.Pod) (needs []need) {
 		}
 	}
 	return needs
-}
-
-// ClaimName returns the name of the claim behind one of a pod's volumes, or "".
-func ClaimName(pod *corev1.Pod, volume *corev1.Volume) string {
-	switch {
-	case volume.PersistentVolumeClaim != nil:
-		return volume.PersistentVolumeClaim.ClaimName
-	case volume.Ephemeral != nil:
-		return ephemeral.VolumeClaimName(pod, volume)
-	}
-	return ""
 }
 
 // holds reports whether a volume fits beside others. A total that could not hold it alone is no limit, since the

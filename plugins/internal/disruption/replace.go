@@ -72,7 +72,8 @@ func (d *decision) replaceFor(ctx context.Context, reason v1alpha1.MoveReason, n
 		}
 		batch = batch[:min(len(batch), size)]
 		// The move that was dropped may have asked a quota for more than its pods need.
-		t, err := d.tryDue(ctx, question{reason: reason, nodes: batch, squeezes: batch[0].goesAlone()})
+		squeezes := batch[0].goesAlone() && len(batch[0].pods) > 0
+		t, err := d.tryDue(ctx, question{reason: reason, nodes: batch, squeezes: squeezes})
 		if err != nil {
 			return false, err
 		}

@@ -20,6 +20,7 @@ import (
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
 	"github.com/mortise-autoscaler/mortise/internal/nodeselect"
 	"github.com/mortise-autoscaler/mortise/internal/volumes"
+	"github.com/mortise-autoscaler/mortise/internal/workloads"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/planner/options"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/snapshot"
 )
@@ -53,7 +54,7 @@ type claim struct {
 func (s storage) claimsOf(pod *corev1.Pod) []claim {
 	var claims []claim
 	for i := range pod.Spec.Volumes {
-		c := claim{name: volumes.ClaimName(pod, &pod.Spec.Volumes[i]), ephemeral: pod.Spec.Volumes[i].Ephemeral != nil}
+		c := claim{name: workloads.VolumeClaimName(pod, &pod.Spec.Volumes[i]), ephemeral: pod.Spec.Volumes[i].Ephemeral != nil}
 		if c.name == "" {
 			continue
 		}
