@@ -150,19 +150,28 @@ func (d *decision) serveWaiting(ctx context.Context) error {
 			d.stay(node, node.pool.budgetVerdict(v1alpha1.MoveLimitNeeded))
 		}
 	}
+	if len(d.idle) == 0 || len(d.waiting) == 0 {
+		return nil
+	}
+	// Those that have a seat count too, since its launch may fail.
+	unbound := map[string]int{}
+	for pod := range d.unbound {
+		unbound[snapshot.Owner(pod)]++
+	}
 	var wanted demand.List
 	following := map[snapshot.Key]freeing{}
 	for _, each := range d.waiting {
-		last := d.lastFreeingFor(&each)
+		pods := unbound[snapshot.Owner(each.Pods[0])]
+		last := d.lastFreeingFor(&each, pods)
 		if d.hasIdleSince(last) && !d.hasCome(last.until()) {
 			continue
 		}
 		next := last.next(d.Now, d.hasIdleSince(last))
-		next.pods = len(each.Pods)
+		next.pods = pods
 		if first, _ := each.Split(1); each.Group == nil {
 			each = first
 		}
-		if len(d.idle) > 0 && (each.Captures == nil || d.hasCome(each.Captures[0].First.Add(unservedFor))) {
+		if each.Captures == nil || d.hasCome(each.Captures[0].First.Add(unservedFor)) {
 			wanted, following[each.Key] = append(wanted, each), next
 		}
 	}
@@ -194,8 +203,8 @@ func (d *decision) serveWaiting(ctx context.Context) error {
 }
 
 // lastFreeingFor returns the last that all of some pods have waited through, or the zero value.
-func (d *decision) lastFreeingFor(waiting *demand.Demand) freeing {
-	if last := d.freeings[waiting.Key]; waiting.Pods[0].CreationTimestamp.Time.Before(last.time) && len(waiting.Pods) >= last.pods {
+func (d *decision) lastFreeingFor(waiting *demand.Demand, pods int) freeing {
+	if last := d.freeings[waiting.Key]; waiting.Pods[0].CreationTimestamp.Time.Before(last.time) && pods >= last.pods {
 		return last
 	}
 	return freeing{}

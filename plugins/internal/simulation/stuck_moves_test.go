@@ -124,3 +124,12 @@ func TestAFreeingThatLetSomePodsRunCausesNoPause(t *testing.T) {
 	}
 	s.end()
 }
+
+func TestASeatOnALaunchThatFailsEndsNoPauseInFreeing(t *testing.T) {
+	s := staged(t, static(2))
+	s.pass(time.Second)
+	s.quota = 4
+	s.pass(time.Second)
+	s.deploy("web", 3, 6000)
+	s.end()
+}
