@@ -6,7 +6,9 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 	podutil "k8s.io/kubernetes/pkg/api/v1/pod"
 
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
@@ -81,10 +83,38 @@ func (c *Cluster) CheckRunning(app string, count int) error {
 	return nil
 }
 
-// AwaitRunning waits until exactly count of the app's pods run.
+// AwaitRunning waits until exactly count of the app's pods run, and the claims of their nodes say that they are open.
 func (c *Cluster) AwaitRunning(app string, count int) {
 	c.T.Helper()
-	c.Eventually(fmt.Sprintf("%d pods of %s run", count, app), func() error { return c.CheckRunning(app, count) })
+	c.Eventually(fmt.Sprintf("%d pods of %s run", count, app), func() error {
+		if err := c.CheckRunning(app, count); err != nil {
+			return err
+		}
+		return c.checkOpeningRecorded(c.Pods(app))
+	})
+}
+
+// checkOpeningRecorded returns an error while a claim's status lags behind its node. The launcher opens the node
+// first, so a pod can run there before the claim names it.
+func (c *Cluster) checkOpeningRecorded(pods []corev1.Pod) error {
+	c.T.Helper()
+	inUse := sets.New[string]()
+	for _, pod := range pods {
+		if sandbox.IsRunning(&pod) && pod.Spec.SchedulerName == v1alpha1.SchedulerName {
+			inUse.Insert(pod.Spec.NodeName)
+		}
+	}
+	nodeOf := map[string]string{}
+	for _, node := range c.Nodes() {
+		nodeOf[node.Labels[v1alpha1.LabelNodeClaim]] = node.Name
+	}
+	for _, claim := range c.Claims() {
+		opened := meta.IsStatusConditionTrue(claim.Status.Conditions, v1alpha1.ConditionOpened)
+		if inUse.Has(nodeOf[claim.Name]) && claim.DeletionTimestamp == nil && !opened {
+			return fmt.Errorf("NodeClaim %s does not say yet that its node is open", claim.Name)
+		}
+	}
+	return nil
 }
 
 // AwaitDaemons waits until every DaemonSet has a running pod on every node.
