@@ -98,15 +98,7 @@ var edits = []func(*author) step{
 		return act("restart the scheduler with "+limited.text+" in all pools", func(w *world) { w.limitAllPools(limited) })
 	},
 	func(a *author) step { return a.onApp("delete %s", (*world).deleteApp) },
-	func(a *author) step {
-		return a.onApp("roll out %s", func(w *world, each *app) {
-			if len(each.sets) > 0 {
-				each.template = *each.template.DeepCopy()
-				metav1.SetMetaDataAnnotation(&each.template.ObjectMeta, "revision", fmt.Sprint(w.version))
-				w.apply(each.workload)
-			}
-		})
-	},
+	func(a *author) step { return a.onApp("roll out %s", (*world).rollOut) },
 	func(a *author) step { return a.createPool(pick(a, poolNames...)) },
 	func(a *author) step { return a.editPool(pick(a, a.poolTraits...)(a)) },
 	func(a *author) step { return a.editPool(limit(corev1.ResourceCPU, 8+a.IntN(40))) },
@@ -197,6 +189,14 @@ func (w *world) editNode(name string, edit func(*corev1.Node)) {
 
 func (w *world) annotateNamespace(annotations map[string]string) {
 	w.Namespaces.change(w.Namespaces.Get(Namespace), func(n *corev1.Namespace) { n.Annotations = annotations })
+}
+
+func (w *world) rollOut(a *app) {
+	if len(a.sets) > 0 {
+		a.template = *a.template.DeepCopy()
+		metav1.SetMetaDataAnnotation(&a.template.ObjectMeta, "revision", fmt.Sprint(w.version))
+		w.apply(a.workload)
+	}
 }
 
 // expire makes a node a month older, which is quicker than waiting.
