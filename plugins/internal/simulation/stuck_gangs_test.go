@@ -199,3 +199,13 @@ func TestAStaticPoolsEmptyNodeDoesNotUpsetTheSpreadOfAGangOnItsOthers(t *testing
 	}
 	s.end()
 }
+
+func TestAGangSpreadsOverNoMoreZonesThanALimitHasNodesFor(t *testing.T) {
+	for _, running := range []int32{0, 1} {
+		t.Run(fmt.Sprint(running, " nodes run"), func(t *testing.T) {
+			s := staged(t, limit(v1alpha1.ResourceNodes, int(running)+1))
+			s.awaitReady(s.deploy("web", running, 1500), 2*time.Minute)
+			s.awaitReady(s.deploy("train", 4, 1500, gangOf(4), spread(corev1.LabelTopologyZone, corev1.DoNotSchedule)), 2*time.Minute)
+		})
+	}
+}
