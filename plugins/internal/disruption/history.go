@@ -36,6 +36,12 @@ func (d *decision) resting(node *Candidate) Verdict {
 // its replacements each time, and pay for them.
 func (n *Candidate) goesAlone() bool { return n.memory.history.DroppedMove.Message != "" }
 
+// keepsFailing reports whether a node's move has been dropped more than once.
+func (n *Candidate) keepsFailing() bool {
+	dropped := n.memory.history.DroppedMove
+	return dropped.RetryTime.Sub(dropped.Time.Time) > firstRest
+}
+
 // leaveAlone keeps a node out of moves for at least so long, and for longer each time.
 func (p *Pass) leaveAlone(node *Candidate, why string, least time.Duration) {
 	dropped, now := &node.memory.history.DroppedMove, metav1.NewTime(p.Now).Rfc3339Copy()

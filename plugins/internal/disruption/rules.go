@@ -48,6 +48,23 @@ func preferences(spec *corev1.PodSpec) (nodes *[]corev1.PreferredSchedulingTerm,
 	return nodes, with, apart
 }
 
+// dropPreferences leaves a spec only its required rules. It changes nothing that the spec shares.
+func dropPreferences(spec *corev1.PodSpec) {
+	spec.Affinity = spec.Affinity.DeepCopy()
+	nodes, with, apart := preferences(spec)
+	empty(nodes)
+	empty(with)
+	empty(apart)
+	spec.TopologySpreadConstraints = slices.DeleteFunc(slices.Clone(spec.TopologySpreadConstraints),
+		func(c corev1.TopologySpreadConstraint) bool { return c.WhenUnsatisfiable == corev1.ScheduleAnyway })
+}
+
+func empty[T any](list *[]T) {
+	if len(*list) > 0 {
+		*list = nil
+	}
+}
+
 // These stand for lists that a spec lacks, and stay empty.
 var (
 	noNodeTerms []corev1.PreferredSchedulingTerm

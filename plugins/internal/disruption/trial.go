@@ -135,6 +135,9 @@ func (d *decision) tryEvicting(ctx context.Context, q question, isEvictedFirst f
 			planned.Spec.NodeName, planned.Status, planned.DeletionTimestamp = "", corev1.PodStatus{}, nil
 			if savesMoney && !d.Args.IgnorePreferences {
 				d.placement().dropUnmet(pod, node, &planned.Spec)
+			} else if node.keepsFailing() {
+				// A quota, which no plan sees, may be refusing a node that only a preference asks for.
+				dropPreferences(&planned.Spec)
 			}
 			originals[&planned], t.from[pod], t.successors[pod] = pod, node, successor
 			wanted = append(wanted, demand.Demand{Source: demand.Successor, Pods: []*corev1.Pod{&planned}, Policy: demand.Policy{

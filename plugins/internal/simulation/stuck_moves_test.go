@@ -1,6 +1,8 @@
 package simulation
 
 import (
+	"fmt"
+	"slices"
 	"testing"
 	"time"
 
@@ -131,5 +133,37 @@ func TestASeatOnALaunchThatFailsEndsNoPauseInFreeing(t *testing.T) {
 	s.quota = 4
 	s.pass(time.Second)
 	s.deploy("web", 3, 6000)
+	s.end()
+}
+
+func TestARolloutAndADepartureDoNotWaitForEachOther(t *testing.T) {
+	for name, remove := range map[string]func(*world, *v1alpha1.NodeClaim){"a move": (*world).expire, "a drain": (*world).doom} {
+		for i, rolloutAt := range []time.Duration{0, 9 * time.Second, 15 * time.Second, 35 * time.Second} {
+			t.Run(fmt.Sprint(name, " at 10s and a rollout at ", rolloutAt), func(t *testing.T) {
+				s := staged(t)
+				web := s.deploy("web", 3, 3000, spread(corev1.LabelTopologyZone, corev1.DoNotSchedule))
+				s.awaitReady(web, 2*time.Minute)
+				old := s.podsOf(web)
+				s.after(10*time.Second, func() { remove(s.world, s.Claims.Get(old[i%len(old)].Spec.NodeName)) })
+				s.after(rolloutAt, func() { s.rollOut(web) })
+				s.pass(7 * time.Minute)
+				if slices.ContainsFunc(s.podsOf(web), func(pod *corev1.Pod) bool { return pod.Annotations["revision"] == "" }) {
+					t.Error("a pod of the old revision still runs")
+				}
+				s.end()
+			})
+		}
+	}
+}
+
+func TestAPreferenceYieldsWhenAQuotaKeepsDroppingAMove(t *testing.T) {
+	s := staged(t, requirement(corev1.LabelTopologyZone, 0, zones[1:]...))
+	s.createApp(appSpec{name: "db", replicas: 1, milliCPU: 3000, firstZone: new(2)}, nil)
+	s.awaitReady(s.deploy("web", 5, 400, spread(corev1.LabelTopologyZone, corev1.ScheduleAnyway)), 2*time.Minute)
+	old := s.Claims.Get(s.podsOf(s.apps["db"])[0].Spec.NodeName)
+	s.editPool(poolNames[0], []trait{requirement(corev1.LabelTopologyZone, 0, zones...)})
+	s.quota = usageOfAll(s.Claims.All()).vcpus + 4
+	s.expire(old)
+	s.awaitGone(old, 20*time.Minute)
 	s.end()
 }
