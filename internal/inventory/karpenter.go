@@ -54,8 +54,8 @@ func (c *Client) ReadKarpenter(ctx context.Context) (*Objects, error) {
 	return FromFiles(all, metav1.NamespaceDefault)
 }
 
-// TakePools adds another's pools, classes and commitments, in place of any of the same name.
-func (o *Objects) TakePools(other *Objects) {
+// TakeOwnResources adds another's pools, classes and commitments, in place of any of the same name.
+func (o *Objects) TakeOwnResources(other *Objects) {
 	o.Commitments = overlaid(o.Commitments, other.Commitments)
 	o.Pools, o.Classes = overlaid(o.Pools, other.Pools), overlaid(o.Classes, other.Classes)
 	o.refusedClasses, o.poolKubelets = merged(o.refusedClasses, other.refusedClasses), merged(o.poolKubelets, other.poolKubelets)

@@ -144,13 +144,16 @@ func (d *decision) drainFirst(ctx context.Context, node *Candidate) (bool, error
 // serveWaiting gives pods that can get no node the share of a limit, or the place in a static pool, that idle nodes take.
 func (d *decision) serveWaiting(ctx context.Context) error {
 	maps.DeleteFunc(d.freeings, func(_ snapshot.Key, last freeing) bool { return d.Now.Sub(last.time) > 2*longestFreeingPause })
+	if len(d.idle) == 0 || len(d.waiting) == 0 {
+		return nil
+	}
 	for _, node := range d.idle {
 		// Buying would otherwise keep the node's room for pods that wait for its share of a limit.
-		if len(d.waiting) > 0 && d.result.Stays[node.Claim.Name].Reason == v1alpha1.ReasonPolicy && node.isNeverFreed() {
+		if d.result.Stays[node.Claim.Name].Reason == v1alpha1.ReasonPolicy && node.isNeverFreed() {
 			d.stay(node, node.pool.budgetVerdict(v1alpha1.MoveLimitNeeded))
 		}
 	}
-	if len(d.idle) == 0 || len(d.waiting) == 0 {
+	if d.sought.nodes == d.Version.Nodes && !d.hasCome(d.sought.time.Add(freeingEvery)) {
 		return nil
 	}
 	// Those that have a seat count too, since its launch may fail.
@@ -163,10 +166,11 @@ func (d *decision) serveWaiting(ctx context.Context) error {
 	for _, each := range d.waiting {
 		pods := unbound[snapshot.Owner(each.Pods[0])]
 		last := d.lastFreeingFor(&each, pods)
-		if d.hasIdleSince(last) && !d.hasCome(last.until()) {
+		wasInVain := d.hasIdleSince(last)
+		if wasInVain && !d.hasCome(last.until()) {
 			continue
 		}
-		next := last.next(d.Now, d.hasIdleSince(last))
+		next := last.next(d.Now, wasInVain)
 		next.pods = pods
 		if first, _ := each.Split(1); each.Group == nil {
 			each = first
@@ -175,7 +179,7 @@ func (d *decision) serveWaiting(ctx context.Context) error {
 			wanted, following[each.Key] = append(wanted, each), next
 		}
 	}
-	if len(wanted) == 0 || d.sought.nodes == d.Version.Nodes && !d.hasCome(d.sought.time.Add(freeingEvery)) {
+	if len(wanted) == 0 {
 		return nil
 	}
 	d.sought.nodes, d.sought.time = d.Version.Nodes, d.Now

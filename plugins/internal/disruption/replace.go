@@ -25,8 +25,10 @@ var mostUrgentFirst = []v1alpha1.MoveReason{
 func (d *decision) replace(ctx context.Context) (bool, error) {
 	var ready []*Candidate
 	for _, node := range d.toReplace {
-		switch pool := node.pool; {
-		case node.isChosen:
+		if node.isChosen {
+			continue
+		}
+		switch pool, outrun := node.pool, d.outrunsPDB(node, nil); {
 		case node.due == v1alpha1.MoveUnhealthy && !pool.brake.IsNone():
 			d.stay(node, pool.brake)
 		case isRolled(node.due) && pool.isHalted:
@@ -34,8 +36,8 @@ func (d *decision) replace(ctx context.Context) (bool, error) {
 		case pool.allowance(node.due, node) <= 0 &&
 			(pool.budgets.tightest(node.due).cap == 0 || d.hasCome(pool.lastMove.Add(stuckAfter))):
 			d.stay(node, pool.budgetVerdict(node.due))
-		case !d.outrunsPDB(node, nil).IsNone() && d.hasCome(pool.lastMove.Add(stuckAfter)):
-			d.stay(node, d.outrunsPDB(node, nil))
+		case !outrun.IsNone() && d.hasCome(pool.lastMove.Add(stuckAfter)):
+			d.stay(node, outrun)
 		default:
 			d.stay(node, Verdict{v1alpha1.ReasonWaitingForRoll, "it waits its turn"})
 			ready = append(ready, node)

@@ -59,7 +59,7 @@ func (o *options) readCluster(command *cobra.Command) (*inventory.Objects, error
 	if err != nil {
 		return nil, err
 	}
-	pools.TakePools(objects)
+	pools.TakeOwnResources(objects)
 	triesPools := false
 	if len(o.files) > 0 {
 		given, _, err := o.readFiles(command)
@@ -69,9 +69,9 @@ func (o *options) readCluster(command *cobra.Command) (*inventory.Objects, error
 		if triesPools = len(given.Pools)+len(given.Classes) > 0; !triesPools && len(given.Commitments) == 0 {
 			return nil, errors.New("with --cluster, -f gives pools, classes and commitments to try, and these files have none")
 		}
-		pools.TakePools(given)
+		pools.TakeOwnResources(given)
 	}
-	objects.TakePools(pools)
+	objects.TakeOwnResources(pools)
 	if o.catalog != "" || triesPools {
 		// What the launcher has published is for other prices, or other pools.
 		objects.Slices = nil

@@ -27,12 +27,13 @@ func (d *draft) solveApart(cluster snapshot.Snapshot, pods []*corev1.Pod) Result
 		return together
 	}
 	defer func() { d.parted = nil }()
+	mostCost := addedCost(&cluster, together) * (100 + apartPercent)
 	// Left to itself, the packer fills the first node and strands one replica on a second, which seldom pays.
 	for _, d.largestPart = range []float64{0.5, 1} {
 		apart := d.prepare(d.ctx, cluster, pods, nil).solve()
 		if len(apart.Unplaced) == 0 && len(apart.Relaxed) <= len(together.Relaxed) &&
 			(len(apart.NewNodes) <= len(together.NewNodes) || !d.strainsNodeLimit(&cluster, apart)) &&
-			addedCost(&cluster, apart)*100 <= addedCost(&cluster, together)*(100+apartPercent) {
+			addedCost(&cluster, apart)*100 <= mostCost {
 			return apart
 		}
 	}

@@ -187,18 +187,18 @@ func (c *Client) SetPoolFinalizer(ctx context.Context, pool *v1alpha1.NodePool, 
 	if err == nil {
 		after, err = c.Mortise.MortiseV1alpha1().NodePools().Patch(ctx, pool.Name, types.MergePatchType, patch, metav1.PatchOptions{})
 	}
-	if err == nil {
+	switch {
+	case err == nil:
 		c.Pools.Updated(after)
-		pool = after
-	}
-	if wanted && apierrors.IsNotFound(err) {
+		return after, nil
+	case !apierrors.IsNotFound(err):
+		return pool, fmt.Errorf("setting the finalizer of NodePool %s: %w", pool.Name, err)
+	case wanted:
 		return pool, fmt.Errorf("NodePool %s has been deleted: %w", pool.Name, err)
-	}
-	if apierrors.IsNotFound(err) {
+	default:
 		// The cache lags, and would have this asked for again at once.
-		err = apierrors.NewConflict(v1alpha1.Resource("nodepools"), pool.Name, err)
+		return pool, apierrors.NewConflict(v1alpha1.Resource("nodepools"), pool.Name, err)
 	}
-	return pool, UnlessGone(err, "setting the finalizer of NodePool "+pool.Name)
 }
 
 // MergePatch returns the JSON merge patch from one object to another.
