@@ -169,7 +169,7 @@ func succeeded(b v1alpha1.Breaker, try Try) bool {
 		offered := try.Open.Status.Allocatable[b.Resource]
 		return !offered.IsZero()
 	case len(b.Owners) > 0 || b.Reason == v1alpha1.ReasonNodeRefusesPods:
-		// No pod ever comes for headroom, which shows a node to be good by lasting.
+		// No pod ever comes for a seat that yields, which shows a node to be good by lasting.
 		return (try.Overdue && try.InService && len(try.Claim.Spec.Seats) > 0 && seatsItsPods(b, try.Claim)) ||
 			slices.ContainsFunc(try.Workloads, func(pod *corev1.Pod) bool { return concerns(b, snapshot.KeyOf(pod), nil) })
 	case b.Reason == v1alpha1.ReasonTaintStayed:
@@ -195,7 +195,7 @@ func (p Launches) holdsBack(b v1alpha1.Breaker, instanceType, zone string, capac
 }
 
 func seatsItsPods(b v1alpha1.Breaker, claim *v1alpha1.NodeClaim) bool {
-	// A static pool's claims have no seats.
+	// A node that is wanted for its own sake has no seats.
 	return b.Resource == "" && len(b.Owners) == 0 || slices.ContainsFunc(claim.Spec.Seats, func(s v1alpha1.Seat) bool {
 		return concerns(b, snapshot.Key{Owner: s.Owner, Shape: s.Shape}, s.Requests)
 	})

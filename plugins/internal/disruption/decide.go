@@ -15,7 +15,6 @@ import (
 
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
 	"github.com/mortise-autoscaler/mortise/internal/handover"
-	"github.com/mortise-autoscaler/mortise/internal/nodepool"
 	"github.com/mortise-autoscaler/mortise/internal/protection"
 	"github.com/mortise-autoscaler/mortise/internal/workloads"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/demand"
@@ -423,5 +422,5 @@ func first(verdicts ...Verdict) Verdict {
 
 // needsReplacing reports whether a node is one of a number that its pool keeps, whatever runs on them.
 func (n *Candidate) needsReplacing() bool {
-	return nodepool.IsStatic(n.pool.NodePool) && n.due != v1alpha1.MoveRetired && !n.goesElsewhere
+	return n.pool.HasFixedSize() && n.due != v1alpha1.MoveRetired && !n.goesElsewhere
 }

@@ -141,7 +141,7 @@ func (d *decision) drainFirst(ctx context.Context, node *Candidate) (bool, error
 	return true, nil
 }
 
-// serveWaiting gives pods that can get no node the share of a limit, or the place in a static pool, that idle nodes take.
+// serveWaiting gives pods that can get no node the share of a limit, or a place in a pool of a fixed size, that idle nodes take.
 func (d *decision) serveWaiting(ctx context.Context) error {
 	maps.DeleteFunc(d.freeings, func(_ snapshot.Key, last freeing) bool { return d.Now.Sub(last.time) > 2*longestFreeingPause })
 	if len(d.idle) == 0 || len(d.waiting) == 0 {
@@ -265,7 +265,7 @@ func fewest(ctx context.Context, nodes []*Candidate, isEnough func([]*Candidate)
 	if helps, err := isEnough(nodes); !helps || err != nil {
 		return nil, false, err
 	}
-	// Whole runs of them are left out at first, since a large buffer has hundreds.
+	// Whole runs of them are left out at first, since there may be hundreds.
 	for size := max(len(nodes)/2, 1); size > 0 && ctx.Err() == nil; size /= 2 {
 		for end := len(nodes); end >= size; end -= size {
 			fewer := slices.Delete(slices.Clone(nodes), end-size, end)

@@ -21,7 +21,6 @@ import (
 
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
 	"github.com/mortise-autoscaler/mortise/internal/handover"
-	"github.com/mortise-autoscaler/mortise/internal/nodepool"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/demand"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/snapshot"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/writes"
@@ -201,7 +200,7 @@ func (p *Pass) doubt(nodes []*Candidate) (why string, patience time.Duration) {
 	}
 	// No pod loses its seat with a replacement that is wanted for its own sake, or for room that yields.
 	isForPods := move.DepartureTime != nil || slices.ContainsFunc(nodes, func(node *Candidate) bool { return len(node.Pods) > 0 })
-	if lost := p.lostReplacement(move); lost != "" && (!isForPods || nodepool.IsStatic(nodes[0].pool.NodePool)) {
+	if lost := p.lostReplacement(move); lost != "" && (!isForPods || nodes[0].pool.HasFixedSize()) {
 		return lost, 0
 	}
 	isMoved := isSuccessorOn(nodes)

@@ -108,9 +108,9 @@ func (e *explainer) explainPool(d *pendingPod, index int) verdict {
 	if pool.NotReady != "" {
 		return verdict{v1alpha1.ReasonNodePoolNotReady, "not ready: " + pool.NotReady}
 	}
-	if replicas := pool.NodePool.Spec.Replicas; replicas != nil {
+	if pool.HasFixedSize() {
 		return because(v1alpha1.ReasonLimitReached, "it is static, and the pod has no place on its %s; raise spec.replicas",
-			plural(int(*replicas), "node"))
+			plural(pool.FixedSize(), "node"))
 	}
 	ruled := e.withinRules(c, fitting.And(c.allowed))
 	if ruled.Empty() {

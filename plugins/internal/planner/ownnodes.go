@@ -30,17 +30,17 @@ func (d *draft) buyNodes(wanted demand.List) {
 		if each.Pods = withoutTakers(each, d.result.NewNodes); len(each.Pods) == 0 {
 			continue
 		}
-		pool := *current.Pool(name)
-		static, dynamic := pool.NodePool, *pool.NodePool
-		dynamic.Spec.Replicas, pool.NodePool = nil, &dynamic
+		fixed := current.Pool(name)
+		pool := *fixed
+		pool.BuyForPods()
 		alone := snapshot.Snapshot{Pools: []snapshot.Pool{pool}, Daemons: current.Daemons, Commitments: current.Unused()}
 		usedByOthers := quota.Subtract(UsedByAll(current.Pools), pool.Used)
-		stage := d.forStatic.prepare(d.ctx, alone, each.Pods, usedByOthers).solve()
+		stage := d.forOwnNodes.prepare(d.ctx, alone, each.Pods, usedByOthers).solve()
 		for i := range stage.NewNodes {
 			bought := &stage.NewNodes[i]
-			bought.Pool, bought.Pods = static, nil
+			bought.Pool, bought.Pods = fixed.NodePool, nil
 			bought.Why = fmt.Sprintf("NodePool %s keeps %s, and %s is the cheapest type that it allows",
-				name, plural(int(*static.Spec.Replicas), "node"), bought.Offerings[0].InstanceType)
+				name, plural(fixed.FixedSize(), "node"), bought.Offerings[0].InstanceType)
 		}
 		// The pod is of no interest to anyone.
 		withoutPod := strings.NewReplacer("NodePool "+name+": ", "", " that holds the pod", "", " that suits the pod", "")
@@ -51,12 +51,10 @@ func (d *draft) buyNodes(wanted demand.List) {
 	}
 }
 
-func isOwnNode(node NewNode) bool { return node.Pool.Spec.Replicas != nil }
-
-// ownNodesOf returns a plan's nodes of static pools, without their pods.
-func ownNodesOf(plan Result) (own []NewNode) {
+// ownNodesOf returns a plan's nodes of pools that have a fixed size, without their pods.
+func ownNodesOf(cluster *snapshot.Snapshot, plan Result) (own []NewNode) {
 	for _, node := range plan.NewNodes {
-		if node.Pods = nil; isOwnNode(node) {
+		if node.Pods = nil; cluster.Pool(node.Pool.Name).HasFixedSize() {
 			own = append(own, node)
 		}
 	}
@@ -84,13 +82,12 @@ func withoutTakers(wanted demand.Demand, chosen []NewNode) []*corev1.Pod {
 
 func wantsNodes(d *demand.Demand) bool { return d.NodesOf != "" }
 
-// suitOwnNodes returns a draft whose static pools' nodes are chosen for the pods, if that places more than the plain one.
+// suitOwnNodes returns a draft whose pools' own nodes are chosen for the pods, if that places more than the plain one.
 func (p *Planner) suitOwnNodes(ctx context.Context, cluster snapshot.Snapshot, wanted demand.List, plain *draft) *draft {
 	trial := p.chooseForPods(ctx, cluster, wanted)
 	// The pools' other nodes will be empty, so a spread over nodes must hold beside an empty one.
-	if own := ownNodesOf(plain.result); len(ownNodesOf(trial)) < len(own) && wanted.Has(func(d *demand.Demand) bool {
-		return snapshot.SpreadsOverNodes(d.Pods[0])
-	}) {
+	if own := ownNodesOf(&cluster, plain.result); len(ownNodesOf(&cluster, trial)) < len(own) &&
+		wanted.Has(func(d *demand.Demand) bool { return snapshot.SpreadsOverNodes(d.Pods[0]) }) {
 		beside, pool := cluster.Fork(), cluster.Pool(own[0].Pool.Name)
 		empty := snapshot.Expected(own[0].Claim("mortise-empty"), pool.InstanceTypes, cluster.Daemons)
 		beside.Prepare(&empty)
@@ -98,7 +95,7 @@ func (p *Planner) suitOwnNodes(ctx context.Context, cluster snapshot.Snapshot, w
 		beside.Nodes = append(beside.Nodes, empty)
 		trial = p.chooseForPods(ctx, beside, wanted)
 	}
-	chosen := ownNodesOf(trial)
+	chosen := ownNodesOf(&cluster, trial)
 	if len(chosen) == 0 || len(trial.Unplaced) >= plain.result.PodsLeftOut() {
 		return plain
 	}
@@ -117,7 +114,8 @@ func (p *Planner) chooseForPods(ctx context.Context, cluster snapshot.Snapshot, 
 	opened := cluster.Fork()
 	for _, own := range wanted.Where(wantsNodes) {
 		pool := opened.Pool(own.NodesOf)
-		pool.NodePool, pool.Trend = pool.NodePool.DeepCopy(), snapshot.Trend{}
+		pool.BuyForPods()
+		pool.Trend = snapshot.Trend{}
 		spec, most := &pool.NodePool.Spec, pool.Used[v1alpha1.ResourceNodes].DeepCopy()
 		most.Add(*resource.NewQuantity(int64(len(own.Pods)), resource.DecimalSI))
 		if limit, isLimited := spec.Limits[v1alpha1.ResourceNodes]; !isLimited || limit.Cmp(most) > 0 {
@@ -125,7 +123,7 @@ func (p *Planner) chooseForPods(ctx context.Context, cluster snapshot.Snapshot, 
 			maps.Copy(spec.Limits, cluster.Pool(own.NodesOf).NodePool.Spec.Limits)
 			spec.Limits[v1alpha1.ResourceNodes] = most
 		}
-		if spec.Replicas, spec.Weight = nil, -1; len(p.config.Limits) > 0 {
+		if spec.Weight = -1; len(p.config.Limits) > 0 {
 			// Its nodes are bought first, and may leave nothing of a shared limit.
 			spec.Weight = math.MaxInt32
 		}
@@ -133,8 +131,9 @@ func (p *Planner) chooseForPods(ctx context.Context, cluster snapshot.Snapshot, 
 	trial := p.draftWith(ctx, opened, wanted.Where(func(d *demand.Demand) bool { return d.NodesOf == "" }), nil).result
 	for i := range trial.NewNodes {
 		node := &trial.NewNodes[i]
-		if node.Pool = cluster.Pool(node.Pool.Name).NodePool; isOwnNode(*node) {
-			node.Why = fmt.Sprintf("NodePool %s keeps %s, and %s", node.Pool.Name, plural(int(*node.Pool.Spec.Replicas), "node"), node.Why)
+		pool := cluster.Pool(node.Pool.Name)
+		if node.Pool = pool.NodePool; pool.HasFixedSize() {
+			node.Why = fmt.Sprintf("NodePool %s keeps %s, and %s", node.Pool.Name, plural(pool.FixedSize(), "node"), node.Why)
 		}
 	}
 	return trial

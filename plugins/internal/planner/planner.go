@@ -41,8 +41,8 @@ type Planner struct {
 	// share of them that one node may have.
 	parted      sets.Set[string]
 	largestPart float64
-	// forStatic chooses the nodes that are wanted for their own sake, without upsetting what is kept here.
-	forStatic *Planner
+	// forOwnNodes chooses the nodes that are wanted for their own sake, without upsetting what is kept here.
+	forOwnNodes *Planner
 }
 
 // New returns a Planner. Call it before the informers start.
@@ -61,12 +61,12 @@ func New(ctx context.Context, cfg Config) (*Planner, error) {
 		storage:    newStorage(cfg.Informers),
 		profile:    readProfile(cfg),
 	}
-	forStatic := *p
-	forStatic.config.IgnorePreferences = false
-	p.forStatic = &forStatic
+	forOwnNodes := *p
+	forOwnNodes.config.IgnorePreferences = false
+	p.forOwnNodes = &forOwnNodes
 	p.forget = time.AfterFunc(indexLife, func() {
 		p.turn <- struct{}{}
-		p.bound, p.forStatic.bound = nil, nil
+		p.bound, p.forOwnNodes.bound = nil, nil
 		<-p.turn
 	})
 	// The timer would keep a whole simulated cluster in memory after its end.
@@ -96,7 +96,7 @@ func (p *Planner) Plan(ctx context.Context, cluster snapshot.Snapshot, wanted de
 	p.filters.Reset(cluster.WithoutPlugins)
 	d := p.draftWith(ctx, cluster, wanted, nil)
 	// A node that is wanted for its own sake may as well suit the pods that would get no other.
-	if slices.ContainsFunc(d.result.NewNodes, isOwnNode) && len(d.result.Unplaced) > 0 {
+	if len(ownNodesOf(&cluster, d.result)) > 0 && len(d.result.Unplaced) > 0 {
 		d = p.suitOwnNodes(ctx, cluster, wanted, d)
 	}
 	d.placeYielding(wanted.Where(func(d *demand.Demand) bool { return d.Yields }).Pods())

@@ -262,7 +262,7 @@ func (r *run) openMarket() {
 			variants, whole = nodepool.Variants(pool.NodePool, interest, max(minVariants, maxOptions/max(1, offerings)))
 		}
 		sources[i] = options.PoolListing{NodePool: pool.NodePool, InstanceTypes: pool.InstanceTypes, Variants: variants}
-		sources[i].Closed, r.truncated[i] = pool.NotReady != "" || nodepool.IsStatic(pool.NodePool), !whole
+		sources[i].Closed, r.truncated[i] = pool.NotReady != "" || pool.HasFixedSize(), !whole
 	}
 	if r.market = r.Planner.market; !r.market.Serves(sources, r.daemons) {
 		r.market = options.New(sources, r.daemons)

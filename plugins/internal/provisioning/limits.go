@@ -45,7 +45,7 @@ func (r *Round) holdBackYielding() {
 	}
 }
 
-// awaitsFreeing reports whether a static pool's next node would be as small as the last if it were bought now. A larger
+// awaitsFreeing reports whether a pool's next node of its own would be as small as the last if it were bought now. A larger
 // one needs the share of a limit, and a group several places, which a budget may free only in turn.
 func (r *Round) awaitsFreeing(name string) bool {
 	pool := r.Pool(name)

@@ -185,7 +185,7 @@ func (r *Round) willBeGivenBack(node *snapshot.Node, c contender) bool {
 		return true
 	}
 	isPromised := slices.ContainsFunc(r.On(node.Host()), func(s *seats.Seating) bool { return s.IsAwaited() && !s.Yields })
-	if !node.IsOpen() || isPromised || nodepool.IsStatic(r.Pool(node.Claim.Spec.NodePool).NodePool) {
+	if !node.IsOpen() || isPromised || r.Pool(node.Claim.Spec.NodePool).HasFixedSize() {
 		return false
 	}
 	// Disruption says on the claim if something keeps an empty node. A budget may do so for a moment.

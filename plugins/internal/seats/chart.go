@@ -239,6 +239,7 @@ func (c *Chart) Ledger() Ledger {
 // waiting. isSeatable says which pods of our leaving nodes get seats for their successors.
 func (c *Chart) ForPlanning(isSeatable func(*corev1.Pod) bool) snapshot.Snapshot {
 	variant, overlapping := c.Fork(), sync.OnceValue(c.overlapping)
+	samples := map[snapshot.Key]*framework.PodInfo{}
 	for node := range variant.Unsettled {
 		if node.Leaving {
 			// Left in place, a pod that goes first would count against its own successor.
@@ -257,7 +258,14 @@ func (c *Chart) ForPlanning(isSeatable func(*corev1.Pod) bool) snapshot.Snapshot
 			if node.Info == s.Node.Info {
 				node.Info = node.Info.Snapshot()
 			}
-			c.addTwins(node.Info, s.Served.Pods())
+			if samples[s.Key] == nil {
+				samples[s.Key] = c.sampleOf(s.Served[0].Pods[0])
+			}
+			for _, pod := range s.Served.Pods() {
+				twin := *samples[s.Key]
+				twin.Pod = snapshot.OnNode(c.Devices.Counted(pod), node.Name())
+				node.Info.AddPodInfo(&twin)
+			}
 		}
 	}
 	// One that has been emptied for some pods would otherwise go before their next plan.
@@ -300,14 +308,10 @@ func (c *Chart) overlapping() sets.Set[klog.ObjectRef] {
 	return names
 }
 
-// addTwins works out only once the requests and terms that its pods share, since that is slow.
-func (c *Chart) addTwins(node fwk.NodeInfo, pods []*corev1.Pod) {
+// sampleOf works out the requests and terms that a pod shares with its twins, which is slow.
+func (c *Chart) sampleOf(pod *corev1.Pod) *framework.PodInfo {
 	// The error is about affinity terms, which the API server has accepted; upstream ignores it too.
-	first, _ := framework.NewPodInfo(c.Devices.Counted(pods[0]))
-	first.CalculateResource()
-	for _, pod := range pods {
-		twin := *first
-		twin.Pod = snapshot.OnNode(c.Devices.Counted(pod), node.Node().Name)
-		node.AddPodInfo(&twin)
-	}
+	sample, _ := framework.NewPodInfo(c.Devices.Counted(pod))
+	sample.CalculateResource()
+	return sample
 }

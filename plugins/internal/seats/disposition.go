@@ -74,11 +74,19 @@ type Change struct {
 
 // Dispositions are those that the pending pods were last given. The zero value has none.
 type Dispositions struct {
-	byKey map[snapshot.Key]disposed
+	byKey   map[snapshot.Key]*disposed
+	updates int64
 }
 
+// given is a pod's disposition, and the last update in which the pod waited.
+type given struct {
+	Change
+	update int64
+}
+
+// disposed is changed in place, since a surge has thousands of pods and a round changes few.
 type disposed struct {
-	each map[types.UID]Change
+	each map[types.UID]*given
 	// standing, if set, is all that the dispositions followed from.
 	standing standing
 }
@@ -116,42 +124,56 @@ func (d *Dispositions) Update(c *Chart) (changes []Change, board *Board, next ti
 	for _, waiting := range c.Unseated.Where(demand.IsPending) {
 		of(waiting.Key).unseated = append(of(waiting.Key).unseated, waiting)
 	}
+	var ended []Change
 	known := d.byKey
-	d.byKey = make(map[snapshot.Key]disposed, len(keys))
+	d.byKey, d.updates = make(map[snapshot.Key]*disposed, len(keys)), d.updates+1
 	for _, key := range keys {
-		var now disposed
+		var now standing
 		if own := pending[key]; len(own.unseated) == 1 && own.unseated[0].Patience == 0 && len(board.ByKey[key]) == 0 &&
 			c.Refused[key] != (Condition{}) {
-			now.standing = standing{&own.unseated[0].Pods[0], len(own.unseated[0].Pods), c.Refused[key]}
+			now = standing{&own.unseated[0].Pods[0], len(own.unseated[0].Pods), c.Refused[key]}
 		}
-		if now.standing != (standing{}) && now.standing == known[key].standing {
-			d.byKey[key] = known[key]
-			delete(known, key)
+		pods := known[key]
+		if pods == nil {
+			pods = &disposed{each: map[types.UID]*given{}}
+		}
+		d.byKey[key] = pods
+		delete(known, key)
+		if now != (standing{}) && now == pods.standing {
 			continue
 		}
-		p := disposal{Chart: c, board: board, before: known[key].each, after: map[types.UID]Change{}, changes: changes, next: next}
-		p.dispose(key, pending[key])
-		now.each, changes, next = p.after, p.changes, p.next
-		d.byKey[key] = now
-	}
-	var ended []Change
-	for key, before := range known {
-		for uid, change := range before.each {
-			if _, waits := d.byKey[key].each[uid]; !waits {
-				ended = append(ended, Change{Pod: change.Pod, IsOver: true})
-			}
+		p := disposal{Chart: c, board: board, each: pods.each, update: d.updates, changes: changes, next: next}
+		if p.dispose(key, pending[key]); p.waiting < len(pods.each) {
+			ended = pods.end(d.updates, ended)
 		}
+		pods.standing, changes, next = now, p.changes, p.next
+	}
+	for _, pods := range known {
+		ended = pods.end(d.updates, ended)
 	}
 	return append(ended, changes...), board, next
+}
+
+// end forgets the pods that did not wait in an update, and adds them to some changes.
+func (d *disposed) end(update int64, ended []Change) []Change {
+	for uid, last := range d.each {
+		if last.update != update {
+			ended = append(ended, Change{Pod: last.Pod, IsOver: true})
+			delete(d.each, uid)
+		}
+	}
+	return ended
 }
 
 // disposal gives the pods of one key their dispositions.
 type disposal struct {
 	*Chart
-	board         *Board
-	before, after map[types.UID]Change
-	changes       []Change
-	next          time.Time
+	board   *Board
+	each    map[types.UID]*given
+	update  int64
+	waiting int
+	changes []Change
+	next    time.Time
 }
 
 func (p *disposal) dispose(key snapshot.Key, own *ofKey) {
@@ -199,7 +221,11 @@ func (p *disposal) isBefore(moment time.Time) bool {
 func (p *disposal) give(list demand.List, common Disposition, isRefused bool, parks func(snapshot.Capture, *demand.Demand) bool) {
 	for _, d := range list {
 		for i, pod := range d.Pods {
-			now, before := Change{Pod: pod, Disposition: common}, p.before[pod.UID]
+			now, before := Change{Pod: pod, Disposition: common}, p.each[pod.UID]
+			if before == nil {
+				before = &given{}
+				p.each[pod.UID] = before
+			}
 			var capture snapshot.Capture
 			if d.Captures != nil {
 				capture = d.Captures[i]
@@ -220,9 +246,10 @@ func (p *disposal) give(list demand.List, common Disposition, isRefused bool, pa
 				p.board.Impatient.Insert(pod.UID)
 			}
 			// The last seat is filled last.
-			if p.after[pod.UID], now.IsSample = now, i == len(d.Pods)-1; now.Wakes || now.Disposition != before.Disposition {
+			if now.IsSample = i == len(d.Pods)-1; now.Wakes || now.Disposition != before.Disposition {
 				p.changes = append(p.changes, now)
 			}
+			*before, p.waiting = given{now, p.update}, p.waiting+1
 		}
 	}
 }

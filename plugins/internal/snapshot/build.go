@@ -43,6 +43,7 @@ type Builder struct {
 type joined struct {
 	info     *framework.NodeInfo
 	lastUsed time.Time
+	says     pairing
 }
 
 // origin is all that a Node is derived from. While it is the same, so is the Node.
@@ -55,13 +56,16 @@ type origin struct {
 
 // SetNode adds or changes a node, which holds its bound pods and never changes. With nil it removes the node.
 func (b *Builder) SetNode(name string, info *framework.NodeInfo, lastUsed time.Time) {
-	before := b.nodes[name].info
-	b.isRegrouped = b.isRegrouped || before == nil || info == nil || pairingOf(before.Node()) != pairingOf(info.Node())
+	now := joined{info: info, lastUsed: lastUsed}
+	if info != nil {
+		now.says = pairingOf(info.Node())
+	}
+	b.isRegrouped = b.isRegrouped || b.nodes[name].info == nil || info == nil || b.nodes[name].says != now.says
 	b.stale = append(b.stale, b.last.Node(name))
 	if b.nodes == nil {
 		b.nodes = map[string]joined{}
 	}
-	if b.nodes[name] = (joined{info, lastUsed}); info == nil {
+	if b.nodes[name] = now; info == nil {
 		delete(b.nodes, name)
 	}
 }
@@ -158,7 +162,7 @@ func (b *Builder) regroup(setup *Setup) {
 	var labelled []string
 	for name, each := range b.nodes {
 		// Until the launcher has labelled a node, its claim stands for it.
-		if says := pairingOf(each.info.Node()); unjoined[opened[says.instance]] != nil {
+		if says := each.says; unjoined[opened[says.instance]] != nil {
 			add(name, unjoined[opened[says.instance]], b.last.Node(name))
 			delete(unjoined, opened[says.instance])
 		} else if says.isRegistered {
@@ -166,7 +170,7 @@ func (b *Builder) regroup(setup *Setup) {
 		}
 	}
 	for _, name := range slices.Sorted(slices.Values(labelled)) {
-		claim := HostOf(b.nodes[name].info.Node()).Claim
+		claim := b.nodes[name].says.claim
 		add(name, unjoined[claim], b.last.Node(name))
 		delete(unjoined, claim)
 	}

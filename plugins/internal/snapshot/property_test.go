@@ -98,7 +98,7 @@ func (h *history) changeNode(i int) {
 	for j := range h.IntN(3) {
 		info.AddPod(replica(fmt.Sprint(name, "-", j), "ReplicaSet").Req(cpu("500m")).Node(name).Obj())
 	}
-	h.nodes[name] = joined{info, h.Now}
+	h.nodes[name] = joined{info: info, lastUsed: h.Now}
 	h.builder.SetNode(name, info, h.Now)
 }
 

@@ -153,13 +153,25 @@ func (p *Pool) Remove(node *Node) {
 	}
 }
 
-// Spare returns how many of its nodes a pool could do without. It is negative while a static pool lacks some.
-func (p *Pool) Spare() int {
-	if nodepool.IsStatic(p.NodePool) {
-		return p.Staying - int(*p.NodePool.Spec.Replicas)
+// HasFixedSize reports whether a pool keeps a number of nodes whatever runs on them, and buys none for pods.
+func (p *Pool) HasFixedSize() bool { return nodepool.IsStatic(p.NodePool) }
+
+// FixedSize returns that number, or zero.
+func (p *Pool) FixedSize() int {
+	if !p.HasFixedSize() {
+		return 0
 	}
-	return p.Staying
+	return int(*p.NodePool.Spec.Replicas)
 }
+
+// BuyForPods has a variant's pool lose its fixed size. It then has a NodePool of its own, which may be changed.
+func (p *Pool) BuyForPods() {
+	p.NodePool = p.NodePool.DeepCopy()
+	p.NodePool.Spec.Replicas = nil
+}
+
+// Spare returns how many of its nodes a pool could do without. It is negative while one of a fixed size lacks some.
+func (p *Pool) Spare() int { return p.Staying - p.FixedSize() }
 
 // Block holds back some more of a variant's offerings.
 func (p *Pool) Block(block Block) { p.Blocks = append(slices.Clip(p.Blocks), block) }

@@ -66,7 +66,7 @@ func passingNodes(s *snapshot.Snapshot) (nodes []*snapshot.Node) {
 			continue
 		}
 		pool := s.Pool(node.Claim.Spec.NodePool)
-		if pool == nil || nodepool.IsStatic(pool.NodePool) {
+		if pool == nil || pool.HasFixedSize() {
 			continue
 		}
 		// A pool that keeps empty nodes for a while wants them used again.

@@ -13,10 +13,12 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/mortise-autoscaler/mortise/internal/gang"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/demand"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/seats"
+	"github.com/mortise-autoscaler/mortise/plugins/internal/snapshot"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/writes"
 )
 
@@ -37,11 +39,13 @@ type watch struct {
 func (f *Feature) Report(chart *seats.Chart) (actions []writes.Action, isBehind bool) {
 	known := f.watched
 	f.watched = map[string]*watch{}
-	waiting := slices.Clone(chart.Unseated)
+	// One demand speaks for all of its key.
+	waiting, seen := chart.Unseated.Where(demand.IsPending), sets.Set[snapshot.Key]{}
 	for _, s := range chart.Seatings {
-		waiting = append(waiting, s.Served...)
+		if !seen.Has(s.Key) && s.Served.Has(demand.IsPending) {
+			waiting, seen = append(waiting, s.Served.Where(demand.IsPending)...), seen.Insert(s.Key)
+		}
 	}
-	waiting = waiting.Where(demand.IsPending)
 	actions = f.warnOfUnread(waiting)
 	for _, d := range waiting.Where(func(d *demand.Demand) bool { return d.Group != nil }) {
 		name, g := gang.Of(d.Pods[0]), d.Group

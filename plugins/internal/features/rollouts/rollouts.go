@@ -39,7 +39,7 @@ func Wait(c *cache.Cache) (demand.Provider, error) {
 				}
 			}
 		}, c.AddIndex(indexWorkload, func(pod *corev1.Pod) (string, bool) {
-			return workloads.NameOf(pod).String(), workloads.TemplateHash(pod) != "" && c.Serves(pod)
+			return workloads.NameOf(pod).String(), pod.Spec.NodeName != "" && workloads.TemplateHash(pod) != "" && c.Serves(pod)
 		})
 }
 

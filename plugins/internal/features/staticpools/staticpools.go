@@ -32,7 +32,7 @@ func Demand(all *demand.Collection) {
 			vacated := len(slices.DeleteFunc(slices.Clone(all.Vacated), func(from string) bool { return from != name }))
 			lacks = min(lacks, vacated)
 		}
-		if lacks > 0 && nodepool.IsStatic(pool.NodePool) {
+		if lacks > 0 && pool.HasFixedSize() {
 			all.List = append(all.List, demand.Demand{
 				Key: keyOf(name), Source: Source, Pods: occupants(pool, lacks, all.Nodes), Policy: demand.Policy{Buys: true, NodesOf: name},
 			})

@@ -5,14 +5,13 @@ import (
 	"slices"
 
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
-	"github.com/mortise-autoscaler/mortise/internal/nodepool"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/disruption"
 )
 
 // Surplus retires the nodes beyond a static pool's replicas: those that are going anyway, then the easiest to empty.
 func Surplus(survey disruption.Survey) {
 	for _, pool := range survey.Snapshot().Pools {
-		if !nodepool.IsStatic(pool.NodePool) {
+		if !pool.HasFixedSize() {
 			continue
 		}
 		// One that is being retired still counts, or its own move would end the surplus.
@@ -21,7 +20,7 @@ func Surplus(survey disruption.Survey) {
 			move := node.Claim.Spec.Move
 			return node.Draining || node.Leaving && (move == nil || !slices.Contains(unreplaced, move.Reason))
 		})
-		surplus, reluctance := len(nodes)-int(*pool.NodePool.Spec.Replicas), map[*disruption.Candidate]int{}
+		surplus, reluctance := len(nodes)-pool.FixedSize(), map[*disruption.Candidate]int{}
 		if surplus <= 0 {
 			continue
 		}

@@ -15,7 +15,6 @@ import (
 
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
 	"github.com/mortise-autoscaler/mortise/internal/handover"
-	"github.com/mortise-autoscaler/mortise/internal/nodepool"
 	"github.com/mortise-autoscaler/mortise/internal/workloads"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/demand"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/room"
@@ -98,7 +97,7 @@ func (f *Follower) Provide(all *demand.Collection) {
 		f.sample(all.Snapshot)
 	}
 	for i, pool := range all.Pools {
-		if past := f.pools[pool.NodePool.Name]; past != nil && !nodepool.IsStatic(pool.NodePool) {
+		if past := f.pools[pool.NodePool.Name]; past != nil && !pool.HasFixedSize() {
 			all.Pools[i].Trend = past.trend
 			// Room that was left in vain could not be given back.
 			if rules := pool.NodePool.Spec.Disruption; rules.ConsolidationPolicy == v1alpha1.ConsolidateWhenEmpty ||
