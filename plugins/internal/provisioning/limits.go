@@ -2,6 +2,7 @@ package provisioning
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	policyv1 "k8s.io/api/policy/v1"
@@ -67,8 +68,13 @@ func (r *Round) borrow(ctx context.Context, wanted demand.List) (planner.Result,
 		owed := wanted.Where(func(d *demand.Demand) bool {
 			return r.refusals[d.Key].isForLimit() && (d.NodesOf == node.Claim.Spec.NodePool || names.Has(workloads.NameOf(d.Pods[0])))
 		})
+		variant := withoutShareOf(node, r.snapshotFor(owed))
+		// This plan is the probe, which would otherwise be too small to end the drain.
+		for i, pool := range variant.Pools {
+			variant.Pools[i].Blocks = slices.DeleteFunc(slices.Clone(pool.Blocks), func(b snapshot.Block) bool { return b.Probes > 0 })
+		}
 		// The only error is the end of the context.
-		if plan, _ := r.Planner.Plan(ctx, withoutShareOf(node, r.snapshotFor(owed)), owed); len(plan.NewNodes) > 0 &&
+		if plan, _ := r.Planner.Plan(ctx, variant, owed); len(plan.NewNodes) > 0 &&
 			owed.Len()-len(plan.Unplaced) >= min(owed.Len(), r.successorsNeeded(node)) {
 			for _, d := range owed {
 				delete(r.refusals, d.Key)

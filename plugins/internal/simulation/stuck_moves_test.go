@@ -167,3 +167,12 @@ func TestAPreferenceYieldsWhenAQuotaKeepsDroppingAMove(t *testing.T) {
 	s.awaitGone(old, 20*time.Minute)
 	s.end()
 }
+
+func TestADrainAtALimitGetsAProbeThatIsLargeEnough(t *testing.T) {
+	s := staged(t, limit(v1alpha1.ResourceNodes, 1))
+	s.awaitReady(s.deploy("web", 4, 800, guarded(1)), 2*time.Minute)
+	deleted := s.Claims.All()[0]
+	s.spoilNext = v1alpha1.ReasonNotPermitted
+	s.doom(deleted)
+	s.awaitGone(deleted, 5*time.Minute)
+}
