@@ -68,6 +68,10 @@ func (r *Round) borrow(ctx context.Context, wanted demand.List) (planner.Result,
 		owed := wanted.Where(func(d *demand.Demand) bool {
 			return r.refusals[d.Key].isForLimit() && (d.NodesOf == node.Claim.Spec.NodePool || names.Has(workloads.NameOf(d.Pods[0])))
 		})
+		// Those of a stuck drain yield, and the node would be chosen without them.
+		for i := range owed {
+			owed[i].Yields = owed[i].Yields && owed[i].Source != demand.Successor
+		}
 		variant := withoutShareOf(node, r.snapshotFor(owed))
 		// This plan is the probe, which would otherwise be too small to end the drain.
 		for i, pool := range variant.Pools {

@@ -168,11 +168,18 @@ func TestAPreferenceYieldsWhenAQuotaKeepsDroppingAMove(t *testing.T) {
 	s.end()
 }
 
-func TestADrainAtALimitGetsAProbeThatIsLargeEnough(t *testing.T) {
-	s := staged(t, limit(v1alpha1.ResourceNodes, 1))
-	s.awaitReady(s.deploy("web", 4, 800, guarded(1)), 2*time.Minute)
-	deleted := s.Claims.All()[0]
-	s.spoilNext = v1alpha1.ReasonNotPermitted
-	s.doom(deleted)
-	s.awaitGone(deleted, 5*time.Minute)
+func TestADrainAtALimitGetsANodeThatIsLargeEnoughToEndIt(t *testing.T) {
+	for name, trouble := range map[string]func(stage){
+		"as a probe":       func(s stage) { s.spoilNext = v1alpha1.ReasonNotPermitted },
+		"once it is stuck": func(s stage) { s.quota = 4; s.after(7*time.Minute, func() { s.quota = 20 }) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := staged(t, limit(v1alpha1.ResourceNodes, 1))
+			s.awaitReady(s.deploy("web", 4, 800, guarded(1)), 2*time.Minute)
+			deleted := s.Claims.All()[0]
+			trouble(s)
+			s.doom(deleted)
+			s.awaitGone(deleted, 14*time.Minute)
+		})
+	}
 }
