@@ -23,10 +23,16 @@ func (c *Cluster) CheckReady(app string, count int) error {
 	return Expect(len(ready) == count, "%d pods of %s are Ready, want %d", len(ready), app, count)
 }
 
-// AwaitReady waits until exactly count of the app's pods are Ready and not terminating.
+// AwaitReady waits until exactly count of the app's pods are Ready and not terminating, and the claims of their
+// nodes say that they are open.
 func (c *Cluster) AwaitReady(app string, count int) {
 	c.T.Helper()
-	c.Eventually(fmt.Sprintf("%d pods of %s are Ready", count, app), func() error { return c.CheckReady(app, count) })
+	c.Eventually(fmt.Sprintf("%d pods of %s are Ready", count, app), func() error {
+		if err := c.CheckReady(app, count); err != nil {
+			return err
+		}
+		return c.checkOpeningRecorded(c.Pods(app))
+	})
 }
 
 // BreakNewPods keeps the app's pods that start from now on from becoming Ready, until c.Kubelets.Clear.

@@ -58,8 +58,12 @@ func (c *Cluster) awaitRequest(condition string) {
 
 func (c *Cluster) expectOn(app string, claims []v1alpha1.NodeClaim) {
 	c.T.Helper()
+	// A request can be provisioned before its claims name their nodes, so they are read again.
+	var nodes []string
+	for _, claim := range claims {
+		nodes = append(nodes, c.AwaitOpen(claim.Name).Status.NodeName)
+	}
 	for _, pod := range c.Pods(app) {
-		c.Must(Expect(slices.ContainsFunc(claims, func(claim v1alpha1.NodeClaim) bool { return claim.Status.NodeName == pod.Spec.NodeName }),
-			"pod %s is on %q, which was not booked", pod.Name, pod.Spec.NodeName))
+		c.Must(Expect(slices.Contains(nodes, pod.Spec.NodeName), "pod %s is on %q, which was not booked", pod.Name, pod.Spec.NodeName))
 	}
 }

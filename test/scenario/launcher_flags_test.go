@@ -34,7 +34,8 @@ func TestTheLauncherOutsideEKSWithItsMetrics(t *testing.T) {
 		t.Fatal(err)
 	}
 	// Below the ephemeral range, no other test's socket can take the port before the launcher does.
-	port := 20000 + os.Getpid()%10000
+	// The tests that scrape metrics have the ports on either side of these.
+	port := 25000 + os.Getpid()%5000
 	c := Start(t, Options{NoScheduler: true, AllowKubeletErrors: true, Config: Config{LauncherArgs: []string{
 		"--cluster-endpoint=https://api.example.com", "--cluster-ca-file=" + caFile, "--cluster-service-cidr=10.96.0.0/12",
 		"--bind-address=127.0.0.1", fmt.Sprint("--secure-port=", port), "--authentication-skip-lookup",

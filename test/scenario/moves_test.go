@@ -110,7 +110,7 @@ func TestConsolidationMovesWhatItMayAndSaysWhyTheRestStays(t *testing.T) {
 		Deployment("guarded", 1, "1", "100Mi", ownPool("guarded")), guard("guarded", "guarded", 0),
 		Deployment("twice", 1, "1", "100Mi", ownPool("twice")), guard("first", "twice", 1), guard("second", "twice", 1),
 	)
-	for app, count := range map[string]int{"full": 3, "roomy": 2, "guarded": 1, "twice": 1} {
+	for app, count := range map[string]int{"full": 3, "roomy": 2, "crashing": 1, "guarded": 1, "twice": 1} {
 		c.AwaitRunning(app, count)
 	}
 

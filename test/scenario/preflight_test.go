@@ -84,7 +84,8 @@ func TestAPreflightLaunchLeavesNothingHoweverItEnds(t *testing.T) {
 
 	t.Log("After a kill the launcher looks after the node, and ends it when the trial's time is up.")
 	signalled(os.Kill)
-	claim := c.Claims()[0]
+	// A node can join before its claim names the instance.
+	claim := c.AwaitClaim(c.Claims()[0].Name, v1alpha1.ConditionRegistered, metav1.ConditionTrue)
 	for _, fault := range [][]string{{"impair", claim.Status.InstanceID}, {"clear"}} {
 		c.Must(c.EC2.Fault(fault[0], fault[1:]...))
 		c.Eventually("the node shows the fault "+fault[0], func() error {
@@ -100,6 +101,6 @@ func TestAPreflightLaunchLeavesNothingHoweverItEnds(t *testing.T) {
 	shorter := `{"metadata":{"annotations":{"` + v1alpha1.AnnotationTrialLength + `":"1s"}}}`
 	_, err := c.Mortise.NodePools().Patch(t.Context(), pool.Name, types.MergePatchType, []byte(shorter), metav1.PatchOptions{})
 	c.Must(err)
-	c.AwaitGone(&claim)
+	c.AwaitGone(claim)
 	c.Must(Expect(len(c.LiveInstances()) == 0, "the instances are %v", c.LiveInstances()))
 }

@@ -130,6 +130,14 @@ func TestAReusedNodeNameLeaksNoInstance(t *testing.T) {
 		return Expect(len(c.Launched()) == 2 && time.Since(c.LiveInstances()[0].LaunchedAt) > time.Second, "launched %v", c.Launched())
 	})
 	second := c.LiveInstances()[0]
+	// A kubelet that registered only after the stale Node had gone would make a sound one.
+	c.Eventually("its kubelet has registered", func() error {
+		lease, err := c.Kube.CoordinationV1().Leases(corev1.NamespaceNodeLease).Get(t.Context(), name, metav1.GetOptions{})
+		if err != nil {
+			return err
+		}
+		return Expect(lease.Spec.RenewTime.After(second.LaunchedAt), "the lease is still the first one's")
+	})
 	c.Kubelets.Clear()
 	setFinalizers(`"$deleteFromPrimitiveList/finalizers"`)
 
