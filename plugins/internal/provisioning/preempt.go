@@ -70,6 +70,7 @@ func (r *Round) preemptFor(ctx context.Context, c contender) (first planner.Resu
 		if _, isPlaced := r.tryWithout(ctx, c, isEvicted, nil); isPlaced {
 			if since > heldForVictims {
 				last.seated = 0
+				maps.DeleteFunc(r.Precedence.Hosts, func(name string, _ sets.Empty) bool { return len(r.Node(name).Pods) == 0 })
 			}
 			return first, true
 		}

@@ -185,3 +185,17 @@ func TestAGangKeepsItsNewNodesWhileItsEvictionsAreSlowToShow(t *testing.T) {
 		t.Errorf("%d instances were launched", s.bill.Launches)
 	}
 }
+
+func TestAGangsNewNodesDoNotStandIdleWhileAVictimTakesLongToStop(t *testing.T) {
+	s := staged(t, onlyLarge, limit(v1alpha1.ResourceNodes, 3))
+	s.awaitReady(s.deploy("web", 1, 1500, trait{app: func(a *app) {
+		a.template.Spec.TerminationGracePeriodSeconds = new(int64(3600))
+		a.template.Spec.Containers[0].Lifecycle = &corev1.Lifecycle{PreStop: &corev1.LifecycleHandler{Sleep: &corev1.SleepAction{Seconds: 1800}}}
+	}}), 2*time.Minute)
+	train := s.deploy("train", 3, 1500, gangOf(3), priority(1000))
+	if s.pass(15 * time.Minute); len(s.Claims.All()) != 1 {
+		t.Errorf("%d nodes run while the victim stops", len(s.Claims.All()))
+	}
+	s.awaitReady(train, 25*time.Minute)
+	s.expectEvictions(1)
+}

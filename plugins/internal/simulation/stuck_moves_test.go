@@ -7,6 +7,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
@@ -182,4 +183,18 @@ func TestADrainAtALimitGetsANodeThatIsLargeEnoughToEndIt(t *testing.T) {
 			s.awaitGone(deleted, 14*time.Minute)
 		})
 	}
+}
+
+func TestANodeThatBreaksIsNotLeftAloneForLongAfterDroppedMoves(t *testing.T) {
+	s := staged(t)
+	s.createApp(appSpec{name: "db", replicas: 5, milliCPU: 1500, firstZone: new(int)}, []trait{guarded(1)})
+	s.awaitReady(s.apps["db"], 3*time.Minute)
+	resting := s.Claims.All()[0]
+	now := metav1.NewTime(s.clock.Now())
+	s.Claims.change(resting, func(claim *v1alpha1.NodeClaim) {
+		claim.Status.History.DroppedMove = v1alpha1.DroppedMove{Message: "no luck", Time: now, RetryTime: metav1.NewTime(now.Add(30 * time.Minute))}
+	})
+	s.killScheduler(time.Second)
+	s.setHealth(resting.Name, corev1.ConditionFalse)
+	s.awaitGone(resting, 20*time.Minute)
 }
