@@ -100,6 +100,8 @@ type nodeMemory struct {
 	refused refusal
 	// history has a copy on the claim.
 	history v1alpha1.NodeHistory
+	// quotaRefusals counts the moves that were dropped since a quota refused a replacement.
+	quotaRefusals int
 	// reshaped is when an idle node was last replaced for the sake of its pods.
 	reshaped freeing
 	// outdatedSince is since when a new reason for it to stay has waited to be written.

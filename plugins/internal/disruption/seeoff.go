@@ -17,6 +17,8 @@ import (
 	"github.com/mortise-autoscaler/mortise/internal/metrics"
 	"github.com/mortise-autoscaler/mortise/internal/protection"
 	"github.com/mortise-autoscaler/mortise/internal/workloads"
+	"github.com/mortise-autoscaler/mortise/plugins/internal/demand"
+	"github.com/mortise-autoscaler/mortise/plugins/internal/seats"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/writes"
 )
 
@@ -71,6 +73,9 @@ func (p *Pass) seeOff() {
 	advance := func(ctx context.Context, c *writes.Client, all [][]handover.Departure) error {
 		outcomes, err := p.advance(ctx, c, all)
 		for i, outcome := range outcomes {
+			if pod := all[i][0].Pod; outcome.Failure == "" && isStill(outcome.Outcome) && p.holdsUpRollout(pod) {
+				outcome.Failure = "the rollout of " + workloads.NameOf(pod).String() + " waits for it to move, and uses the surge that it needs"
+			}
 			for _, departure := range all[i] {
 				move := moveOf[departure.Pod.Spec.NodeName]
 				if move.hasCanary = move.hasCanary || departure.Obstacle == "" && !outcome.IsRefused; outcome.Failure != "" {
@@ -99,6 +104,23 @@ func (p *Pass) seeOff() {
 			return errors.Join(err, advance(ctx, c, left))
 		})
 	}
+}
+
+// isStill reports whether pods wait for their successors to be started, and none has been.
+func isStill(step handover.Outcome) bool {
+	return len(step.Waiting) > 0 && len(step.Evict)+len(step.Release) == 0 &&
+		!slices.ContainsFunc(step.Waiting, func(d handover.Departure) bool { return handover.IsReleased(d.Pod) })
+}
+
+// holdsUpRollout reports whether a pod of another revision than one that is to leave cannot take its seat. The plan
+// for it has counted on the move.
+func (p *Pass) holdsUpRollout(pod *corev1.Pod) bool {
+	return slices.ContainsFunc(p.chart.Seatings, func(s *seats.Seating) bool {
+		_, wasRejected := p.chart.Rejections[s.Place]
+		return (wasRejected || s.IsHeldUp) && s.Served.Has(func(d *demand.Demand) bool {
+			return workloads.NameOf(d.Pods[0]) == workloads.NameOf(pod) && workloads.TemplateHash(d.Pods[0]) != workloads.TemplateHash(pod)
+		})
+	})
 }
 
 // outcome is a workload's step, with how long to leave its nodes alone if that has failed.

@@ -135,7 +135,7 @@ func (d *decision) tryEvicting(ctx context.Context, q question, isEvictedFirst f
 			planned.Spec.NodeName, planned.Status, planned.DeletionTimestamp = "", corev1.PodStatus{}, nil
 			if savesMoney && !d.Args.IgnorePreferences {
 				d.placement().dropUnmet(pod, node, &planned.Spec)
-			} else if node.keepsFailing() {
+			} else if node.keepsMeetingQuota() {
 				// A quota, which no plan sees, may be refusing a node that only a preference asks for.
 				dropPreferences(&planned.Spec)
 			}

@@ -155,7 +155,7 @@ func (b *buyer) pack(key stage, indexes []int) bool {
 func (r *run) withoutLargeProbes(tier options.Set, size packing.Vector, blocks string) options.Set {
 	probes := tier.And(r.blocked(blocks)).OnLines(func(line *options.Line) bool { return len(line.MinValues) == 0 })
 	fitting := probes.And(r.rooms.Holding(size))
-	if fitting.Empty() {
+	if fitting.Empty() || r.probesAtAnySize {
 		return tier
 	}
 	least := fitting.Cheapest().Cost()

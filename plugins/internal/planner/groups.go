@@ -139,16 +139,8 @@ func (c *members) shortage(unplaced []Unplaced) string {
 // placeGroup places enough of a group or none of it, and reports which.
 func (d *draft) placeGroup(c *members) bool {
 	best := d.solvePods(c.pods)
-	// Pods that follow each other go where the first one does, which may be a zone that cannot hold them all.
-	if slices.ContainsFunc(c.pods, func(pod *corev1.Pod) bool { return len(fwk.GetPodAffinityTerms(pod.Spec.Affinity)) > 0 }) {
-		for _, zone := range d.zones() {
-			if !c.isShort(best.Unplaced) {
-				break
-			}
-			if other := d.solvePods(c.pods, confineTo(zone)); len(other.Unplaced) < len(best.Unplaced) {
-				best = other
-			}
-		}
+	if c.isShort(best.Unplaced) {
+		best = d.solveInFewerZones(c, best)
 	}
 	if c.isShort(best.Unplaced) && !c.mayCollect(&best) && !d.mayProbe(c, &best) {
 		d.refuse(c, c.shortage(best.Unplaced))
@@ -159,6 +151,37 @@ func (d *draft) placeGroup(c *members) bool {
 	}
 	d.accept(best)
 	return true
+}
+
+// solveInFewerZones returns a plan that completes a group which another has left short, or else the one to explain.
+func (d *draft) solveInFewerZones(c *members, short Result) Result {
+	// Pods that follow each other go where the first one does, which may be a zone that cannot hold them all.
+	if slices.ContainsFunc(c.pods, func(pod *corev1.Pod) bool { return len(fwk.GetPodAffinityTerms(pod.Spec.Affinity)) > 0 }) {
+		for _, zone := range d.zones() {
+			if other := d.solvePods(c.pods, confineTo(zone)); !c.isShort(other.Unplaced) {
+				return other
+			} else if len(other.Unplaced) < len(short.Unplaced) {
+				short = other
+			}
+		}
+	}
+	// A spread sends pods to every zone in which a node can be bought, and a limit may have too few nodes left for that.
+	if short.Unplaced[0].Reason == v1alpha1.ReasonLimitReached && len(short.Unplaced[0].Pod.Spec.TopologySpreadConstraints) > 0 {
+		used := sets.Set[string]{}
+		for _, n := range d.current().Nodes {
+			if !n.Leaving {
+				used.Insert(n.Info.Node().Labels[corev1.LabelTopologyZone])
+			}
+		}
+		// One more zone is tried first, and then none.
+		for _, zone := range append(slices.DeleteFunc(d.zones(), used.Has), "") {
+			fewer := buyOnlyIn(used.Clone().Insert(zone), "its limits have room for the group only in fewer zones")
+			if other := d.solvePods(c.pods, fewer); !c.isShort(other.Unplaced) {
+				return other
+			}
+		}
+	}
+	return short
 }
 
 // mayCollect reports whether a group that is short may have the part of it that a plan places, since it has asked to
@@ -228,11 +251,16 @@ func confineTo(zone string) func(*snapshot.Snapshot) {
 		for i, n := range cluster.Nodes {
 			cluster.Nodes[i].Closed = n.Closed || n.Info.Node().Labels[corev1.LabelTopologyZone] != zone
 		}
-		for i, pool := range cluster.Pools {
-			cluster.Pools[i].Blocks = append(slices.Clip(pool.Blocks), snapshot.Block{
-				Offerings: func(_ string, o v1alpha1.Offering) bool { return o.Zone != zone },
-				Reason:    v1alpha1.ReasonPlacementRules,
-				Message:   "it has no more to offer in " + zone + ", which holds the most of the group",
+		buyOnlyIn(sets.New(zone), "it has no more to offer in "+zone+", which holds the most of the group")(cluster)
+	}
+}
+
+func buyOnlyIn(zones sets.Set[string], why string) func(*snapshot.Snapshot) {
+	return func(cluster *snapshot.Snapshot) {
+		for i := range cluster.Pools {
+			cluster.Pools[i].Block(snapshot.Block{
+				Offerings: func(_ string, o v1alpha1.Offering) bool { return !zones.Has(o.Zone) },
+				Reason:    v1alpha1.ReasonPlacementRules, Message: why,
 			})
 		}
 	}

@@ -106,33 +106,11 @@ func (r *run) remedies() (remedies []remedy) {
 	}
 	thin := slices.DeleteFunc(slices.Clone(held), func(c *class) bool { return len(nodes[c]) == 0 || !c.spreads(overNodes) })
 	teach("double up", thin, func(c *class) { c.evenShare = (len(c.pods) + len(nodes[c]) - 1) / len(nodes[c]) })
-	wide := slices.DeleteFunc(slices.Clone(held), func(c *class) bool { return !c.spreads(overZones) })
-	teach("open no zone", wide, r.keepToDomainsOf(r.existing(), wide))
-	teach("open fewer zones", wide, r.keepToDomainsOf(r.nodes, wide))
 	teach("drop preferences", choosy, func(c *class) { c.careless = true })
 	if slices.ContainsFunc(held, func(c *class) bool { return c.priority > lowest }) {
 		remedies = append(remedies, remedy{"serve by priority", func() { r.byPriority = true }})
 	}
 	return remedies
-}
-
-// keepToDomainsOf returns the lesson that lets some classes buy only in the domains of some nodes. A spread would
-// otherwise send their pods to more domains than the budgets have nodes for.
-func (r *run) keepToDomainsOf(nodes []*node, classes []*class) func(*class) {
-	kept := map[*class]options.Set{}
-	for _, c := range classes {
-		kept[c] = c.allowed
-		for _, u := range c.required {
-			if scope := u.rule.scope; u.rule.kind == spread && !scope.perNode() {
-				for _, cell := range scope.marketCells(r) {
-					if !slices.ContainsFunc(nodes, func(n *node) bool { return scope.domainOf(n) == cell.domain }) {
-						kept[c] = kept[c].Without(cell.options)
-					}
-				}
-			}
-		}
-	}
-	return func(c *class) { c.allowed = kept[c] }
 }
 
 // narrowedTooFar returns the classes with pods left over whose preferences or neighbours may be at odds with minValues.

@@ -27,6 +27,8 @@ type run struct {
 	// market is the planner's, but in a plan without pools.
 	market     *options.Market
 	precedence snapshot.Precedence
+	// probesAtAnySize is the snapshot's.
+	probesAtAnySize bool
 	supply
 	dimensions options.Dimensions
 	rooms      *options.Rooms
@@ -77,6 +79,7 @@ func (p *Planner) prepare(
 	ctx context.Context, cluster snapshot.Snapshot, pods []*corev1.Pod, usedByOthers corev1.ResourceList,
 ) *run {
 	r := &run{Planner: p, ctx: ctx, precedence: cluster.Precedence, scopes: map[string]*scope{}, counters: map[string]int{}}
+	r.probesAtAnySize = cluster.ProbesAtAnySize
 	r.pools = slices.SortedFunc(slices.Values(cluster.Pools), func(a, b snapshot.Pool) int {
 		return cmp.Compare(a.NodePool.Name, b.NodePool.Name)
 	})

@@ -2,7 +2,6 @@ package provisioning
 
 import (
 	"context"
-	"slices"
 	"time"
 
 	policyv1 "k8s.io/api/policy/v1"
@@ -73,10 +72,7 @@ func (r *Round) borrow(ctx context.Context, wanted demand.List) (planner.Result,
 			owed[i].Yields = owed[i].Yields && owed[i].Source != demand.Successor
 		}
 		variant := withoutShareOf(node, r.snapshotFor(owed))
-		// This plan is the probe, which would otherwise be too small to end the drain.
-		for i, pool := range variant.Pools {
-			variant.Pools[i].Blocks = slices.DeleteFunc(slices.Clone(pool.Blocks), func(b snapshot.Block) bool { return b.Probes > 0 })
-		}
+		variant.ProbesAtAnySize = true
 		// The only error is the end of the context.
 		if plan, _ := r.Planner.Plan(ctx, variant, owed); len(plan.NewNodes) > 0 &&
 			owed.Len()-len(plan.Unplaced) >= min(owed.Len(), r.successorsNeeded(node)) {

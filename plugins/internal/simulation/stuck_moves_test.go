@@ -198,3 +198,45 @@ func TestANodeThatBreaksIsNotLeftAloneForLongAfterDroppedMoves(t *testing.T) {
 	s.setHealth(resting.Name, corev1.ConditionFalse)
 	s.awaitGone(resting, 20*time.Minute)
 }
+
+func TestADrainAtALimitProbesWithOneNodeAtATime(t *testing.T) {
+	s := staged(t, limit(corev1.ResourceCPU, 8), budgetOf("0"), requirement(corev1.LabelInstanceTypeStable, 0, "m5.2xlarge"))
+	s.awaitReady(s.deploy("web", 4, 1500, guarded(1)), 2*time.Minute)
+	s.editPool(poolNames[0], []trait{onlyLarge})
+	s.spoilAll = v1alpha1.ReasonNotPermitted
+	s.doom(s.Claims.All()[0])
+	s.pass(10 * time.Second)
+	s.Claims.watch(func(before, _ *v1alpha1.NodeClaim) {
+		if open := s.NodePools.Get(poolNames[0]).Status.Breakers; before == nil && len(open) > 0 && len(s.Claims.All()) > 2 {
+			t.Error("a second node is tried beside the probe")
+		}
+	})
+	s.pass(20 * time.Minute)
+}
+
+func TestPreferencesOutlastMovesThatNoQuotaHasDropped(t *testing.T) {
+	s := staged(t, alsoSpot)
+	web := s.deploy("web", 2, 800, trait{app: func(a *app) {
+		onDemand := corev1.NodeSelectorRequirement{Key: v1alpha1.LabelCapacityType, Operator: corev1.NodeSelectorOpIn, Values: []string{"on-demand"}}
+		a.template.Spec.Affinity = &corev1.Affinity{NodeAffinity: &corev1.NodeAffinity{
+			PreferredDuringSchedulingIgnoredDuringExecution: []corev1.PreferredSchedulingTerm{
+				{Weight: 100, Preference: corev1.NodeSelectorTerm{MatchExpressions: []corev1.NodeSelectorRequirement{onDemand}}},
+			},
+		}}
+	}})
+	s.awaitReady(web, 2*time.Minute)
+	old, toDelete := s.Claims.All()[0], 3
+	s.Claims.watch(func(before, after *v1alpha1.NodeClaim) {
+		if before == nil && toDelete > 0 {
+			toDelete--
+			s.after(5*time.Second, func() { s.doom(s.Claims.Get(after.Name)) })
+		}
+	})
+	s.changeImage()
+	s.awaitGone(old, 30*time.Minute)
+	for _, pod := range s.podsOf(web) {
+		if s.Claims.Get(pod.Spec.NodeName).Status.CapacityType != v1alpha1.CapacityTypeOnDemand {
+			t.Errorf("pod %s has been moved to spot", pod.Name)
+		}
+	}
+}

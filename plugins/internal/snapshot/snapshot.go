@@ -54,6 +54,8 @@ type Snapshot struct {
 	Precedence Precedence
 	// KeepsYielding keeps pods out of the room of stand-ins that yield, which pending pods are welcome to.
 	KeepsYielding bool
+	// ProbesAtAnySize lets a node that is bought in spite of a block be larger than the smallest that holds a pod.
+	ProbesAtAnySize bool
 	// WithoutPlugins has a plan leave out users' plugins, to show what they cost. Nothing is done by such a plan.
 	WithoutPlugins bool
 

@@ -3,12 +3,10 @@ package successors
 import (
 	"errors"
 	"slices"
-	"sync"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/mortise-autoscaler/mortise/internal/handover"
 	"github.com/mortise-autoscaler/mortise/internal/protection"
@@ -82,7 +80,6 @@ func (p *Predictor) Demand(c *cache.Cache) demand.Provider {
 				}
 			}
 		}
-		yieldToRollouts(all.List, promised, awaited)
 		// Seats go by this order, so another scheduler's pods that are nobody's successors come last. If they took the
 		// seats, the successors would be bought for again.
 		var others demand.List
@@ -101,26 +98,6 @@ func (p *Predictor) Demand(c *cache.Cache) demand.Provider {
 		}
 		// No pod that waits is a successor of a move whose pods have not begun to leave, so none gets its seats.
 		all.List = slices.Concat(promised, all.List, awaited, others)
-	}
-}
-
-// yieldToRollouts has successors give way to the pending pods of another revision. Those use the surge that a
-// successor needs, so if they waited for its room, or for it to even out their spread, both would wait.
-func yieldToRollouts(pending demand.List, successors ...demand.List) {
-	revisions := sync.OnceValue(func() map[workloads.Name]sets.Set[string] {
-		hashes := map[workloads.Name]sets.Set[string]{}
-		for i := range pending {
-			if pod := pending[i].Pods[0]; demand.IsPending(&pending[i]) && workloads.TemplateHash(pod) != "" {
-				hashes[workloads.NameOf(pod)] = hashes[workloads.NameOf(pod)].Union(sets.New(workloads.TemplateHash(pod)))
-			}
-		}
-		return hashes
-	})
-	for _, list := range successors {
-		for i := range list {
-			pod := list[i].Pods[0]
-			list[i].Yields = list[i].Yields || revisions()[workloads.NameOf(pod)].Clone().Delete(workloads.TemplateHash(pod)).Len() > 0
-		}
 	}
 }
 
