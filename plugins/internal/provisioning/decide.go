@@ -10,6 +10,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/planner"
@@ -80,6 +81,8 @@ type Provisioner struct {
 	// incomplete is since when each seated group has lacked members.
 	incomplete map[string]time.Time
 	setbacks   map[string]setback
+	// binding names the groups of which some members have been given nodes, and wait for the others.
+	binding sets.Set[string]
 	// collecting is when each group that collects won its first node.
 	collecting map[string]time.Time
 	// contended is when each contender was lately tried in vain.

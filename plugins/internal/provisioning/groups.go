@@ -23,15 +23,21 @@ const incompleteFor = 15 * time.Second
 
 // tendGroups takes the seats from the groups that have lost members before they could start.
 func (r *Round) tendGroups() {
-	since := map[string]time.Time{}
+	since, binding := map[string]time.Time{}, sets.Set[string]{}
 	for _, g := range r.Groups {
+		if g.IsGated && g.Binding > 0 {
+			binding.Insert(g.Name)
+		} else if g.IsGated && r.binding.Has(g.Name) {
+			// The filters have given nodes to too few of its members, and those have let go of them.
+			r.noteSetback(g)
+		}
 		if g.IsHeld() && g.Seated > 0 && g.Waiting < g.Needs() {
 			if since[g.Name] = cmp.Or(r.incomplete[g.Name], r.Now); r.Now.Sub(since[g.Name]) > incompleteFor {
 				r.disband(g)
 			}
 		}
 	}
-	r.incomplete = since
+	r.incomplete, r.binding = since, binding
 	r.endCollections()
 	for name, last := range r.setbacks {
 		switch g := r.unstarted(name); {
@@ -90,9 +96,6 @@ type setback struct {
 
 // noteSetback pauses a group that keeps buying a part of its nodes, as under a quota. No breaker would: launches work.
 func (r *Round) noteSetback(g *demand.Group) {
-	if !slices.ContainsFunc(r.Seatings, func(s *seats.Seating) bool { return s.Group() == g && s.Node.Claim != nil && len(s.Node.Pods) == 0 }) {
-		return
-	}
 	last := r.setbacks[g.Name]
 	// During its pause, it can only have had seats on others' nodes.
 	if r.Now.Before(last.until) {
@@ -136,7 +139,10 @@ func (r *Round) disbandShort(planned demand.List) {
 	for _, d := range planned {
 		if g := d.Group; g != nil && g.IsHeld() && g.Seated > 0 && g.Needs() > 0 && g.Waiting >= g.Needs() &&
 			r.refusals[d.Key].reason == v1alpha1.ReasonGangIncomplete && !r.keepsSeats(g) {
-			r.noteSetback(g)
+			isNew := func(s *seats.Seating) bool { return s.Group() == g && s.Node.Claim != nil && len(s.Node.Pods) == 0 }
+			if slices.ContainsFunc(r.Seatings, isNew) {
+				r.noteSetback(g)
+			}
 			r.disband(g)
 		}
 	}

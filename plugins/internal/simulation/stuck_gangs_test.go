@@ -224,3 +224,22 @@ func TestPodsThatNeedNoOthersKeepTheirZonesAtALimit(t *testing.T) {
 		t.Errorf("the pods run in %v", used)
 	}
 }
+
+func TestAGangIsNotKeptOutByTheRulesOfOneThatCannotStart(t *testing.T) {
+	s := staged(t, requirement(corev1.LabelTopologyZone, 0, zones[1:]...))
+	s.createApp(appSpec{name: "db", replicas: 3, milliCPU: 1500, firstZone: new(int)}, []trait{gangOf(3), apart(corev1.LabelTopologyZone, "train")})
+	s.awaitReady(s.deploy("train", 3, 1500, gangOf(3)), 2*time.Minute)
+}
+
+func TestAGangWhoseSpreadNeedsTheNodeThatAQuotaRefusesTriesLessAndLessOften(t *testing.T) {
+	s := staged(t)
+	s.createApp(appSpec{name: "db", replicas: 1, milliCPU: 1500, firstZone: new(1)}, nil)
+	s.awaitReady(s.deploy("web", 1, 3000, selects(corev1.LabelTopologyZone, zones[2])), 2*time.Minute)
+	s.quota = 8
+	s.deploy("train", 5, 400, gangOf(4), spread(corev1.LabelTopologyZone, corev1.DoNotSchedule))
+	s.pass(2 * time.Hour)
+	before := s.bill.Launches
+	if s.pass(time.Hour); s.bill.Launches-before > 4 {
+		t.Errorf("%d instances were launched in the third hour", s.bill.Launches-before)
+	}
+}
