@@ -79,6 +79,16 @@ func (d *decision) replaceFor(ctx context.Context, reason v1alpha1.MoveReason, n
 		if err != nil {
 			return false, err
 		}
+		// Under a limit, the pods of several zones could all get one node. They keep their zones if fewer go at a time,
+		// or once the nodes that are leaving have freed their share.
+		pool := batch[0].pool
+		mayWait := isRolled(reason) && pool.leaving > 0 && !d.hasCome(pool.lastMove.Add(stuckAfter))
+		if (len(batch) > 1 || mayWait) && !batch[0].goesElsewhere && !d.placement().worsened(t, true).IsNone() {
+			if size = len(batch) / 2; size == 0 {
+				nodes, size = slices.DeleteFunc(nodes, func(node *Candidate) bool { return node.pool == pool }), maxMoveNodes
+			}
+			continue
+		}
 		refusal := d.startUnlessRefused(t)
 		switch {
 		case refusal.IsNone():

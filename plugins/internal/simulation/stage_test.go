@@ -8,6 +8,7 @@ import (
 
 	"github.com/go-logr/logr"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/klog/v2"
 
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
@@ -79,4 +80,15 @@ func (s stage) awaitGone(claim *v1alpha1.NodeClaim, within time.Duration) {
 	if s.pass(within); s.Claims.Get(claim.Name) != nil {
 		s.t.Fatalf("node %s is still there after %s", claim.Name, within)
 	}
+}
+
+// zonesOf returns those in which an app's pods have nodes.
+func (s stage) zonesOf(a *app) sets.Set[string] {
+	used := sets.Set[string]{}
+	for _, pod := range s.podsOf(a) {
+		if claim := s.Claims.Get(pod.Spec.NodeName); claim != nil {
+			used.Insert(claim.Status.Zone)
+		}
+	}
+	return used
 }

@@ -213,15 +213,9 @@ func TestAGangSpreadsOverNoMoreZonesThanALimitHasNodesFor(t *testing.T) {
 func TestPodsThatNeedNoOthersKeepTheirZonesAtALimit(t *testing.T) {
 	s := staged(t, limit(corev1.ResourceCPU, 20))
 	s.awaitReady(s.deploy("other", 1, 1500), 2*time.Minute)
-	web, used := s.deploy("web", 30, 1100, spread(corev1.LabelTopologyZone, corev1.DoNotSchedule)), map[string]bool{}
-	s.pass(10 * time.Minute)
-	for _, pod := range s.podsOf(web) {
-		if claim := s.Claims.Get(pod.Spec.NodeName); claim != nil {
-			used[claim.Status.Zone] = true
-		}
-	}
-	if len(used) != len(zones) {
-		t.Errorf("the pods run in %v", used)
+	web := s.deploy("web", 30, 1100, spread(corev1.LabelTopologyZone, corev1.DoNotSchedule))
+	if s.pass(10 * time.Minute); s.zonesOf(web).Len() != len(zones) {
+		t.Errorf("the pods run in %v", s.zonesOf(web))
 	}
 }
 

@@ -240,3 +240,17 @@ func TestPreferencesOutlastMovesThatNoQuotaHasDropped(t *testing.T) {
 		}
 	}
 }
+
+func TestARollUnderALimitKeepsARequiredSpreadInItsZones(t *testing.T) {
+	for _, nodes := range []int{4, 5} {
+		t.Run(fmt.Sprint(nodes, " nodes"), func(t *testing.T) {
+			s := staged(t, limit(v1alpha1.ResourceNodes, nodes), budgetOf("100%"))
+			web := s.deploy("web", 3, 400, spread(corev1.LabelTopologyZone, corev1.DoNotSchedule))
+			s.awaitReady(web, 2*time.Minute)
+			s.changeImage()
+			if s.pass(30 * time.Minute); s.zonesOf(web).Len() != len(zones) || s.bill.Evictions != 3 {
+				t.Errorf("after %d evictions the pods run in %v", s.bill.Evictions, s.zonesOf(web))
+			}
+		})
+	}
+}
