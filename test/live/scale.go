@@ -257,8 +257,12 @@ func forEachOfBurst(ctx context.Context, count int, act func(ctx context.Context
 // timeProbes times pods that each need a node, from their creation to the launch.
 func (r *rig) timeProbes(ctx context.Context, name string) (times []time.Duration, _ error) {
 	var deployments []*appsv1.Deployment
+	// Beside large daemons a probe gets a node that has room for a second.
+	alone := func(pod *corev1.PodTemplateSpec) {
+		pod.Spec.Containers[0].Ports = []corev1.ContainerPort{{ContainerPort: 8000, HostPort: 8000}}
+	}
 	for i := range latencySamples {
-		deployments = append(deployments, scenario.Deployment(fmt.Sprint(name, "-", i), 1, "15300m", "1Gi"))
+		deployments = append(deployments, scenario.Deployment(fmt.Sprint(name, "-", i), 1, "15300m", "1Gi", alone))
 		pods, err := r.deploy(ctx, deployments[i])
 		if err != nil {
 			return nil, err
