@@ -82,6 +82,7 @@ func (r *run) remedies() (remedies []remedy) {
 	}
 	teach("make room for followers", r.strandedTargets(), func(c *class) { c.wantsNewNodes = true })
 	teach("leave the zone open", r.narrowedTooFar(), r.unpin)
+	teach("open no zone for a preference", r.zoneOpeners(), func(c *class) { c.careless = true })
 	teach("leave out the hopeless", r.spoilers(), func(c *class) { c.isAside = true })
 	held := r.heldByBudget()
 	if len(held) == 0 {
@@ -118,6 +119,19 @@ func (r *run) narrowedTooFar() []*class {
 	return slices.DeleteFunc(slices.Clone(r.classes), func(c *class) bool {
 		return !c.isShort() || len(c.zonal)+len(c.preferences) == 0 ||
 			c.allowed.OnLines(func(line *options.Line) bool { return len(line.MinValues) > 0 }).Empty()
+	})
+}
+
+// zoneOpeners returns the classes with preferences that have new nodes, if pods are left over whose spread cannot hold
+// beside an empty domain.
+func (r *run) zoneOpeners() []*class {
+	if !slices.ContainsFunc(r.classes, func(c *class) bool {
+		return c.isShort() && c.spreads(overZones) && slices.ContainsFunc(c.required, (*use).needsNoEmptyDomain)
+	}) {
+		return nil
+	}
+	return slices.DeleteFunc(slices.Clone(r.classes), func(c *class) bool {
+		return len(c.preferences) == 0 || !slices.ContainsFunc(c.pods, func(d *pendingPod) bool { return d.node != nil && d.node.given == nil })
 	})
 }
 

@@ -254,3 +254,14 @@ func TestARollUnderALimitKeepsARequiredSpreadInItsZones(t *testing.T) {
 		})
 	}
 }
+
+func TestAPreferenceOpensNoZoneThatKeepsANeighbourFromMoving(t *testing.T) {
+	s := staged(t, requirement(corev1.LabelTopologyZone, 0, zones[0]), requirement(corev1.LabelInstanceTypeStable, 0, "m5.2xlarge"))
+	s.deploy("db", 4, 6000, spread(corev1.LabelTopologyZone, corev1.DoNotSchedule), together)
+	s.awaitReady(s.deploy("web", 2, 800, spread(corev1.LabelTopologyZone, corev1.ScheduleAnyway)), 2*time.Minute)
+	s.pass(time.Minute)
+	shared := s.Claims.Get(s.podsOf(s.apps["web"])[0].Spec.NodeName)
+	s.editPool(poolNames[0], []trait{requirement(corev1.LabelTopologyZone, 0, zones...)})
+	s.expire(shared)
+	s.awaitGone(shared, 5*time.Minute)
+}
