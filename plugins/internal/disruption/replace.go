@@ -25,10 +25,8 @@ var mostUrgentFirst = []v1alpha1.MoveReason{
 func (d *decision) replace(ctx context.Context) (bool, error) {
 	var ready []*Candidate
 	for _, node := range d.toReplace {
-		if node.isChosen {
-			continue
-		}
-		switch pool, outrun := node.pool, d.outrunsPDB(node, nil); {
+		switch pool := node.pool; {
+		case node.isChosen:
 		case node.due == v1alpha1.MoveUnhealthy && !pool.brake.IsNone():
 			d.stay(node, pool.brake)
 		case isRolled(node.due) && pool.isHalted:
@@ -36,9 +34,11 @@ func (d *decision) replace(ctx context.Context) (bool, error) {
 		case pool.allowance(node.due, node) <= 0 &&
 			(pool.budgets.tightest(node.due).cap == 0 || d.hasCome(pool.lastMove.Add(stuckAfter))):
 			d.stay(node, pool.budgetVerdict(node.due))
-		case !outrun.IsNone() && d.hasCome(pool.lastMove.Add(stuckAfter)):
-			d.stay(node, outrun)
 		default:
+			if outrun := d.outrunsPDB(node, nil); !outrun.IsNone() && d.hasCome(pool.lastMove.Add(stuckAfter)) {
+				d.stay(node, outrun)
+				continue
+			}
 			d.stay(node, Verdict{v1alpha1.ReasonWaitingForRoll, "it waits its turn"})
 			ready = append(ready, node)
 		}

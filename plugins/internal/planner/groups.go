@@ -81,7 +81,7 @@ func (d *draft) placeBuying(groups []*members, loose []*corev1.Pod) {
 		case c.CollectsFor > 0 && c.Seated > 0:
 			d.placeGroup(c)
 		case len(own) == len(c.pods) && len(joint.Placements) == 0 &&
-			(len(joint.NewNodes) == 0 || own[0].isFundamental()) && !d.hasEndingBlocks():
+			(len(joint.NewNodes) == 0 || IsFundamental(own[0].Reason)) && !d.hasEndingBlocks():
 			// Nobody took anything that it could have had.
 			d.refuse(c, c.shortage(own))
 		// Hopeless groups are large, and must not keep a small one from its turn for ever.
@@ -123,11 +123,6 @@ func (d *draft) groupsOf(wanted demand.List) (groups []*members, loose []*corev1
 		return cmp.Or(cmp.Compare(b.priority, a.priority), a.Created.Compare(b.Created), strings.Compare(a.Name, b.Name))
 	})
 	return groups, loose
-}
-
-// isFundamental reports whether no node could be bought for the pod, whatever other pods take or rule out.
-func (u Unplaced) isFundamental() bool {
-	return u.Reason == v1alpha1.ReasonNoInstanceTypeFits || u.Reason == v1alpha1.ReasonNoNodePoolMatches
 }
 
 func (c *members) isShort(unplaced []Unplaced) bool { return len(c.pods)-len(unplaced) < c.Needs() }

@@ -96,7 +96,7 @@ func (p *Planner) Plan(ctx context.Context, cluster snapshot.Snapshot, wanted de
 	p.filters.Reset(cluster.WithoutPlugins)
 	d := p.draftWith(ctx, cluster, wanted, nil)
 	// A node that is wanted for its own sake may as well suit the pods that would get no other.
-	if len(ownNodesOf(&cluster, d.result)) > 0 && len(d.result.Unplaced) > 0 {
+	if len(d.result.Unplaced) > 0 && len(ownNodesOf(&cluster, d.result)) > 0 {
 		d = p.suitOwnNodes(ctx, cluster, wanted, d)
 	}
 	d.placeYielding(wanted.Where(func(d *demand.Demand) bool { return d.Yields }).Pods())

@@ -122,3 +122,9 @@ type Unplaced struct {
 	// NodeOf names the pool, if the pod only wanted one of its nodes.
 	NodeOf string
 }
+
+// IsFundamental reports whether the reason of an Unplaced says that no node could be bought for the pod, whatever the
+// limits, the stock and other pods.
+func IsFundamental(reason string) bool {
+	return reason == v1alpha1.ReasonNoInstanceTypeFits || reason == v1alpha1.ReasonNoNodePoolMatches
+}

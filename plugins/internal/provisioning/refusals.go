@@ -41,16 +41,11 @@ type refusal struct {
 
 // renewing returns the refusal, which may follow an earlier one, with its expiry.
 func (r refusal) renewing(earlier refusal) refusal {
-	if r.isFundamental() && r.reason == earlier.reason && earlier.standsWith(r.supply) {
+	if planner.IsFundamental(r.reason) && r.reason == earlier.reason && earlier.standsWith(r.supply) {
 		r.stood = earlier.stood + r.made.Sub(earlier.made)
 	}
 	r.expires = r.made.Add(min(max(r.stood, refusalExpires), oldRefusalExpires))
 	return r
-}
-
-// isFundamental is true when no node could be bought for such a pod, whatever the limits and the stock.
-func (r refusal) isFundamental() bool {
-	return r.reason == v1alpha1.ReasonNoInstanceTypeFits || r.reason == v1alpha1.ReasonNoNodePoolMatches
 }
 
 // isForLimit is true too for a group, whose reason does not tell.
@@ -67,12 +62,12 @@ func (r refusal) isForOthers(pod *corev1.Pod) bool {
 
 // standsWith reports whether nothing that bears on the refusal has changed.
 func (r refusal) standsWith(supply snapshot.Supply) bool {
-	return r.supply == supply || (r.isFundamental() && r.supply.Setup == supply.Setup)
+	return r.supply == supply || (planner.IsFundamental(r.reason) && r.supply.Setup == supply.Setup)
 }
 
 // holdsForTwinsOf reports whether the refusal of one pod is certain to be that of the others of its key.
 func (r refusal) holdsForTwinsOf(pod *corev1.Pod) bool {
-	return r.isFundamental() && !slices.ContainsFunc(pod.Spec.Volumes, func(v corev1.Volume) bool { return v.Ephemeral != nil })
+	return planner.IsFundamental(r.reason) && !slices.ContainsFunc(pod.Spec.Volumes, func(v corev1.Volume) bool { return v.Ephemeral != nil })
 }
 
 // toPlan is the demand that is worth a plan.
