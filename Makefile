@@ -7,7 +7,7 @@ export CGO_ENABLED ?= 0
 COMPILE_FLAGS := -trimpath -gcflags=all=-dwarf=false
 export GOFLAGS := $(filter-out $(COMPILE_FLAGS),$(shell go env GOFLAGS)) $(COMPILE_FLAGS)
 # Scenarios mostly wait, so several share a core.
-PARALLEL ?= 8
+PARALLEL ?= 6
 
 .PHONY: build
 build: ## Build the four programs into bin/

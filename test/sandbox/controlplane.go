@@ -105,7 +105,7 @@ func (s *Sandbox) runControlPlane(ctx context.Context) error {
 		"--kubernetes-version=" + p.version,
 		fmt.Sprint("--pod-groups=", s.config.PodGroups),
 		"--kube-apiserver=" + s.config.Programs.APIServer,
-	}, nil, p.log)
+	}, []string{fmt.Sprint("GOMAXPROCS=", s.config.ControlPlaneThreads)}, p.log)
 	command.Stdout, command.ExtraFiles = nil, []*os.File{p.socket}
 	stdout, err := command.StdoutPipe()
 	if err != nil {

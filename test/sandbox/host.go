@@ -51,13 +51,14 @@ func (c Config) CanUseHost() bool {
 	return c.ControllerQPS == 0 && !c.PodGroups && c.WritesLog+c.ServiceCIDR+c.KubernetesVersion+c.Programs.APIServer == ""
 }
 
-// StartHost starts a control plane with the default settings. program is mortise-sandbox.
-func StartHost(ctx context.Context, program string) (*Host, error) {
+// StartHost starts a control plane for a sandbox that can use one, and for others like it.
+func StartHost(ctx context.Context, config Config) (*Host, error) {
 	dir, err := os.MkdirTemp("", "mortise-control-plane-")
 	if err != nil {
 		return nil, err
 	}
-	h := &Host{own: newSandbox(Config{Dir: dir, Programs: Programs{Sandbox: program}}), original: map[string]*entry{}}
+	own := Config{Dir: dir, Programs: Programs{Sandbox: config.Programs.Sandbox}, ControlPlaneThreads: config.ControlPlaneThreads}
+	h := &Host{own: newSandbox(own), original: map[string]*entry{}}
 	h.own.onStop(func() { _ = os.RemoveAll(dir) })
 	if err := h.start(ctx); err != nil {
 		h.Stop()

@@ -45,6 +45,8 @@ type Config struct {
 	// ControllerQPS is how many requests a second each of Kubernetes' controllers
 	// may make. When 0, 200. A default controller manager makes 20.
 	ControllerQPS int
+	// ControlPlaneThreads, if not 0, is its GOMAXPROCS. On a busy machine more threads only spin in search of work.
+	ControlPlaneThreads int
 	// WritesLog, if set, is a file to which the API server adds an audit event for each write by Mortise's programs.
 	WritesLog string
 	// ServiceCIDR may be IPv4 or IPv6. When empty, 10.100.0.0/16.

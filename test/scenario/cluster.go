@@ -6,6 +6,7 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"runtime"
 	"strings"
 	"testing"
 	"time"
@@ -64,6 +65,7 @@ func Start(t *testing.T, options Options) *Cluster {
 	config.PodStartDelay = cmp.Or(config.PodStartDelay, time.Second)
 	config.PodStopDelay = cmp.Or(config.PodStopDelay, time.Second)
 	config.Quirks.ShutdownDelay = cmp.Or(config.Quirks.ShutdownDelay, time.Second)
+	config.ControlPlaneThreads = max(1, runtime.NumCPU()/4)
 	config.KubernetesVersion = cmp.Or(config.KubernetesVersion, os.Getenv("MORTISE_TEST_KUBERNETES"))
 	programs := &config.Programs
 	programs.APIServer = cmp.Or(programs.APIServer, os.Getenv("MORTISE_TEST_APISERVER"))

@@ -33,7 +33,7 @@ func startSandbox(t *testing.T, config Config, ownControlPlane bool) (_ *sandbox
 		defer func() { <-starting }()
 		return sandbox.Start(t.Context(), config)
 	}
-	if config.Host, err = takeHost(t.Context(), config.Programs.Sandbox); err != nil {
+	if config.Host, err = takeHost(t.Context(), config); err != nil {
 		return nil, err
 	}
 	t.Cleanup(func() {
@@ -45,9 +45,9 @@ func startSandbox(t *testing.T, config Config, ownControlPlane bool) (_ *sandbox
 }
 
 // takeHost returns one that is as it was at the start. A slow controller may have written to an idle one since its reset.
-func takeHost(ctx context.Context, program string) (*sandbox.Host, error) {
+func takeHost(ctx context.Context, config Config) (*sandbox.Host, error) {
 	for {
-		host, err := nextHost(ctx, program)
+		host, err := nextHost(ctx, config)
 		if err != nil || host.Reset(ctx) == nil {
 			return host, err
 		}
@@ -55,7 +55,7 @@ func takeHost(ctx context.Context, program string) (*sandbox.Host, error) {
 	}
 }
 
-func nextHost(ctx context.Context, program string) (*sandbox.Host, error) {
+func nextHost(ctx context.Context, config Config) (*sandbox.Host, error) {
 	// Of two cases that are ready, select would take either.
 	select {
 	case host := <-idleHosts:
@@ -67,7 +67,7 @@ func nextHost(ctx context.Context, program string) (*sandbox.Host, error) {
 		return host, nil
 	case starting <- struct{}{}:
 		defer func() { <-starting }()
-		return sandbox.StartHost(ctx, program)
+		return sandbox.StartHost(ctx, config)
 	}
 }
 
