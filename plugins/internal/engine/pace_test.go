@@ -6,31 +6,31 @@ import (
 )
 
 func TestTheLoopSprintsThenSlowsThenRecovers(t *testing.T) {
+	// Each is the time from the start of one round to that of the next.
 	for looking, slowed := range map[time.Duration]time.Duration{
-		time.Millisecond:       shortestRest,
-		20 * time.Millisecond:  180 * time.Millisecond,
-		200 * time.Millisecond: 400*time.Millisecond + longestSlowing,
+		100 * time.Microsecond: 100*time.Microsecond + shortestRest,
+		4 * time.Millisecond:   160 * time.Millisecond,
+		200 * time.Millisecond: 600*time.Millisecond + longestSlowing,
 	} {
 		var p pace
-		now, brisk := time.Now(), max(shortestRest, 2*looking)
+		now, brisk := time.Now(), looking+max(shortestRest, 2*looking)
 		round := func() time.Duration {
-			now = now.Add(looking)
-			rest := p.restAfter(looking, now)
-			now = now.Add(rest)
-			return rest
+			took := looking + p.restAfter(looking, now.Add(looking))
+			now = now.Add(took)
+			return took
 		}
-		if rest := round(); rest != brisk {
-			t.Errorf("looking for %s, the first rest is %s; want %s", looking, rest, brisk)
+		if took := round(); took != brisk {
+			t.Errorf("looking for %s, the first round and its rest take %s; want %s", looking, took, brisk)
 		}
 		for range 1000 {
 			round()
 		}
-		if rest := round(); rest != slowed {
-			t.Errorf("looking for %s without end, the rest is %s; want %s", looking, rest, slowed)
+		if took := round(); (took - slowed).Abs() > time.Microsecond {
+			t.Errorf("looking for %s without end, a round and its rest take %s; want %s", looking, took, slowed)
 		}
-		now = now.Add(20 * time.Second)
-		if rest := round(); rest != brisk {
-			t.Errorf("looking for %s after a lull, the rest is %s; want %s", looking, rest, brisk)
+		now = now.Add(10 * time.Second)
+		if took := round(); took != brisk {
+			t.Errorf("looking for %s after a lull, a round and its rest take %s; want %s", looking, took, brisk)
 		}
 	}
 }

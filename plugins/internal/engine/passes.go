@@ -13,8 +13,9 @@ import (
 )
 
 const (
-	// shortestPassRest keeps a stream of changes from running passes back to back.
-	shortestPassRest = 250 * time.Millisecond
+	// A pass looks at every node, and in a larger cluster more is always changing. So it rests for each, within limits.
+	passRestPerNode                   = 5 * time.Millisecond
+	shortestPassRest, longestPassRest = 250 * time.Millisecond, time.Second
 	// staleAfter is the age at which a chart is too old to evict pods by.
 	staleAfter = 250 * time.Millisecond
 )
@@ -55,8 +56,9 @@ func (e *Engine) passOn(ctx context.Context, chart *seats.Chart) {
 	e.beside(ctx, func() func() {
 		start := clock.Now()
 		pass, err := e.disruptor.Pass(ctx, chart)
-		// Resting in proportion keeps disruption to a third of a core.
-		rest := max(shortestPassRest, 2*clock.Since(start))
+		rest := min(max(time.Duration(len(chart.Nodes))*passRestPerNode, shortestPassRest), longestPassRest)
+		// Resting in proportion keeps long searches to a third of a core.
+		rest = max(rest, 2*clock.Since(start))
 		return func() {
 			if e.nextPass = pass.Next; err != nil && ctx.Err() == nil {
 				klog.FromContext(ctx).Error(err, "Part of a disruption pass failed and will be tried again")

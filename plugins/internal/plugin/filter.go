@@ -135,9 +135,9 @@ func (p *Plugin) Filter(_ context.Context, state fwk.CycleState, pod *corev1.Pod
 			return fwk.NewStatus(fwk.UnschedulableAndUnresolvable, why)
 		}
 	}
-	free := facts.free
+	unused, free := facts.room(node, c.board)
 	isShort := free.Holds(c.needs) == 0
-	if isShort && facts.unused.Holds(c.needs) > 0 {
+	if isShort && unused.Holds(c.needs) > 0 {
 		return fwk.NewStatus(fwk.Unschedulable, "node(s) keep their free room for DaemonSets or the NodePool's reserve")
 	}
 	held := c.board.ByHost[facts.host]

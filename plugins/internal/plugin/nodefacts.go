@@ -23,11 +23,27 @@ type nodeFacts struct {
 	host                            snapshot.Host
 	// isLeaving is what the Node object says.
 	isOpen, isLeaving bool
-	// unused is the room that no pod has. free is what is left of it once the node's daemons and its pool have theirs.
+	// A cycle needs the rest of few nodes.
+	present     func() map[snapshot.Key]int
+	controllers func() sets.Set[types.UID]
+	labelValues func() sets.Set[string]
+
+	measure      sync.Once
 	unused, free room.Amounts
-	present      func() map[snapshot.Key]int
-	controllers  func() sets.Set[types.UID]
-	labelValues  func() sets.Set[string]
+}
+
+// room returns what no pod has of the node, and what is left of that once its daemons and its pool have theirs.
+// The facts keep no board, or each node would hold a snapshot of its own in memory.
+func (f *nodeFacts) room(info fwk.NodeInfo, board *seats.Board) (unused, free room.Amounts) {
+	f.measure.Do(func() {
+		if concrete, isConcrete := info.(*framework.NodeInfo); isConcrete {
+			info = board.Snapshot.Devices.Show(concrete)
+		}
+		node := snapshot.Node{Info: info, Claim: ptr.Deref(board.Snapshot.OfClaim(f.host.Claim), snapshot.Node{}).Claim}
+		board.Snapshot.Prepare(&node)
+		f.unused, f.free = room.Free(info), node.Free
+	})
+	return f.unused, f.free
 }
 
 // Facts keeps each node's facts for the plugins of this package.
@@ -63,16 +79,10 @@ func (f *Facts) of(pod *corev1.Pod, info fwk.NodeInfo, board *seats.Board) *node
 }
 
 func (f *Facts) read(info fwk.NodeInfo, board *seats.Board) *nodeFacts {
-	object, generation, version := info.Node(), info.GetGeneration(), board.Snapshot.Version
-	if concrete, isConcrete := info.(*framework.NodeInfo); isConcrete {
-		info = board.Snapshot.Devices.Show(concrete)
-	}
-	node := snapshot.Node{Info: info, Claim: ptr.Deref(board.Snapshot.OfClaim(snapshot.HostOf(object).Claim), snapshot.Node{}).Claim}
-	board.Snapshot.Prepare(&node)
+	object, version := info.Node(), board.Snapshot.Version
 	return &nodeFacts{
-		generation: generation, slices: version.Slices, definitions: version.Definitions, unused: room.Free(info), free: node.Free,
+		generation: info.GetGeneration(), slices: version.Slices, definitions: version.Definitions,
 		node: object, host: snapshot.HostOf(object), isOpen: snapshot.IsOpen(object), isLeaving: snapshot.IsLeaving(object),
-		// Few cycles need these.
 		present:     sync.OnceValue(func() map[snapshot.Key]int { return f.Keys.Present(snapshot.Workloads(info)) }),
 		controllers: sync.OnceValue(func() sets.Set[types.UID] { return controllersOn(info) }),
 		labelValues: sync.OnceValue(func() sets.Set[string] { return labelValuesOn(info) }),

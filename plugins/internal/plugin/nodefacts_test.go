@@ -25,7 +25,7 @@ func TestAMemberOfANativePodGroupSeesTheRoomThatItsMatesHaveTaken(t *testing.T) 
 	generation := node.Generation
 	node.AddPod(member)
 	node.Generation = generation
-	if free := facts.of(member, node, board).free[corev1.ResourceCPU]; free != 1000 {
-		t.Errorf("the next member sees %dm free, want 1000m", free)
+	if _, free := facts.of(member, node, board).room(node, board); free[corev1.ResourceCPU] != 1000 {
+		t.Errorf("the next member sees %v free, want 1000m of CPU", free)
 	}
 }

@@ -50,6 +50,7 @@ type joined struct {
 type origin struct {
 	joined
 	claim                          *v1alpha1.NodeClaim
+	deadline                       time.Time
 	definitions                    int64
 	isClosing, isSeated, isOverdue bool
 }
@@ -113,7 +114,7 @@ func (b *Builder) Build(setup Setup) Snapshot {
 		b.stale = append(b.stale, last.OfClaim(name))
 	}
 	for i := range last.Nodes {
-		if node := &last.Nodes[i]; node.origin.awaitsDeadline() && node.IsOverdue(setup.Now) {
+		if node := &last.Nodes[i]; !node.origin.isOverdue && isPast(node.origin.deadline, setup.Now) {
 			b.stale = append(b.stale, node)
 		}
 	}
@@ -133,8 +134,6 @@ func (b *Builder) Build(setup Setup) Snapshot {
 	b.last = setup
 	return setup.Snapshot
 }
-
-func (o *origin) awaitsDeadline() bool { return o.claim != nil && !o.isOverdue }
 
 func (o *origin) nodeName() string {
 	if o.info == nil {
@@ -196,7 +195,12 @@ func (b *Builder) update(setup *Setup, was *Node, name string, claim *v1alpha1.N
 	from := origin{joined: b.nodes[name], claim: claim, definitions: setup.Version.Definitions}
 	if claim != nil {
 		from.isClosing, from.isSeated = setup.Closing.Has(claim.Name), setup.Seated.Has(claim.Name)
-		from.isOverdue = was != nil && was.Claim == claim && was.origin.isOverdue || isOverdue(claim, setup.Now)
+		if was != nil && was.Claim == claim {
+			from.deadline = was.origin.deadline
+		} else {
+			from.deadline = startDeadline(claim)
+		}
+		from.isOverdue = isPast(from.deadline, setup.Now)
 	}
 	if was != nil && *was.origin == from {
 		return *was

@@ -14,12 +14,17 @@ import (
 )
 
 // IsOverdue reports whether the time for one of our nodes to start has run out.
-func (n *Node) IsOverdue(now time.Time) bool { return isOverdue(n.Claim, now) }
+func (n *Node) IsOverdue(now time.Time) bool { return isPast(startDeadline(n.Claim), now) }
 
-func isOverdue(claim *v1alpha1.NodeClaim, now time.Time) bool {
-	timeout, finite := claim.Spec.StartupTimeout.Or(v1alpha1.DefaultStartupTimeout).Finite()
-	return finite && now.After(claim.CreationTimestamp.Add(timeout))
+// startDeadline is zero for a claim that may take for ever.
+func startDeadline(claim *v1alpha1.NodeClaim) time.Time {
+	if timeout, finite := claim.Spec.StartupTimeout.Or(v1alpha1.DefaultStartupTimeout).Finite(); finite {
+		return claim.CreationTimestamp.Add(timeout)
+	}
+	return time.Time{}
 }
+
+func isPast(deadline, now time.Time) bool { return !deadline.IsZero() && now.After(deadline) }
 
 // Service returns the reason for which one of our nodes is not Unfit, or "" while it has served nobody.
 func (n *Node) Service() string {
