@@ -209,7 +209,7 @@ linters:
           - github.com/mortise-autoscaler/mortise/plugins/internal/demand
           - github.com/mortise-autoscaler/mortise/plugins/internal/devices
           - github.com/mortise-autoscaler/mortise/plugins/internal/disruption
-          - github.com/mortise-autoscaler/mortise/plugins/internal/features
+          - github.com/mortise-autoscaler/mortise/plugins/internal/features$
           - github.com/mortise-autoscaler/mortise/plugins/internal/planner
           - github.com/mortise-autoscaler/mortise/plugins/internal/seats
           - github.com/mortise-autoscaler/mortise/plugins/internal/snapshot

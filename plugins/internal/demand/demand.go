@@ -190,6 +190,9 @@ func (l List) Has(test func(*Demand) bool) bool {
 // IsPending is a test for Where and Has.
 func IsPending(d *Demand) bool { return d.Source == Pending }
 
+// Yields is another.
+func Yields(d *Demand) bool { return d.Yields }
+
 // Split returns the first pods of a list, and the rest.
 func (l List) Split(count int) (first, rest List) {
 	for ; len(l) > 0 && len(l[0].Pods) <= count; l = l[1:] {

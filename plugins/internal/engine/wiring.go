@@ -156,7 +156,7 @@ func (e *Engine) wireDeciders(ctx context.Context) error {
 	e.disruptor = &disruption.Decider{Config: disruption.Config{
 		Planner: forMoves, Args: cfg.Args, Scheduler: cfg.Profile.SchedulerName, Seats: e.Cache.Seats, Pacer: pacer,
 		Successors: e.features.Successors, VolumeClaims: cfg.Informers.Core().V1().PersistentVolumeClaims().Lister(),
-		Hooks: features.Disruption(cfg.Profile.SchedulerName, e.features.Gangs.Find),
+		Hooks: e.features.Disruption,
 	}}
 	return cmp.Or(buyingErr, movesErr, pacerErr)
 }

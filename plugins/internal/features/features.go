@@ -36,6 +36,12 @@ import (
 // Policies are those of every plan, live or not.
 var Policies = []demand.Provider{spotshare.Policy}
 
+// fromSnapshot provides the demand that follows from a snapshot alone, live or not.
+func fromSnapshot(all *demand.Collection) {
+	staticpools.Demand(all)
+	gpujobs.Demand(all)
+}
+
 // Disruption returns the features' say in moves, live or not. scheduler is Mortise's own name.
 func Disruption(scheduler string, gangs gang.Finder) disruption.Hooks {
 	return disruption.Hooks{
@@ -53,12 +59,13 @@ type Live struct {
 	// Demand is all that wants room. Each provider sees what those before it have added.
 	Demand       []demand.Provider
 	Provisioning provisioning.Hooks
+	Disruption   disruption.Hooks
 	Plugin       plugin.Hooks
 	Successors   *successors.Predictor
 	// Informers are for the caller to run.
 	Informers []*optional.Informer
 
-	Gangs *podgroups.Feature
+	gangs *podgroups.Feature
 }
 
 // Watch returns the features. Call it before the informers start. api reaches the resources that have no clientset.
@@ -74,8 +81,7 @@ func Watch(c *cache.Cache, api optional.Server, args profile.Args) (*Live, error
 	}
 	live := &Live{
 		Demand: []demand.Provider{
-			c.Pending, predictor.Demand(c), waitForRollouts, headroom.Demand, staticpools.Demand, gpujobs.Demand,
-			new(trend.Follower).Provide,
+			c.Pending, predictor.Demand(c), waitForRollouts, headroom.Demand, fromSnapshot, new(trend.Follower).Provide,
 		},
 		Provisioning: provisioning.Hooks{
 			Spares:     freeze.Spares,
@@ -86,7 +92,7 @@ func Watch(c *cache.Cache, api optional.Server, args profile.Args) (*Live, error
 		Plugin: plugin.Hooks{
 			Rules: []plugin.Rule{booked.Restrict, gangs.Restrict, onDemand.Restrict, gpujobs.Restrict}, OnBind: onDemand.Bound,
 		},
-		Successors: predictor, Gangs: gangs,
+		Disruption: Disruption(c.SchedulerName, gangs.Find), Successors: predictor, gangs: gangs,
 		Informers: []*optional.Informer{
 			headroom.Informer, gangs.Informer, gangs.NativeInformer, booked.Informer, booked.Workloads, prepaid.Informer,
 		},
@@ -108,5 +114,5 @@ func (l *Live) Extend(core *plugin.Plugin, handle fwk.Handle) fwk.Plugin {
 	return struct {
 		*plugin.Plugin
 		podgroups.Permitter
-	}{core, podgroups.Permitter{Gangs: l.Gangs, Handle: handle}}
+	}{core, podgroups.Permitter{Gangs: l.gangs, Handle: handle}}
 }

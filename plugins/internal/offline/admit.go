@@ -2,6 +2,7 @@ package offline
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -99,6 +100,15 @@ func (a *admitter) admit(
 	}
 	a.setPriority(admitted)
 	return admitted, "", nil
+}
+
+// admitStandIn is admit for a pod whose refusal is an error.
+func (a *admitter) admitStandIn(owner metav1.Object, pod *corev1.Pod) (*corev1.Pod, error) {
+	admitted, refusal, err := a.admit(owner, nil, pod)
+	if refusal != "" {
+		err = errors.New(refusal)
+	}
+	return admitted, err
 }
 
 func (a *admitter) setPriority(pod *corev1.Pod) {
@@ -205,7 +215,8 @@ func (c *LoadedCluster) loadDaemons(a *admitter) error {
 		case refusal != "":
 			c.objects.Notef("No room is kept for a pod of DaemonSet %s, since %s.", name, refusal)
 		default:
-			c.Snapshot.Daemons = append(c.Snapshot.Daemons, daemons.ForSet(set, daemons.SizedFrom(set, pod, running[name]))...)
+			learned, _ := daemons.Learn(set, pod, running[name], nil, daemons.Recall(set, c.objects.Pools))
+			c.Snapshot.Daemons = append(c.Snapshot.Daemons, learned...)
 		}
 		delete(running, inventory.Key(set))
 	}

@@ -21,11 +21,12 @@ import (
 
 	"github.com/mortise-autoscaler/mortise/internal/controllers"
 	"github.com/mortise-autoscaler/mortise/internal/diagnose"
-	"github.com/mortise-autoscaler/mortise/internal/gang"
 	"github.com/mortise-autoscaler/mortise/internal/instance"
 	"github.com/mortise-autoscaler/mortise/internal/inventory"
+	"github.com/mortise-autoscaler/mortise/plugins/internal/demand"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/features"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/planner"
+	"github.com/mortise-autoscaler/mortise/plugins/internal/seats"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/snapshot"
 )
 
@@ -37,8 +38,6 @@ type LoadedCluster struct {
 	Snapshot snapshot.Snapshot
 	// Demand is the pending pods, and those that the workloads lack.
 	Demand []*corev1.Pod
-	// Headroom is the stand-ins of the CapacityBuffers.
-	Headroom []*corev1.Pod
 	// Refused are pods that would never exist, and so are not in the demand.
 	Refused []planner.Unplaced
 	// Region is the one that the objects name.
@@ -50,8 +49,7 @@ type LoadedCluster struct {
 	// existing are the objects' own pods that have not ended. made has one pod for each workload that lacks some.
 	existing, made []*corev1.Pod
 	pools          []inventory.Pool
-	findGang       gang.Finder
-	requests       []request
+	features       *features.Loaded
 }
 
 // Load builds a cluster that buys from a catalog. It takes the objects over,
@@ -71,11 +69,9 @@ func Load(objects *inventory.Objects, catalog []instance.Type) (*LoadedCluster, 
 	if err := c.loadDaemons(admitter); err != nil {
 		return nil, err
 	}
-	if err := c.loadHeadroom(admitter); err != nil {
-		return nil, err
-	}
-	c.loadGangs()
-	if err := c.loadRequests(admitter); err != nil {
+	var err error
+	files := &demand.Files{Objects: objects, Existing: c.existing, Pending: c.Demand, Admit: admitter.admitStandIn}
+	if c.features, err = features.Load(files); err != nil {
 		return nil, err
 	}
 	objects.Notes = append(objects.Notes, admitter.notes()...)
@@ -89,6 +85,12 @@ func Load(objects *inventory.Objects, catalog []instance.Type) (*LoadedCluster, 
 	c.build(c.pools, time.Now())
 	c.Notes = objects.Notes
 	return c, nil
+}
+
+// Wanted returns all that a running Mortise would plan.
+func (c *LoadedCluster) Wanted() demand.List {
+	all := demand.Collection{Snapshot: &c.Snapshot, List: demand.Of(c.Demand)}.From(c.features.Demand)
+	return seats.Match(c.Snapshot, seats.Ledger{}, all).Unseated
 }
 
 // samples returns a pod of every sort: the existing ones, and one for each workload's new ones.

@@ -1,6 +1,7 @@
 package offline
 
 import (
+	"context"
 	"fmt"
 	"slices"
 	"time"
@@ -14,8 +15,9 @@ import (
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
 	"github.com/mortise-autoscaler/mortise/internal/inventory"
 	"github.com/mortise-autoscaler/mortise/internal/printing"
+	"github.com/mortise-autoscaler/mortise/plugins/internal/demand"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/disruption"
-	"github.com/mortise-autoscaler/mortise/plugins/internal/features"
+	"github.com/mortise-autoscaler/mortise/plugins/internal/planner"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/snapshot"
 )
 
@@ -25,7 +27,7 @@ func (c *LoadedCluster) Movable(config *disruption.Config) (snapshot.Snapshot, e
 	movable, scheduler := c.Snapshot.Fork(), config.Scheduler
 	seated := append([]string{scheduler, corev1.DefaultSchedulerName}, config.Args.OtherSchedulers...)
 	config.Seats = func(pod *corev1.Pod) bool { return slices.Contains(seated, pod.Spec.SchedulerName) }
-	config.SavingsOnly, config.Hooks, movable.Volumes = true, features.Disruption(scheduler, c.findGang), c.objects.Volumes
+	config.SavingsOnly, config.Hooks, movable.Volumes = true, c.features.Disruption(scheduler), c.objects.Volumes
 	if !slices.ContainsFunc(c.existing, func(pod *corev1.Pod) bool { return pod.Spec.SchedulerName == scheduler }) {
 		for _, pod := range c.existing {
 			if pod.Spec.SchedulerName == corev1.DefaultSchedulerName {
@@ -71,6 +73,16 @@ func (c *LoadedCluster) Movable(config *disruption.Config) (snapshot.Snapshot, e
 			". A plan without --repack shows what they need.")
 	}
 	return movable, nil
+}
+
+// SeatYielding gives the stand-ins that yield what room the existing nodes have, so that moves leave it alone.
+func (c *LoadedCluster) SeatYielding(ctx context.Context, p planner.Interface) error {
+	yielding := c.Wanted().Where(demand.Yields)
+	result, err := p.Plan(ctx, snapshot.Snapshot{Nodes: c.Snapshot.Nodes, Daemons: c.Snapshot.Daemons}, yielding)
+	for _, placement := range result.Placements {
+		c.Snapshot.Node(placement.Node).Yielding = placement.Pods
+	}
+	return err
 }
 
 // UseLivePrices builds the snapshot again from the catalog that a running launcher has published, if the objects hold it.

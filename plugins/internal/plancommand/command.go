@@ -172,7 +172,7 @@ func purchase(ctx context.Context, cluster *offline.LoadedCluster, config planne
 		return nil, fmt.Errorf("setting up the planner: %w", err)
 	}
 	start := time.Now()
-	result, err := p.Plan(ctx, cluster.Snapshot, cluster.Wanted(cluster.Demand))
+	result, err := p.Plan(ctx, cluster.Snapshot, cluster.Wanted())
 	if err != nil {
 		return nil, fmt.Errorf("planning: %w", err)
 	}

@@ -83,7 +83,7 @@ func (o *options) planMoves(ctx context.Context, config disruption.Config, clust
 	progress *printing.Progress,
 ) (printing.Report, error) {
 	cluster.UseLivePrices(time.Now())
-	if err := cluster.HoldHeadroom(ctx, config.Planner); err != nil {
+	if err := cluster.SeatYielding(ctx, config.Planner); err != nil {
 		return nil, fmt.Errorf("placing the headroom: %w", err)
 	}
 	movable, err := cluster.Movable(&config)

@@ -15,6 +15,7 @@ import (
 	"github.com/mortise-autoscaler/mortise/internal/headroom"
 	"github.com/mortise-autoscaler/mortise/internal/inventory"
 	"github.com/mortise-autoscaler/mortise/internal/workloads"
+	"github.com/mortise-autoscaler/mortise/plugins/internal/demand"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/offline"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/planner"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/snapshot"
@@ -90,7 +91,7 @@ func newReport(cluster *offline.LoadedCluster, result planner.Result, took time.
 		}
 	}
 	r.addClassSettings(cluster.Pools())
-	r.Headroom = buffersOf(cluster.Headroom, result.Unplaced)
+	r.Headroom = buffersOf(cluster.Wanted().Where(demand.Yields).Pods(), result.Unplaced)
 	for _, placement := range result.Placements {
 		if pods := podNames(placement.Pods); len(pods) > 0 {
 			r.ExistingNodes = append(r.ExistingNodes, existingNode{Name: placement.Node, Pods: pods})

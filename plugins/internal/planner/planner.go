@@ -99,7 +99,7 @@ func (p *Planner) Plan(ctx context.Context, cluster snapshot.Snapshot, wanted de
 	if len(d.result.Unplaced) > 0 && len(ownNodesOf(&cluster, d.result)) > 0 {
 		d = p.suitOwnNodes(ctx, cluster, wanted, d)
 	}
-	d.placeYielding(wanted.Where(func(d *demand.Demand) bool { return d.Yields }).Pods())
+	d.placeYielding(wanted.Where(demand.Yields).Pods())
 	if len(originals) > 0 {
 		d.result = d.result.WithPods(originals)
 	}

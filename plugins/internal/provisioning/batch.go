@@ -63,7 +63,7 @@ type batch struct {
 // note keeps the batch open while pods go on squeezing stand-ins out, so that those get a few large nodes.
 func (b *batch) note(c *seats.Chart) {
 	b.Add(c.Arrivals)
-	yielding := c.Unseated.Where(func(d *demand.Demand) bool { return d.Yields }).Len()
+	yielding := c.Unseated.Where(demand.Yields).Len()
 	if yielding > b.yielding {
 		b.Add(snapshot.Arrivals{First: c.Now, Last: c.Now})
 	}

@@ -50,7 +50,7 @@ var plantedBugs = map[string][]plant{
 	"headroom keeps a limit from replacements": {
 		{"disruption/limit.go", "q.squeezes = true", "q.squeezes = true\nif BUG { return d.drainFirst(ctx, q.nodes[0]) }"},
 	},
-	"a Job's last pods wait for a whole gang":  {unless("features/podgroups/podgroups.go", "present+succeeded < least")},
+	"a Job's last pods wait for a whole gang":  {unless("features/podgroups/podgroups.go", "present+succeeded < group.Least")},
 	"a gang of a high priority starves":        {unless("provisioning/precedence.go", "!r.refusals[d.Key].isForOthers(d.Pods[0]) ||")},
 	"a static pool ignores its pods":           {leaving("planner/ownnodes.go", "plain *draft) *draft {", "plain")},
 	"a preference does not yield to minValues": {leaving("planner/remedies.go", "narrowedTooFar() []*class {", "nil")},

@@ -20,15 +20,18 @@ import (
 
 const indexGroup = "mortise.dev/gang"
 
-// Policy returns that of the group with an ID, which is nil if it does not exist, whose members run on some nodes.
+// policyOf returns that of the group with an ID, which is nil if it does not exist, whose members run on some nodes.
 // It is nil for a group that is no gang, or has gone after it started.
-func Policy(id string, group *gang.Group, running []*snapshot.Node) *demand.Group {
+func policyOf(id string, group *gang.Group, running []*snapshot.Node) *demand.Group {
 	policy := &demand.Group{Name: gang.Name(id), Running: len(running), Nodes: running, Alike: demand.SameZoneAndGPU}
 	switch _, isNative := gang.Key(id); {
 	case group == nil && len(running) > 0 || group != nil && group.IsBasic:
 		return nil
 	case group != nil:
 		policy.Least, policy.LeastField, policy.Created = group.Least, group.LeastField, group.CreationTimestamp.Time
+		if len(running) == 0 {
+			policy.CollectsFor = group.CollectFor
+		}
 	case isNative:
 		policy.Refusal = fmt.Sprintf("the pod's spec.schedulingGroup names %s, which does not exist; create it", policy.Name)
 	default:
@@ -38,14 +41,13 @@ func Policy(id string, group *gang.Group, running []*snapshot.Node) *demand.Grou
 	return policy
 }
 
-// Least returns how many members must start together, of a group that has so many present and succeeded. The last pods
+// least returns how many members must start together, of a group that has so many present and succeeded. The last pods
 // of a Job may be fewer than its minimum.
-func Least(group *gang.Group, present, succeeded int) int {
-	least := group.Least
-	if present+succeeded < least || present >= least {
-		return least
+func least(group *gang.Group, present, succeeded int) int {
+	if present+succeeded < group.Least {
+		return group.Least
 	}
-	return present
+	return min(present, group.Least)
 }
 
 // Pin keeps a member from being moved to save money. One of Kubernetes' own groups must be known to be a gang.
@@ -126,11 +128,20 @@ func (f *Feature) isUnreadable(id string) bool {
 
 // Demand gives members their group's policy.
 func (f *Feature) Demand(all *demand.Collection) {
+	givePolicies(all, func(id string) *demand.Group {
+		if f.isUnreadable(id) {
+			return nil
+		}
+		return f.rosterOf(id).policy(id, all.Snapshot)
+	})
+}
+
+func givePolicies(all *demand.Collection, policyOfID func(string) *demand.Group) {
 	policies := map[string]*demand.Group{}
 	for i, d := range all.List {
 		id := gang.Of(d.Pods[0])
-		if _, isKnown := policies[id]; id != "" && !isKnown && !f.isUnreadable(id) {
-			policies[id] = f.rosterOf(id).policy(id, all.Snapshot)
+		if _, isKnown := policies[id]; id != "" && !isKnown {
+			policies[id] = policyOfID(id)
 		}
 		if g := policies[id]; !d.Yields {
 			all.List[i].Group = g
@@ -148,10 +159,7 @@ func (r roster) policy(id string, s *snapshot.Snapshot) *demand.Group {
 			running = append(running, node)
 		}
 	}
-	policy := Policy(id, r.group, running)
-	if policy != nil && r.group != nil {
-		policy.CollectsFor = r.group.CollectFor
-	}
+	policy := policyOf(id, r.group, running)
 	if policy != nil {
 		policy.Least, policy.Binding, policy.IsGated = r.least, r.assumed, r.isGated
 	}
@@ -192,7 +200,7 @@ func (f *Feature) rosterOf(id string) (r roster) {
 		}
 	}
 	if r.unbound = present - len(r.bound); r.group != nil {
-		r.least = Least(r.group, present, (*f.finished.Load())[id])
+		r.least = least(r.group, present, (*f.finished.Load())[id])
 	}
 	r.isGated = len(r.bound) == 0 && (r.group == nil || r.least > 1)
 	return r

@@ -75,7 +75,7 @@ func (f *Feature) Report(chart *seats.Chart) (actions []writes.Action, isBehind 
 }
 
 func (f *Feature) count(name string, member *corev1.Pod) writes.Action {
-	succeeded := 0
+	count := 0
 	return writes.Action{
 		Do: func(ctx context.Context, c *writes.Client) error {
 			selector := labels.Set{gang.Label: member.Labels[gang.Label]}
@@ -91,13 +91,13 @@ func (f *Feature) count(name string, member *corev1.Pod) writes.Action {
 				return fmt.Errorf("listing the members of %s: %w", gang.Name(name), err)
 			}
 			for i := range list.Items {
-				succeeded += Succeeded(member, &list.Items[i])
+				count += succeeded(member, &list.Items[i])
 			}
 			return nil
 		},
 		Then: func(err error) {
-			if finished := maps.Clone(*f.finished.Load()); err == nil && finished[name] != succeeded {
-				finished[name] = succeeded
+			if finished := maps.Clone(*f.finished.Load()); err == nil && finished[name] != count {
+				finished[name] = count
 				f.finished.Store(&finished)
 				f.cache.SetupChanged()
 			}
@@ -105,9 +105,9 @@ func (f *Feature) count(name string, member *corev1.Pod) writes.Action {
 	}
 }
 
-// Succeeded counts those of some pods that have ended well, and were of one run with a member. An earlier Job may have
+// succeeded counts those of some pods that have ended well, and were of one run with a member. An earlier Job may have
 // used the same PodGroup.
-func Succeeded(member *corev1.Pod, pods ...*corev1.Pod) (count int) {
+func succeeded(member *corev1.Pod, pods ...*corev1.Pod) (count int) {
 	for _, pod := range pods {
 		// A pod without a controller is of the run if it was still there when the member came.
 		isOfRun := equality.Semantic.DeepEqual(pod.OwnerReferences, member.OwnerReferences) &&

@@ -31,11 +31,14 @@ const (
 	maxStandIns = 5 * provreq.MaxPods
 )
 
-// Demand returns that of a request's stand-ins, which are given set by set.
-func Demand(r *provreq.ProvisioningRequest, sets [][]*corev1.Pod) (list demand.List, group *demand.Group) {
+// demandOf returns that of a request's stand-ins, which are given set by set.
+func (r *request) demandOf(sets [][]*corev1.Pod) (list demand.List, group *demand.Group) {
 	group = &demand.Group{
 		Name: r.Describe(), Created: r.CreationTimestamp.Time, Alike: demand.SameZoneAndGPU,
 		IsGated: !r.Is(provreq.ConditionProvisioned), BuysNothing: r.Spec.ProvisioningClassName == provreq.ClassCheck,
+	}
+	if group.IsGated {
+		group.CollectsFor = r.settings.CollectFor
 	}
 	for _, pods := range sets {
 		if group.Least += len(pods); len(pods) > 0 {
@@ -123,10 +126,7 @@ func (f *Feature) Demand(all *demand.Collection) {
 			continue
 		}
 		var list demand.List
-		list, r.group = Demand(r.ProvisioningRequest, f.handOver(r, came[r.UID]))
-		if r.group.IsGated {
-			r.group.CollectsFor = r.settings.CollectFor
-		}
+		list, r.group = r.demandOf(f.handOver(r, came[r.UID]))
 		// The plan comes before the report that ends a request.
 		if room, r.troubled = room-r.Pods(), (time.Time{}); !r.isOverdue(all.Now) {
 			all.List = append(all.List, list...)
