@@ -59,10 +59,10 @@ linters:
           - github.com/mortise-autoscaler/mortise/plugins/internal/devices
           - github.com/mortise-autoscaler/mortise/plugins/internal/room
           - github.com/mortise-autoscaler/mortise/plugins/internal/snapshot
-        # Seats know what wants room, and no plan.
+        # These know what wants room, and no plan.
         seats:
           list-mode: lax
-          files: ["**/plugins/internal/seats/*.go", "!$test"]
+          files: ["**/plugins/internal/seats/*.go", "**/plugins/internal/loading/*.go", "!$test"]
           deny: *the-rest
           allow:
           - github.com/mortise-autoscaler/mortise/plugins/internal/demand
@@ -173,6 +173,7 @@ linters:
           - github.com/mortise-autoscaler/mortise/plugins/internal/daemons
           - github.com/mortise-autoscaler/mortise/plugins/internal/demand
           - github.com/mortise-autoscaler/mortise/plugins/internal/disruption
+          - github.com/mortise-autoscaler/mortise/plugins/internal/loading
           - github.com/mortise-autoscaler/mortise/plugins/internal/plugin
           - github.com/mortise-autoscaler/mortise/plugins/internal/profile
           - github.com/mortise-autoscaler/mortise/plugins/internal/provisioning
@@ -210,6 +211,7 @@ linters:
           - github.com/mortise-autoscaler/mortise/plugins/internal/devices
           - github.com/mortise-autoscaler/mortise/plugins/internal/disruption
           - github.com/mortise-autoscaler/mortise/plugins/internal/features$
+          - github.com/mortise-autoscaler/mortise/plugins/internal/loading
           - github.com/mortise-autoscaler/mortise/plugins/internal/planner
           - github.com/mortise-autoscaler/mortise/plugins/internal/seats
           - github.com/mortise-autoscaler/mortise/plugins/internal/snapshot

@@ -35,3 +35,22 @@ func TestEachPartImportsOnlyWhatItMay(t *testing.T) {
 		})
 	}
 }
+
+func TestNoTwoPackagesShareAName(t *testing.T) {
+	output, err := exec.Command("go", "list", "-f", "{{.Name}} {{.ImportPath}}", module+"...").Output()
+	if err != nil || len(output) == 0 {
+		t.Fatalf("Listing the packages: %v", err)
+	}
+	paths := map[string]string{}
+	for line := range strings.Lines(string(output)) {
+		name, path, _ := strings.Cut(strings.TrimSpace(line), " ")
+		// Generators name the clients.
+		if name == "main" || strings.HasPrefix(path, module+"api/v1alpha1/client/") {
+			continue
+		}
+		if other := paths[name]; other != "" {
+			t.Errorf("%s has the name of %s", path, other)
+		}
+		paths[name] = path
+	}
+}

@@ -12,7 +12,7 @@ import (
 
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
 	"github.com/mortise-autoscaler/mortise/test/ec2emu"
-	"github.com/mortise-autoscaler/mortise/test/robustness/history"
+	"github.com/mortise-autoscaler/mortise/test/robustness/promises"
 )
 
 // fault is one kind of thing that goes wrong. inject returns what it did, or nothing if it found no victim.
@@ -135,7 +135,7 @@ func (r *run) instanceFaults() []fault {
 	}
 	// The history must know of a doom before any of its effects.
 	doom := func(name string, claim v1alpha1.NodeClaim, args ...string) error {
-		r.note(history.Step{Name: "doom", Dooms: claim.Status.InstanceID})
+		r.note(promises.Step{Name: "doom", Dooms: claim.Status.InstanceID})
 		return r.EC2.Fault(name, append([]string{claim.Status.InstanceID}, args...)...)
 	}
 	return []fault{
@@ -154,7 +154,7 @@ func (r *run) instanceFaults() []fault {
 			return r.Kubelets.SetHealthy(claim.Status.InstanceID, false)
 		}),
 		onClaim("delete-claim", func(_ *rand.Rand, claim v1alpha1.NodeClaim) error {
-			r.note(history.Step{Name: "delete", Deletes: claim.Name})
+			r.note(promises.Step{Name: "delete", Deletes: claim.Name})
 			return r.Mortise.NodeClaims().Delete(r.T.Context(), claim.Name, metav1.DeleteOptions{})
 		}),
 	}
@@ -178,7 +178,7 @@ func (r *run) shake(pools []*v1alpha1.NodePool, faults int) {
 		time.Sleep(between(r.random, 0, time.Second))
 		began := time.Now()
 		if detail := deck[0].inject(rand.New(rand.NewPCG(r.random.Uint64(), 0))); detail != "" {
-			r.recorder.add(history.Event{At: began, Step: &history.Step{Name: deck[0].name, Detail: detail, Fault: true}})
+			r.recorder.add(promises.Event{At: began, Step: &promises.Step{Name: deck[0].name, Detail: detail, Fault: true}})
 			faults--
 		}
 		r.change(r.random, pools)

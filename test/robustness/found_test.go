@@ -14,7 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
-	"github.com/mortise-autoscaler/mortise/test/robustness/history"
+	"github.com/mortise-autoscaler/mortise/test/robustness/promises"
 	"github.com/mortise-autoscaler/mortise/test/sandbox"
 	"github.com/mortise-autoscaler/mortise/test/scenario"
 )
@@ -39,7 +39,7 @@ func (r *run) awaitTwoPodsForOneRoom() {
 	r.T.Helper()
 	r.scale(app{name: "pair", pool: "single", cpu: "1200m"}, 2)
 	r.Eventually("both pods wait", func() error { return scenario.Expect(len(r.Pods("pair")) == 2, "one is missing") })
-	r.await(history.Settled)
+	r.await(promises.Settled)
 }
 
 func poolOfOneNode() *v1alpha1.NodePool {
@@ -74,7 +74,7 @@ func TestALeaderThatWakesPastItsLeaseWritesNothing(t *testing.T) {
 	r.setUp()
 	r.scale(appNamed("web"), 1)
 	r.AwaitRunning("web", 1)
-	r.await(history.Settled)
+	r.await(promises.Settled)
 	paused := r.depose(r.schedulers, r.launchers)
 	// The new leaders hear nothing, so all of the work is there for the old ones.
 	r.schedulers.leader().lag("*", time.Hour)
@@ -108,7 +108,7 @@ func TestANewLeaderBindsNothingUntilItHasSeenTheOldOnesBindings(t *testing.T) {
 	r.depose(r.schedulers)
 	r.keepsPromisesFor(4 * time.Second)
 	standby.lag("pods", 0)
-	r.await(history.Settled)
+	r.await(promises.Settled)
 }
 
 func TestABindingWhoseReplyIsLostKeepsItsRoom(t *testing.T) {
@@ -121,6 +121,6 @@ func TestABindingWhoseReplyIsLostKeepsItsRoom(t *testing.T) {
 	r.AwaitRunning("pair", 1)
 	r.keepsPromisesFor(4 * time.Second)
 	scheduler.lag("pods", 0)
-	r.await(history.Settled)
+	r.await(promises.Settled)
 	r.Must(scenario.Expect(lost.Load(), "no reply was lost"))
 }

@@ -17,60 +17,60 @@ import (
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
 	mortisescheme "github.com/mortise-autoscaler/mortise/api/v1alpha1/client/clientset/scheme"
 	"github.com/mortise-autoscaler/mortise/internal/instance"
-	"github.com/mortise-autoscaler/mortise/test/robustness/history"
+	"github.com/mortise-autoscaler/mortise/test/robustness/promises"
 )
 
 // eventOf keeps what the promises are about of an object in etcd. For other kinds the event is empty.
-func eventOf(key string, value []byte) (history.Event, error) {
+func eventOf(key string, value []byte) (promises.Event, error) {
 	codecs := scheme.Codecs
 	switch kind, _, _ := strings.Cut(strings.TrimPrefix(key, "/registry/"), "/"); kind {
 	case "pods", "minions", "daemonsets", "deployments", "statefulsets", "persistentvolumes", "events":
 	case v1alpha1.GroupName:
 		codecs = mortisescheme.Codecs
 	default:
-		return history.Event{}, nil
+		return promises.Event{}, nil
 	}
 	object, _, err := codecs.UniversalDeserializer().Decode(value, nil, nil)
 	if err != nil {
-		return history.Event{}, fmt.Errorf("decoding %s: %w", key, err)
+		return promises.Event{}, fmt.Errorf("decoding %s: %w", key, err)
 	}
 	switch object := object.(type) {
 	case *corev1.Pod:
-		return history.Event{Pod: podOf(object)}, nil
+		return promises.Event{Pod: podOf(object)}, nil
 	case *corev1.Node:
-		return history.Event{Node: &history.Node{
+		return promises.Event{Node: &promises.Node{
 			Name: object.Name, Instance: path.Base(object.Spec.ProviderID), Pool: object.Labels[v1alpha1.LabelNodePool],
 			MilliCPU: object.Status.Allocatable.Cpu().MilliValue(), Closed: object.Spec.Unschedulable || len(object.Spec.Taints) > 0,
 			GPUs: gpusOn(object),
 		}}, nil
 	case *appsv1.DaemonSet:
 		spec := &object.Spec.Template.Spec
-		return history.Event{Daemon: &history.Daemon{
+		return promises.Event{Daemon: &promises.Daemon{
 			Name: object.Name, MilliCPU: milliCPU(spec), Pool: spec.NodeSelector[v1alpha1.LabelNodePool],
 		}}, nil
 	case *appsv1.Deployment:
 		spec := &object.Spec.Template.Spec
-		return history.Event{Workload: &history.Workload{
+		return promises.Event{Workload: &promises.Workload{
 			Name: object.Name, Replicas: int(*object.Spec.Replicas),
 			Surges: object.Spec.Strategy.RollingUpdate != nil && !hasRules(spec) && len(spec.Volumes) == 0 && object.Name != gangApp,
 		}}, nil
 	case *appsv1.StatefulSet:
-		return history.Event{Workload: &history.Workload{Name: object.Name, Replicas: int(*object.Spec.Replicas)}}, nil
+		return promises.Event{Workload: &promises.Workload{Name: object.Name, Replicas: int(*object.Spec.Replicas)}}, nil
 	case *corev1.PersistentVolume:
 		if object.Spec.Local != nil {
 			node := object.Spec.NodeAffinity.Required.NodeSelectorTerms[0].MatchExpressions[0].Values[0]
-			return history.Event{Volume: &history.Volume{Name: object.Name, Node: node, Bound: object.Status.Phase == corev1.VolumeBound}}, nil
+			return promises.Event{Volume: &promises.Volume{Name: object.Name, Node: node, Bound: object.Status.Phase == corev1.VolumeBound}}, nil
 		}
 	case *corev1.Event:
 		if object.Reason == "EvictedBeforeSuccessor" {
-			return history.Event{Notice: &history.Notice{PodUID: string(object.InvolvedObject.UID)}}, nil
+			return promises.Event{Notice: &promises.Notice{PodUID: string(object.InvolvedObject.UID)}}, nil
 		}
 	case *v1alpha1.NodeClaim:
-		return history.Event{Claim: claimOf(object)}, nil
+		return promises.Event{Claim: claimOf(object)}, nil
 	case *v1alpha1.NodePool:
-		return history.Event{Pool: poolOf(object)}, nil
+		return promises.Event{Pool: poolOf(object)}, nil
 	}
-	return history.Event{}, nil
+	return promises.Event{}, nil
 }
 
 func milliCPU(spec *corev1.PodSpec) int64 {
@@ -93,8 +93,8 @@ func hasRules(spec *corev1.PodSpec) bool {
 	return spec.Affinity != nil || len(spec.TopologySpreadConstraints) > 0
 }
 
-func podOf(object *corev1.Pod) *history.Pod {
-	pod := &history.Pod{
+func podOf(object *corev1.Pod) *promises.Pod {
+	pod := &promises.Pod{
 		Name: object.Namespace + "/" + object.Name, UID: string(object.UID), MilliCPU: milliCPU(&object.Spec),
 		Pool:      object.Spec.NodeSelector[v1alpha1.LabelNodePool],
 		HasRules:  hasRules(&object.Spec),
@@ -141,9 +141,9 @@ func vcpusOf(instanceType string) int64 {
 	return facts.VCPUs
 }
 
-func claimOf(object *v1alpha1.NodeClaim) *history.Claim {
+func claimOf(object *v1alpha1.NodeClaim) *promises.Claim {
 	status := object.Status
-	claim := &history.Claim{
+	claim := &promises.Claim{
 		Name: object.Name, UID: string(object.UID), Pool: object.Spec.NodePool, Instance: status.InstanceID, Node: status.NodeName,
 		Opened:   meta.IsStatusConditionTrue(status.Conditions, v1alpha1.ConditionOpened),
 		Drained:  meta.IsStatusConditionTrue(status.Conditions, v1alpha1.ConditionDrained),
@@ -163,7 +163,7 @@ func claimOf(object *v1alpha1.NodeClaim) *history.Claim {
 	return claim
 }
 
-func poolOf(object *v1alpha1.NodePool) *history.Pool {
+func poolOf(object *v1alpha1.NodePool) *promises.Pool {
 	var sizes []int64
 	for _, requirement := range object.Spec.Template.Spec.Requirements {
 		for _, name := range requirement.Values {
@@ -173,7 +173,7 @@ func poolOf(object *v1alpha1.NodePool) *history.Pool {
 		}
 	}
 	nodes := object.Spec.Limits[v1alpha1.ResourceNodes]
-	return &history.Pool{
+	return &promises.Pool{
 		Name: object.Name, MaxVCPUs: object.Spec.Limits.Cpu().Value(), MaxNodes: nodes.Value(), Replicas: object.Spec.Replicas,
 		Budget: object.Spec.Disruption.Budgets[0].Nodes, LeastVCPUs: slices.Min(sizes), MostVCPUs: slices.Max(sizes),
 	}

@@ -19,7 +19,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
-	"github.com/mortise-autoscaler/mortise/test/robustness/history"
+	"github.com/mortise-autoscaler/mortise/test/robustness/promises"
 	"github.com/mortise-autoscaler/mortise/test/sandbox"
 	"github.com/mortise-autoscaler/mortise/test/scenario"
 )
@@ -100,11 +100,11 @@ func appNamed(name string) app {
 	return apps[slices.IndexFunc(apps, func(a app) bool { return a.name == name })]
 }
 
-func (r *run) awaitViolation(mark history.Mark, promise history.Promise, phrase string) {
+func (r *run) awaitViolation(mark promises.Mark, promise promises.Promise, phrase string) {
 	r.T.Helper()
 	r.Eventually(fmt.Sprintf("promise %d is found broken with %q", promise, phrase), func() error {
 		found, _ := r.violations(mark)
-		if slices.ContainsFunc(found, func(v history.Violation) bool { return v.Promise == promise && strings.Contains(v.Message, phrase) }) {
+		if slices.ContainsFunc(found, func(v promises.Violation) bool { return v.Promise == promise && strings.Contains(v.Message, phrase) }) {
 			return nil
 		}
 		return fmt.Errorf("the violations are %v", found)
@@ -120,23 +120,23 @@ func TestPlantedBugsThatBreakASafetyPromiseAreCaught(t *testing.T) {
 	steady := r.setUp()[0]
 	r.scale(appNamed(budgetedApp), 1)
 	r.AwaitRunning(budgetedApp, 1)
-	r.awaitViolation(history.Settled, history.OneInstancePerClaim, "no claim ever had it")
+	r.awaitViolation(promises.Settled, promises.OneInstancePerClaim, "no claim ever had it")
 
 	launcher.tamper(deleteInsteadOfEvicting())
 	r.Delete(&r.Claims()[0])
-	r.awaitViolation("", history.NothingExceeded, "without asking its PodDisruptionBudget")
+	r.awaitViolation("", promises.NothingExceeded, "without asking its PodDisruptionBudget")
 
 	scheduler.tamper(misread("nodepools", `"limits":`, `"LIMITZ":`))
 	small := newPool("small")
 	small.Spec.Limits = corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("1")}
 	r.Apply(small)
 	r.scale(app{name: "excess", pool: small.Name, cpu: "100m"}, 1)
-	r.awaitViolation("", history.NothingExceeded, "past its limits")
+	r.awaitViolation("", promises.NothingExceeded, "past its limits")
 
 	scheduler.tamper(misread("pods", "900m", "100m"))
 	r.scale(app{name: "crowd", pool: steady.Name, cpu: "900m"}, 4)
-	r.awaitViolation("", history.PodsHaveRoom, "short for its pods and daemons")
-	r.awaitViolation("", history.PodsHaveRoom, "OutOfcpu")
+	r.awaitViolation("", promises.PodsHaveRoom, "short for its pods and daemons")
+	r.awaitViolation("", promises.PodsHaveRoom, "OutOfcpu")
 }
 
 // Each bug has a pool and a node of its own, and all three nodes drift at once.
@@ -159,15 +159,15 @@ func TestPlantedBugsThatMakeAMoveHarmfulAreCaught(t *testing.T) {
 	r.Apply(scenario.Job("report", 1, "100m", "64Mi", inPool("jobs"), scenario.Annotated(almostOptedIn, "false")))
 	r.AwaitReady("web", 1)
 	r.AwaitReady("report", 1)
-	r.keepsPromisesFor(history.WatchLag + time.Second - time.Since(stored))
+	r.keepsPromisesFor(promises.WatchLag + time.Second - time.Since(stored))
 
 	for _, pool := range pools {
 		pool.Spec.Template.Metadata.Labels = map[string]string{"example.com/revision": "2"}
 		r.Apply(pool)
 	}
-	r.awaitViolation("", history.NoOutage, "web has no Ready pod")
-	r.awaitViolation("", history.NoDataLost, "local-1 was lost")
-	r.awaitViolation("", history.NoJobKilled, "default/report-")
+	r.awaitViolation("", promises.NoOutage, "web has no Ready pod")
+	r.awaitViolation("", promises.NoDataLost, "local-1 was lost")
+	r.awaitViolation("", promises.NoJobKilled, "default/report-")
 }
 
 // Each promise holds again once its bug is taken out, which shows that the bug is what broke it.
@@ -178,9 +178,9 @@ func TestPlantedBugsThatStopProgressAreCaught(t *testing.T) {
 	scheduler.tamper(refuse(http.MethodPost, "nodeclaims"))
 	r.setUp()
 	r.scale(web, 1)
-	r.awaitViolation(history.Settled, history.Settles, "without a true reason: it is told "+v1alpha1.ReasonClaimNotCreated)
+	r.awaitViolation(promises.Settled, promises.Settles, "without a true reason: it is told "+v1alpha1.ReasonClaimNotCreated)
 	scheduler.tamper(tampering{})
-	r.await(history.Settled)
+	r.await(promises.Settled)
 
 	var tries atomic.Int32
 	scheduler.tamper(tampering{request: func(w http.ResponseWriter, request *http.Request) bool {
@@ -190,7 +190,7 @@ func TestPlantedBugsThatStopProgressAreCaught(t *testing.T) {
 	r.Eventually("the empty node should have gone", func() error {
 		return scenario.Expect(tries.Load() > 1, "its deletion was tried %d times", tries.Load())
 	})
-	r.awaitViolation(history.Emptied, history.NothingRemains, "still runs")
+	r.awaitViolation(promises.Emptied, promises.NothingRemains, "still runs")
 	scheduler.tamper(tampering{})
-	r.await(history.Emptied)
+	r.await(promises.Emptied)
 }

@@ -9,7 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
-	"github.com/mortise-autoscaler/mortise/test/robustness/history"
+	"github.com/mortise-autoscaler/mortise/test/robustness/promises"
 	"github.com/mortise-autoscaler/mortise/test/scenario"
 )
 
@@ -59,6 +59,6 @@ func (r *run) editPool(random *rand.Rand, pool *v1alpha1.NodePool) {
 	case "replicas":
 		pool.Spec.Replicas = new(random.Int64N(3))
 	}
-	r.note(history.Step{Name: "edit", Detail: fmt.Sprint("the ", edit, " of pool ", pool.Name)})
+	r.note(promises.Step{Name: "edit", Detail: fmt.Sprint("the ", edit, " of pool ", pool.Name)})
 	r.Apply(pool)
 }

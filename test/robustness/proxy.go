@@ -19,14 +19,14 @@ import (
 	"k8s.io/apiserver/pkg/endpoints/request"
 	"k8s.io/client-go/rest"
 
-	"github.com/mortise-autoscaler/mortise/test/robustness/history"
+	"github.com/mortise-autoscaler/mortise/test/robustness/promises"
 )
 
 // proxy stands between one replica and the API server. It records the replica's writes, and is where its network fails.
 type proxy struct {
 	server  *httptest.Server
 	forward *httputil.ReverseProxy
-	wrote   func(history.Write)
+	wrote   func(promises.Write)
 
 	mutex sync.Mutex
 	// leased is when the replica last took or renewed its lease.
@@ -50,7 +50,7 @@ type tampering struct {
 
 var requestInfos = request.RequestInfoFactory{APIPrefixes: sets.NewString("api", "apis"), GrouplessAPIPrefixes: sets.NewString("api")}
 
-func startProxy(admin *rest.Config, wrote func(history.Write)) (*proxy, error) {
+func startProxy(admin *rest.Config, wrote func(promises.Write)) (*proxy, error) {
 	target, err := url.Parse(admin.Host)
 	if err != nil {
 		return nil, err
@@ -160,7 +160,7 @@ func (p *proxy) inspect(reply *http.Response) error {
 	case info.Resource == "leases":
 		p.locked(func() { p.leased = time.Now() })
 	default:
-		p.wrote(history.Write{
+		p.wrote(promises.Write{
 			Verb: reply.Request.Method, Resource: strings.TrimSuffix(info.Resource+"/"+info.Subresource, "/"),
 			Name: strings.Trim(info.Namespace+"/"+info.Name, "/"),
 		})

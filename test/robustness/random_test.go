@@ -8,7 +8,7 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/mortise-autoscaler/mortise/test/robustness/history"
+	"github.com/mortise-autoscaler/mortise/test/robustness/promises"
 	"github.com/mortise-autoscaler/mortise/test/sandbox"
 )
 
@@ -28,7 +28,7 @@ func TestRandomFaults(t *testing.T) {
 		seed = rand.Uint64N(1e9)
 	}
 	var mutex sync.Mutex
-	var total history.Summary
+	var total promises.Summary
 	t.Cleanup(func() { t.Log("In all:", total) })
 	for done := 0; done < *faultCount; done, seed = done+faultsPerRun, seed+1 {
 		seed, faults := seed, min(faultsPerRun, *faultCount-done)
@@ -36,7 +36,7 @@ func TestRandomFaults(t *testing.T) {
 			r := start(t, seed, 2, sandbox.Config{Quirks: quirksOf(seed)})
 			t.Cleanup(func() {
 				h, _ := r.history() // An error has failed the test already.
-				var own history.Summary
+				var own promises.Summary
 				own.Add(h)
 				t.Log(own)
 				mutex.Lock()
@@ -48,10 +48,10 @@ func TestRandomFaults(t *testing.T) {
 
 			r.shake(pools, faults)
 			r.withdrawRequests(0)
-			r.await(history.Settled)
+			r.await(promises.Settled)
 
 			r.tearDown()
-			r.await(history.Emptied)
+			r.await(promises.Emptied)
 		})
 	}
 }
@@ -63,11 +63,11 @@ func TestASavedHistory(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer file.Close()
-	h, err := history.Load(file)
+	h, err := promises.Load(file)
 	if err != nil || len(h.Events) == 0 {
 		t.Fatalf("%s has %d events: %v", *saved, len(h.Events), err)
 	}
-	for _, violation := range history.Check(h) {
+	for _, violation := range promises.Check(h) {
 		t.Error(violation)
 	}
 }

@@ -12,16 +12,16 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"go.uber.org/zap"
 
-	"github.com/mortise-autoscaler/mortise/test/robustness/history"
+	"github.com/mortise-autoscaler/mortise/test/robustness/promises"
 )
 
 // recorder gathers a history. It reads objects from etcd, which has every change of every
 // kind in one order and keeps them through a restart. The API server's watches do neither.
 type recorder struct {
 	mutex  sync.Mutex
-	events []history.Event
+	events []promises.Event
 	// last has each key's latest event, so that changes which no promise is about are left out.
-	last     map[string]history.Event
+	last     map[string]promises.Event
 	revision int64
 	err      error
 
@@ -30,7 +30,7 @@ type recorder struct {
 	unfollow func()
 }
 
-func (r *recorder) add(event history.Event) {
+func (r *recorder) add(event promises.Event) {
 	r.mutex.Lock()
 	defer r.mutex.Unlock()
 	if event.At.IsZero() {
@@ -89,7 +89,7 @@ func (r *recorder) record(change *clientv3.Event) {
 }
 
 // snapshot returns the events so far, with every change that etcd had when it was called.
-func (r *recorder) snapshot(ctx context.Context) ([]history.Event, error) {
+func (r *recorder) snapshot(ctx context.Context) ([]promises.Event, error) {
 	latest, err := r.etcd.Get(ctx, "/")
 	for ; err == nil; err = ctx.Err() {
 		r.mutex.Lock()

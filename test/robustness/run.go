@@ -14,7 +14,7 @@ import (
 	"time"
 
 	"github.com/mortise-autoscaler/mortise/test/ec2emu"
-	"github.com/mortise-autoscaler/mortise/test/robustness/history"
+	"github.com/mortise-autoscaler/mortise/test/robustness/promises"
 	"github.com/mortise-autoscaler/mortise/test/sandbox"
 	"github.com/mortise-autoscaler/mortise/test/scenario"
 )
@@ -47,7 +47,7 @@ func start(t *testing.T, seed uint64, copies int, config sandbox.Config) *run {
 	config.SchedulerArgs, config.LauncherArgs = leaseFlags, leaseFlags
 	r := &run{
 		Cluster: scenario.Start(t, scenario.Options{Config: config, NoScheduler: true, NoLauncher: true, AllowKubeletErrors: true}),
-		seed:    seed, random: rand.New(rand.NewPCG(seed, 0)), recorder: &recorder{last: map[string]history.Event{}},
+		seed:    seed, random: rand.New(rand.NewPCG(seed, 0)), recorder: &recorder{last: map[string]promises.Event{}},
 	}
 	r.followEtcd()
 	t.Cleanup(r.stop)
@@ -71,9 +71,9 @@ func (r *run) followEtcd() {
 
 func (r *run) startReplica(program sandbox.Program, number int, t tampering) *replica {
 	name := fmt.Sprint(program, "-", number)
-	proxy, err := startProxy(r.Config, func(write history.Write) {
+	proxy, err := startProxy(r.Config, func(write promises.Write) {
 		write.Replica = name
-		r.recorder.add(history.Event{Write: &write})
+		r.recorder.add(promises.Event{Write: &write})
 	})
 	r.Must(err)
 	proxy.tamper(t)
@@ -138,44 +138,44 @@ func (r *run) save(dir string) error {
 }
 
 // history returns what has happened so far.
-func (r *run) history() (history.History, error) {
+func (r *run) history() (promises.History, error) {
 	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
 	defer cancel()
 	events, err := r.recorder.snapshot(ctx)
 	for _, i := range r.EC2.Instances() {
-		instance := &history.Instance{ID: i.ID, Launch: i.Tags["mortise.dev/launch"], Foreign: slices.Contains(r.foreign, i.ID)}
-		events = append(events, history.Event{At: i.LaunchedAt, Instance: instance})
+		instance := &promises.Instance{ID: i.ID, Launch: i.Tags["mortise.dev/launch"], Foreign: slices.Contains(r.foreign, i.ID)}
+		events = append(events, promises.Event{At: i.LaunchedAt, Instance: instance})
 		if !i.EndedAt.IsZero() {
-			events = append(events, history.Event{At: i.EndedAt, Instance: instance, Gone: true})
+			events = append(events, promises.Event{At: i.EndedAt, Instance: instance, Gone: true})
 		}
 	}
-	slices.SortStableFunc(events, func(a, b history.Event) int { return a.At.Compare(b.At) })
-	return history.History{Seed: r.seed, Events: events}, err
+	slices.SortStableFunc(events, func(a, b promises.Event) int { return a.At.Compare(b.At) })
+	return promises.History{Seed: r.seed, Events: events}, err
 }
 
 // violations judges the history as if it ended in a mark, or as it is if that is empty.
-func (r *run) violations(mark history.Mark) ([]history.Violation, history.Event) {
+func (r *run) violations(mark promises.Mark) ([]promises.Violation, promises.Event) {
 	h, err := r.history()
 	r.Must(err)
-	last := history.Event{At: h.Events[len(h.Events)-1].At, Mark: mark}
+	last := promises.Event{At: h.Events[len(h.Events)-1].At, Mark: mark}
 	if now := time.Now(); now.After(last.At) {
 		last.At = now
 	}
 	h.Events = append(h.Events, last)
-	return history.Check(h), last
+	return promises.Check(h), last
 }
 
 // await waits until the promise of a mark holds, records the mark, and fails the test if any promise is broken.
-func (r *run) await(mark history.Mark) {
+func (r *run) await(mark promises.Mark) {
 	r.T.Helper()
-	due := map[history.Mark]history.Promise{history.Settled: history.Settles, history.Emptied: history.NothingRemains}[mark]
+	due := map[promises.Mark]promises.Promise{promises.Settled: promises.Settles, promises.Emptied: promises.NothingRemains}[mark]
 	limit, err := time.ParseDuration(os.Getenv("MORTISE_TEST_TIMEOUT"))
 	if err != nil {
 		limit = patience
 	}
 	for started := time.Now(); ; time.Sleep(time.Second) {
 		found, last := r.violations(mark)
-		if slices.ContainsFunc(found, func(v history.Violation) bool { return v.Promise == due }) && time.Since(started) < limit {
+		if slices.ContainsFunc(found, func(v promises.Violation) bool { return v.Promise == due }) && time.Since(started) < limit {
 			continue
 		}
 		r.recorder.add(last)
@@ -185,7 +185,7 @@ func (r *run) await(mark history.Mark) {
 	}
 }
 
-func (r *run) failOn(violations []history.Violation) {
+func (r *run) failOn(violations []promises.Violation) {
 	r.T.Helper()
 	const shown = 20
 	var lines []string
@@ -198,7 +198,7 @@ func (r *run) failOn(violations []history.Violation) {
 }
 
 // note records something that the test does.
-func (r *run) note(step history.Step) { r.recorder.add(history.Event{Step: &step}) }
+func (r *run) note(step promises.Step) { r.recorder.add(promises.Event{Step: &step}) }
 
 // quirksOf picks one of the ways in which AWS may behave where it is not documented.
 func quirksOf(seed uint64) ec2emu.Quirks {

@@ -11,7 +11,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/version"
 
-	"github.com/mortise-autoscaler/mortise/test/robustness/history"
+	"github.com/mortise-autoscaler/mortise/test/robustness/promises"
 	"github.com/mortise-autoscaler/mortise/test/sandbox"
 	"github.com/mortise-autoscaler/mortise/test/scenario"
 )
@@ -54,9 +54,9 @@ func TestOnANewerServerMortiseWorksAndDropsNoField(t *testing.T) {
 	r.scale(web, 2)
 	r.AwaitRunning("web", 2)
 	r.Delete(&r.Claims()[0])
-	r.await(history.Settled)
+	r.await(promises.Settled)
 	r.Delete(web.object(0))
-	r.await(history.Emptied)
+	r.await(promises.Emptied)
 
 	h, err := r.history()
 	r.Must(err)

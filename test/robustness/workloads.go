@@ -17,7 +17,7 @@ import (
 	"github.com/mortise-autoscaler/mortise/internal/provreq"
 	"github.com/mortise-autoscaler/mortise/test/ec2emu"
 	"github.com/mortise-autoscaler/mortise/test/kubelet"
-	"github.com/mortise-autoscaler/mortise/test/robustness/history"
+	"github.com/mortise-autoscaler/mortise/test/robustness/promises"
 	"github.com/mortise-autoscaler/mortise/test/sandbox"
 	"github.com/mortise-autoscaler/mortise/test/scenario"
 )
@@ -139,7 +139,7 @@ func (r *run) tearDown() {
 }
 
 func (r *run) keepHeadroom(pods int) {
-	r.note(history.Step{Name: "headroom", Detail: fmt.Sprint(pods, " pods")})
+	r.note(promises.Step{Name: "headroom", Detail: fmt.Sprint(pods, " pods")})
 	r.ApplyYAML(fmt.Sprintf(`{apiVersion: autoscaling.x-k8s.io/v1beta1, kind: CapacityBuffer,
   metadata: {name: spare}, spec: {scalableRef: {apiGroup: apps, kind: Deployment, name: web}, replicas: %d}}`, pods))
 }
@@ -148,7 +148,7 @@ func (r *run) keepHeadroom(pods int) {
 func (r *run) book(pods int) {
 	r.made++
 	name := fmt.Sprint("booked-", r.made)
-	r.note(history.Step{Name: "request", Detail: fmt.Sprint(name, " for ", pods, " pods")})
+	r.note(promises.Step{Name: "request", Detail: fmt.Sprint(name, " for ", pods, " pods")})
 	r.Apply(scenario.PodTemplate(name, "900m", "64Mi", inPool("spot")))
 	r.ApplyYAML(scenario.Request(name, pods))
 	r.Apply(scenario.Job(name, int32(pods), "900m", "64Mi", inPool("spot"),
@@ -170,7 +170,7 @@ func (r *run) withdrawRequests(keep int) {
 func (r *run) addLocalVolume(node string) {
 	r.made++
 	name := fmt.Sprint("local-", r.made)
-	r.note(history.Step{Name: "store", Detail: name + " on " + node})
+	r.note(promises.Step{Name: "store", Detail: name + " on " + node})
 	claim := scenario.VolumeClaim(name, "local")
 	claim.Spec.VolumeName = name
 	r.Apply(scenario.LocalVolume(name, "local", node), claim)
@@ -209,7 +209,7 @@ func (r *run) scale(a app, replicas int) {
 		r.made++
 		a.name = fmt.Sprint(a.name, "-", r.made)
 	}
-	r.note(history.Step{Name: "scale", Detail: fmt.Sprint(a.name, " to ", replicas)})
+	r.note(promises.Step{Name: "scale", Detail: fmt.Sprint(a.name, " to ", replicas)})
 	r.Apply(a.object(replicas))
 }
 

@@ -16,13 +16,13 @@ import (
 	"github.com/mortise-autoscaler/mortise/launcher/internal/cloud"
 	"github.com/mortise-autoscaler/mortise/launcher/internal/coexist"
 	"github.com/mortise-autoscaler/mortise/launcher/internal/gauges"
-	"github.com/mortise-autoscaler/mortise/launcher/internal/health"
 	"github.com/mortise-autoscaler/mortise/launcher/internal/interruption"
 	"github.com/mortise-autoscaler/mortise/launcher/internal/kube"
 	"github.com/mortise-autoscaler/mortise/launcher/internal/launch"
 	"github.com/mortise-autoscaler/mortise/launcher/internal/nodeclass"
 	"github.com/mortise-autoscaler/mortise/launcher/internal/pricing"
 	"github.com/mortise-autoscaler/mortise/launcher/internal/publisher"
+	"github.com/mortise-autoscaler/mortise/launcher/internal/statuschecks"
 	"github.com/mortise-autoscaler/mortise/launcher/internal/sweep"
 	"github.com/mortise-autoscaler/mortise/launcher/internal/tracker"
 	"github.com/mortise-autoscaler/mortise/launcher/internal/uninstall"
@@ -84,7 +84,7 @@ func Run(ctx context.Context, config Config) error {
 	start(a.instances.Run)
 	start(a.claims.Run)
 	start((&coexist.Watcher{Cluster: a.cluster, Queue: a.InterruptionQueue, Interval: a.SweepInterval}).Run)
-	start((&health.Reporter{Cluster: a.cluster, Cloud: a.Cloud, Interval: a.RefreshInterval}).Run)
+	start((&statuschecks.Reporter{Cluster: a.cluster, Cloud: a.Cloud, Interval: a.RefreshInterval}).Run)
 	start(a.sweeper.Run)
 	start(gauges.Source{Cluster: a.cluster, Sweeper: a.sweeper}.Run)
 	if a.InterruptionQueue != "" {

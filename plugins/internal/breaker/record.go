@@ -23,8 +23,8 @@ const (
 	peerWindow = time.Minute
 )
 
-// kind is how the failures of one reason are paced.
-type kind struct {
+// pacing is how the failures of one reason are paced.
+type pacing struct {
 	// atLaunch failures cost nothing, and end when EC2 gives an instance.
 	atLaunch     bool
 	growth       time.Duration
@@ -32,18 +32,18 @@ type kind struct {
 	forgetAfter  time.Duration
 }
 
-func kindOf(reason string) kind {
+func kindOf(reason string) pacing {
 	switch {
 	case isShortage(reason):
 		// The catalog hides what is out of stock for minutes. This only covers the moment until it does.
-		return kind{atLaunch: true, growth: 2, longestPause: 3 * time.Minute, forgetAfter: time.Minute}
+		return pacing{atLaunch: true, growth: 2, longestPause: 3 * time.Minute, forgetAfter: time.Minute}
 	case reason == v1alpha1.ReasonNotPermitted || reason == v1alpha1.ReasonLaunchError:
-		return kind{atLaunch: true, growth: 2, longestPause: 5 * time.Minute, forgetAfter: 10 * time.Minute}
+		return pacing{atLaunch: true, growth: 2, longestPause: 5 * time.Minute, forgetAfter: 10 * time.Minute}
 	case reason == v1alpha1.ReasonResourceMissing:
 		// These nodes are dear, and the usual cure, a DaemonSet, closes the breaker anyway.
-		return kind{growth: 4, longestPause: 6 * time.Hour, forgetAfter: 24 * time.Hour}
+		return pacing{growth: 4, longestPause: 6 * time.Hour, forgetAfter: 24 * time.Hour}
 	default:
-		return kind{growth: 2, longestPause: 30 * time.Minute, forgetAfter: time.Hour}
+		return pacing{growth: 2, longestPause: 30 * time.Minute, forgetAfter: time.Hour}
 	}
 }
 

@@ -40,8 +40,8 @@ type Allocator struct {
 	podsOn func(node string) []fwk.PodInfo
 	// remote returns the slices that belong to no single node.
 	remote func() []*resourcev1.ResourceSlice
-	nodes  map[nodeKey]*state
-	wishes map[*corev1.Pod]*wish
+	nodes  map[nodeKey]*allocations
+	wishes map[*corev1.Pod]*podClaims
 	// endless are the keys of claims that have run out of patience.
 	endless map[string]error
 }
@@ -60,18 +60,18 @@ type nodeKey struct {
 	name, labels string
 }
 
-// state is a node's devices after some allocations, or the reason why the last of them has failed.
-type state struct {
+// allocations is a node's devices after some allocations, or the reason why the last of them has failed.
+type allocations struct {
 	slices    []*resourcev1.ResourceSlice
 	allocated []*resourcev1.AllocationResult
-	next      map[string]*state
+	next      map[string]*allocations
 	err       error
 }
 
-// wish is what a pod claims.
-type wish struct {
+// podClaims is what a pod claims.
+type podClaims struct {
 	// held have their devices, and open are still to get them. keys has one for each of those.
-	held, open []claim
+	held, open []resourceClaim
 	keys       []string
 	err        error
 }
@@ -80,7 +80,7 @@ type wish struct {
 func (v *Inventory) NewAllocator(ctx context.Context, podsOn func(node string) []fwk.PodInfo) *Allocator {
 	return &Allocator{
 		Inventory: v, ctx: ctx, podsOn: podsOn,
-		nodes: map[nodeKey]*state{}, wishes: map[*corev1.Pod]*wish{}, endless: map[string]error{},
+		nodes: map[nodeKey]*allocations{}, wishes: map[*corev1.Pod]*podClaims{}, endless: map[string]error{},
 		remote: sync.OnceValue(func() []*resourcev1.ResourceSlice { return v.slicesOn("") }),
 	}
 }
@@ -97,12 +97,12 @@ func (a *Allocator) stands(c *resourcev1.ResourceClaim) bool {
 	})
 }
 
-func (a *Allocator) wishOf(pod *corev1.Pod) *wish {
+func (a *Allocator) wishOf(pod *corev1.Pod) *podClaims {
 	if known := a.wishes[pod]; known != nil {
 		return known
 	}
 	claims, err := a.claimsOf(pod)
-	w := &wish{err: err}
+	w := &podClaims{err: err}
 	for _, c := range claims {
 		if c.isNamed() && c.object.DeletionTimestamp != nil && w.err == nil {
 			w.err = fmt.Errorf("%s is being deleted", c)
@@ -177,7 +177,7 @@ func (a *Allocator) Fits(pod *corev1.Pod, node Node) error {
 }
 
 // stateOf returns a node's devices, with those taken that really are.
-func (a *Allocator) stateOf(node Node) *state {
+func (a *Allocator) stateOf(node Node) *allocations {
 	remote := a.remote()
 	var key nodeKey
 	if len(node.Expected) > 0 {
@@ -194,7 +194,7 @@ func (a *Allocator) stateOf(node Node) *state {
 		if key.name != "" {
 			own = resourceslices.Complete(a.slicesOn(key.name))
 		}
-		s := &state{slices: slices.Concat(own, predicted(node.Expected, own), remote), next: map[string]*state{}}
+		s := &allocations{slices: slices.Concat(own, predicted(node.Expected, own), remote), next: map[string]*allocations{}}
 		for _, name := range slices.Compact([]string{"", key.name}) {
 			for _, c := range on[resourcev1.ResourceClaim](a.stores.Claims, name) {
 				if a.stands(c) {
@@ -228,8 +228,10 @@ func predicted(groups []v1alpha1.DeviceGroup, published []*resourcev1.ResourceSl
 }
 
 // allocate gives devices to the open claims of a pod, but for the named ones that have got theirs. It adds to named.
-func (a *Allocator) allocate(from *state, w *wish, node *corev1.Node, named sets.Set[*resourcev1.ResourceClaim]) *state {
-	var open []claim
+func (a *Allocator) allocate(
+	from *allocations, w *podClaims, node *corev1.Node, named sets.Set[*resourcev1.ResourceClaim],
+) *allocations {
+	var open []resourceClaim
 	var key string
 	for i, c := range w.open {
 		if !named.Has(c.object) {
@@ -243,7 +245,9 @@ func (a *Allocator) allocate(from *state, w *wish, node *corev1.Node, named sets
 		return from
 	}
 	if from.next[key] == nil {
-		to := &state{slices: from.slices, allocated: slices.Clip(from.allocated), next: map[string]*state{}, err: a.endless[key]}
+		to := &allocations{
+			slices: from.slices, allocated: slices.Clip(from.allocated), next: map[string]*allocations{}, err: a.endless[key],
+		}
 		if to.err == nil {
 			to.err = a.search(to, open, node)
 		}
@@ -256,7 +260,7 @@ func (a *Allocator) allocate(from *state, w *wish, node *corev1.Node, named sets
 }
 
 // search adds the allocations of some claims to a state.
-func (a *Allocator) search(s *state, open []claim, node *corev1.Node) error {
+func (a *Allocator) search(s *allocations, open []resourceClaim, node *corev1.Node) error {
 	if len(s.slices) == 0 && len(open[0].spec.Devices.Requests) > 0 {
 		return errNoDevices
 	}

@@ -20,8 +20,8 @@ import (
 // labelPrefix begins the label of the pods that name one ResourceClaim. Only Mortise's copies of them have it.
 const labelPrefix = "resourceclaim.mortise.dev/"
 
-// claim is one of a pod's resourceClaims.
-type claim struct {
+// resourceClaim is one of a pod's resourceClaims.
+type resourceClaim struct {
 	corev1.PodResourceClaim
 	spec *resourcev1.ResourceClaimSpec
 	// object is nil until a claim has been made from the template.
@@ -29,17 +29,17 @@ type claim struct {
 }
 
 // isNamed is true for a claim that other pods may share.
-func (c claim) isNamed() bool { return c.ResourceClaimName != nil }
+func (c resourceClaim) isNamed() bool { return c.ResourceClaimName != nil }
 
 // claimsOf returns those of a pod's claims that can be found, and an error about the first that cannot.
-func (v *Inventory) claimsOf(pod *corev1.Pod) (found []claim, missing error) {
+func (v *Inventory) claimsOf(pod *corev1.Pod) (found []resourceClaim, missing error) {
 	for _, reference := range pod.Spec.ResourceClaims {
 		// The error says that no claim has been made yet.
 		name, _, err := resourceclaim.Name(pod, &reference)
 		if name == nil && err == nil {
 			continue
 		}
-		c := claim{PodResourceClaim: reference, object: v.claim(pod.Namespace, ptr.Deref(name, ""))}
+		c := resourceClaim{PodResourceClaim: reference, object: v.claim(pod.Namespace, ptr.Deref(name, ""))}
 		if c.object != nil && (c.isNamed() || metav1.IsControlledBy(c.object, pod)) {
 			c.spec = &c.object.Spec
 		} else if template := v.template(pod.Namespace, reference.ResourceClaimTemplateName); template != nil {
@@ -124,13 +124,14 @@ func (v *Inventory) Together(pod *corev1.Pod) *corev1.Pod {
 // ResourceQuota may never allow.
 func (v *Inventory) AwaitsClaims(pod *corev1.Pod) bool {
 	claims, missing := v.claimsOf(pod)
-	return missing != nil || slices.ContainsFunc(claims, func(c claim) bool { return c.object == nil || c.object.DeletionTimestamp != nil })
+	return missing != nil ||
+		slices.ContainsFunc(claims, func(c resourceClaim) bool { return c.object == nil || c.object.DeletionTimestamp != nil })
 }
 
 // IsStranded reports whether an unbound pod has devices from a binding that failed. Only upstream's PostFilter frees them.
 func (v *Inventory) IsStranded(pod *corev1.Pod) bool {
 	claims, _ := v.claimsOf(pod)
-	return slices.ContainsFunc(claims, func(c claim) bool {
+	return slices.ContainsFunc(claims, func(c resourceClaim) bool {
 		return c.object != nil && c.object.Status.Allocation != nil && !slices.ContainsFunc(c.object.Status.ReservedFor,
 			func(user resourcev1.ResourceClaimConsumerReference) bool { return user.UID != pod.UID })
 	})
@@ -140,7 +141,7 @@ func (v *Inventory) IsStranded(pod *corev1.Pod) bool {
 func (v *Inventory) QuotaUsage(pod *corev1.Pod) corev1.ResourceList {
 	usage := counts{}
 	claims, _ := v.claimsOf(pod)
-	for _, c := range slices.DeleteFunc(claims, claim.isNamed) {
+	for _, c := range slices.DeleteFunc(claims, resourceClaim.isNamed) {
 		usage[quotacore.ClaimObjectCountName]++
 		for _, request := range c.spec.Devices.Requests {
 			most := map[string]int64{}

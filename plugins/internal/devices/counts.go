@@ -61,7 +61,7 @@ func (v *Inventory) Counted(pod *corev1.Pod, brings ...string) *corev1.Pod {
 	return showing(pod, taken)
 }
 
-func (v *Inventory) addLeast(taken counts, c claim, isOwn bool) {
+func (v *Inventory) addLeast(taken counts, c resourceClaim, isOwn bool) {
 	for _, request := range c.spec.Devices.Requests {
 		names, least := sets.Set[string]{}, int64(resourcev1.AllocationResultsMaxSize)
 		for _, way := range Alternatives(request) {
@@ -78,7 +78,7 @@ func (v *Inventory) addLeast(taken counts, c claim, isOwn bool) {
 	}
 }
 
-func (c class) resources() []corev1.ResourceName {
+func (c deviceClass) resources() []corev1.ResourceName {
 	return slices.DeleteFunc([]corev1.ResourceName{c.own, c.backed}, func(name corev1.ResourceName) bool { return name == "" })
 }
 

@@ -19,7 +19,7 @@ import (
 )
 
 // String names a claim as the pod does, and by the object that says what it asks for.
-func (c claim) String() string {
+func (c resourceClaim) String() string {
 	if c.isNamed() {
 		return fmt.Sprintf("claim %s (ResourceClaim %s)", c.Name, *c.ResourceClaimName)
 	}
@@ -37,7 +37,7 @@ func (a *Allocator) Explain(pod *corev1.Pod, nodes []Node) string {
 	// The fault is with the claims that no node serves even alone, if there are any.
 	var faulty, models []string
 	for i, c := range w.open {
-		alone := &wish{open: w.open[i : i+1], keys: w.keys[i : i+1]}
+		alone := &podClaims{open: w.open[i : i+1], keys: w.keys[i : i+1]}
 		if !slices.ContainsFunc(nodes, func(node Node) bool {
 			return a.allocate(a.stateOf(node), alone, node.Node, sets.Set[*resourcev1.ResourceClaim]{}).err == nil
 		}) {
@@ -63,7 +63,7 @@ func (a *Allocator) Explain(pod *corev1.Pod, nodes []Node) string {
 		strings.Join(faulty, ", and for "), cmp.Or(printing.Distinct(models, ", "), "none"), failure)
 }
 
-func (c claim) describe() string {
+func (c resourceClaim) describe() string {
 	var requests []string
 	for _, request := range c.spec.Devices.Requests {
 		var ways []string

@@ -124,15 +124,15 @@ func NodeOf(claim *resourcev1.ResourceClaim) string {
 	return ""
 }
 
-// class is a DeviceClass with the resources that count its devices.
-type class struct {
+// deviceClass is a DeviceClass with the resources that count its devices.
+type deviceClass struct {
 	*resourcev1.DeviceClass
 	// own is empty if the class has devices that are on no single node, which a node's room cannot stand for.
 	// backed is the extended resource that the class serves, if any.
 	own, backed corev1.ResourceName
 }
 
-type classes map[string]class
+type classes map[string]deviceClass
 
 // Refresh reads the DeviceClasses again, and reports whether room is now counted differently.
 func (v *Inventory) Refresh() bool {
@@ -146,7 +146,7 @@ func (v *Inventory) Refresh() bool {
 	}
 	fresh, remote := classes{}, on[resourcev1.ResourceSlice](v.stores.Slices, "")
 	for _, each := range all {
-		counted := class{DeviceClass: each}
+		counted := deviceClass{DeviceClass: each}
 		if !slices.ContainsFunc(remote, func(slice *resourcev1.ResourceSlice) bool {
 			return slices.ContainsFunc(slice.Spec.Devices, func(d resourcev1.Device) bool { return v.selects(each, slice.Spec.Driver, d) })
 		}) {

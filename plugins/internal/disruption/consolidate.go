@@ -231,5 +231,5 @@ func (d *decision) judge(t *trial) (*trial, Verdict) {
 			"a cheaper spot node would have fewer than %d instance types to choose from: let NodePool %s buy more types",
 			minSpotTypes, pool.name)}
 	}
-	return chosen, d.placement().worsened(chosen, d.Args.IgnorePreferences)
+	return chosen, d.arrangement().worsened(chosen, d.Args.IgnorePreferences)
 }

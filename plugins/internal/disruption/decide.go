@@ -164,7 +164,7 @@ type decision struct {
 	unbound iter.Seq[*corev1.Pod]
 	// toReplace, toConsolidate, stuck and idle are what sorting leaves for the searches.
 	toReplace, toConsolidate, stuck, idle []*Candidate
-	rules                                 *placement
+	rules                                 *arrangement
 	free                                  []freeRoom
 	pledges                               []pledge
 	// podCount is the cluster's. work is what the trials have cost so far.

@@ -83,7 +83,7 @@ func (d *decision) replaceFor(ctx context.Context, reason v1alpha1.MoveReason, n
 		// or once the nodes that are leaving have freed their share.
 		pool := batch[0].pool
 		mayWait := isRolled(reason) && pool.leaving > 0 && !d.hasCome(pool.lastMove.Add(stuckAfter))
-		if (len(batch) > 1 || mayWait) && !batch[0].goesElsewhere && !d.placement().worsened(t, true).IsNone() {
+		if (len(batch) > 1 || mayWait) && !batch[0].goesElsewhere && !d.arrangement().worsened(t, true).IsNone() {
 			if size = len(batch) / 2; size == 0 {
 				nodes, size = slices.DeleteFunc(nodes, func(node *Candidate) bool { return node.pool == pool }), maxMoveNodes
 			}

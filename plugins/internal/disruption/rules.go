@@ -77,7 +77,7 @@ func remove[T any](list *[]T, item T) {
 	}
 }
 
-func (p *placement) rulesOf(g *group) []rule {
+func (p *arrangement) rulesOf(g *ownerPods) []rule {
 	if g.rules != nil {
 		return g.rules
 	}
@@ -102,7 +102,7 @@ func (p *placement) rulesOf(g *group) []rule {
 	return g.rules
 }
 
-func (p *placement) spreadRule(pod *corev1.Pod, constraint corev1.TopologySpreadConstraint) rule {
+func (p *arrangement) spreadRule(pod *corev1.Pod, constraint corev1.TopologySpreadConstraint) rule {
 	selector, namespaces := selectorOf(constraint.LabelSelector, pod, constraint.MatchLabelKeys), []string{pod.Namespace}
 	key, maxSkew, byHost := constraint.TopologyKey, int(constraint.MaxSkew), constraint.TopologyKey == corev1.LabelHostname
 	required := nodeaffinity.GetRequiredNodeAffinity(pod)
@@ -157,7 +157,7 @@ func (p *placement) spreadRule(pod *corev1.Pod, constraint corev1.TopologySpread
 }
 
 // fewerMet compares how many of an owner's pods have their way, since they can take each other's seats.
-func fewerMet(g *group, after layout, now, then func(placed) bool) bool {
+func fewerMet(g *ownerPods, after layout, now, then func(placed) bool) bool {
 	change := 0
 	for _, each := range g.pods {
 		if now(each) {
@@ -170,7 +170,7 @@ func fewerMet(g *group, after layout, now, then func(placed) bool) bool {
 	return change < 0
 }
 
-func nodeRule(g *group, term corev1.PreferredSchedulingTerm) rule {
+func nodeRule(g *ownerPods, term corev1.PreferredSchedulingTerm) rule {
 	preferred, err := nodeaffinity.NewPreferredSchedulingTerms([]corev1.PreferredSchedulingTerm{term})
 	isMet := func(p placed) bool { return err == nil && preferred.Score(p.node) > 0 }
 	return rule{
@@ -180,7 +180,7 @@ func nodeRule(g *group, term corev1.PreferredSchedulingTerm) rule {
 	}
 }
 
-func (p *placement) podRule(g *group, weighted corev1.WeightedPodAffinityTerm, together bool) rule {
+func (p *arrangement) podRule(g *ownerPods, weighted corev1.WeightedPodAffinityTerm, together bool) rule {
 	pod, term := g.pods[0].pod, weighted.PodAffinityTerm
 	// The API server has merged the term's label keys into its selector. A namespace selector is taken to match all.
 	selector, namespaces := selectorOf(term.LabelSelector, pod, nil), term.Namespaces

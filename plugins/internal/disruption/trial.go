@@ -134,7 +134,7 @@ func (d *decision) tryEvicting(ctx context.Context, q question, isEvictedFirst f
 			planned := *successors.Regrown(successor, pod)
 			planned.Spec.NodeName, planned.Status, planned.DeletionTimestamp = "", corev1.PodStatus{}, nil
 			if savesMoney && !d.Args.IgnorePreferences {
-				d.placement().dropUnmet(pod, node, &planned.Spec)
+				d.arrangement().dropUnmet(pod, node, &planned.Spec)
 			} else if node.keepsMeetingQuota() {
 				// A quota, which no plan sees, may be refusing a node that only a preference asks for.
 				dropPreferences(&planned.Spec)

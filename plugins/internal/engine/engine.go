@@ -9,7 +9,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -21,7 +20,6 @@ import (
 	toolscache "k8s.io/client-go/tools/cache"
 	"k8s.io/klog/v2"
 	"k8s.io/kubernetes/pkg/scheduler"
-	"k8s.io/kubernetes/pkg/scheduler/framework"
 
 	"github.com/mortise-autoscaler/mortise/plugins/internal/cache"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/demand"
@@ -31,6 +29,7 @@ import (
 	"github.com/mortise-autoscaler/mortise/plugins/internal/provisioning"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/seats"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/snapshot"
+	"github.com/mortise-autoscaler/mortise/plugins/internal/upstream"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/writes"
 )
 
@@ -75,14 +74,14 @@ type PodParker interface {
 // Board returns what the engine has last published.
 func (e *Engine) Board() *seats.Board { return e.board.Load() }
 
-// Start starts watching, so that a standby is ready to lead. The engine and the other loops start when the scheduler
-// first asks for a pod, which means that it leads and has synced. No pod is bound until catchUp has succeeded.
+// Start starts watching, so that a standby is ready to lead. The engine and the other loops start once it does.
+// No pod is bound until catchUp has succeeded.
 func (e *Engine) Start(ctx context.Context, catchUp func(context.Context) error, others ...func(context.Context)) {
 	e.config.Own.Start(ctx.Done())
 	for _, informer := range e.features.Informers {
 		go informer.RunWithContext(ctx)
 	}
-	lead := sync.OnceFunc(func() {
+	upstream.BeforeFirstPod(e.Scheduler, func() {
 		e.config.Own.WaitForCacheSync(ctx.Done())
 		for _, informer := range e.features.Informers {
 			toolscache.WaitForCacheSync(ctx.Done(), informer.IsSettled)
@@ -102,11 +101,6 @@ func (e *Engine) Start(ctx context.Context, catchUp func(context.Context) error,
 			}
 		}
 	})
-	next := e.Scheduler.NextEntity
-	e.Scheduler.NextEntity = func(logger klog.Logger) (framework.QueuedEntityInfo, error) {
-		lead()
-		return next(logger)
-	}
 }
 
 // Lead takes over from the previous leader. It returns once the seats that were held are in force again.

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -175,7 +176,11 @@ func TestARollWaitsForItsFirstPodsAndRestartsEachPodOnce(t *testing.T) {
 		old := w.releaseImage()
 		w.awaitPool("default", v1alpha1.ConditionRolling, v1alpha1.ReasonRollInProgress, "waits for the moved pod default/web-")
 		w.restartEngine()
-		w.pass(time.Minute)
+		w.awaitPool("default", v1alpha1.ConditionRolling, v1alpha1.ReasonRollHalted, "moved pod default/web-")
+		w.restartEngine()
+		w.holds("the roll stays halted", time.Minute, func() bool {
+			return meta.FindStatusCondition(w.poolStatus("default").Conditions, v1alpha1.ConditionRolling).Reason == v1alpha1.ReasonRollHalted
+		})
 		w.expectLaunched(large(5)...)
 
 		w.await("the roll is over", func() bool { serve(); return w.kept(old...) == 0 && w.poolStatus("default").Roll == nil })

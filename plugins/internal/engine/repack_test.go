@@ -27,7 +27,7 @@ func plan[Report any](w *world, more []runtime.Object, args ...string) (report R
 	w.Helper()
 	own, apps, all := w.mortise.MortiseV1alpha1(), w.kube.AppsV1(), metav1.ListOptions{}
 	for _, list := range []runtime.Object{
-		must(own.NodePools().List(w.ctx, all)), must(own.EC2NodeClasses().List(w.ctx, all)), must(own.CatalogSlices().List(w.ctx, all)),
+		must(own.NodePools().List(w.ctx, all)), must(own.EC2NodeClasses().List(w.ctx, all)),
 		must(w.kube.CoreV1().Nodes().List(w.ctx, all)), must(w.kube.CoreV1().Pods("").List(w.ctx, all)),
 		must(apps.Deployments("").List(w.ctx, all)), must(apps.ReplicaSets("").List(w.ctx, all)), must(apps.DaemonSets("").List(w.ctx, all)),
 		must(w.kube.PolicyV1().PodDisruptionBudgets("").List(w.ctx, all)),

@@ -3,7 +3,6 @@ package engine
 import (
 	"cmp"
 	"context"
-	"errors"
 	"math/rand/v2"
 	"time"
 
@@ -18,7 +17,6 @@ import (
 	fwk "k8s.io/kube-scheduler/framework"
 	"k8s.io/kubernetes/pkg/scheduler"
 	schedulerconfig "k8s.io/kubernetes/pkg/scheduler/apis/config"
-	schedulercache "k8s.io/kubernetes/pkg/scheduler/backend/cache"
 	"k8s.io/kubernetes/pkg/scheduler/framework"
 	frameworkruntime "k8s.io/kubernetes/pkg/scheduler/framework/runtime"
 	schedulerprofile "k8s.io/kubernetes/pkg/scheduler/profile"
@@ -112,22 +110,19 @@ func (e *Engine) wireScheduler(ctx context.Context) (err error) {
 	if e.Scheduler, err = e.newScheduler(ctx, facts); err != nil {
 		return err
 	}
-	sched, live := e.Scheduler, e.Scheduler.Profiles[cfg.Profile.SchedulerName]
-	queue := upstream.NewParkingQueue(sched.SchedulingQueue, core.Pods().Lister(), e.Cycle.CaptureUntried)
-	sched.Cache, sched.SchedulingQueue, sched.NextEntity, e.Queue = e.Cache.Follow(sched.Cache), queue, queue.Pop, queue
-	sched.FailureHandler = e.Cycle.CaptureFailures(sched.FailureHandler)
-	upstream.SpareHopelessPreemption(live, e.Cache.MayHaveVictims)
-	upstream.OnPreemption(live, func(victim, by *corev1.Pod, priority int32) {
-		e.client.History.Preempted(victim, workloads.NameOf(by).String(), by.Namespace, priority, cfg.Clock.Now())
-	})
-	nodes, ok := live.SnapshotSharedLister().(*schedulercache.Snapshot)
-	if !ok {
-		return errors.New("the scheduler's framework has no snapshot")
+	if e.Queue, e.refresh, err = (upstream.Patches{
+		Cache: e.Cache.Follow, FailureHandler: e.Cycle.CaptureFailures,
+		Pods: core.Pods().Lister(), ParksUntried: e.Cycle.CaptureUntried, MayHaveVictims: e.Cache.MayHaveVictims,
+		OnPreemption: func(victim, by *corev1.Pod, priority int32) {
+			e.client.History.Preempted(victim, workloads.NameOf(by).String(), by.Namespace, priority, cfg.Clock.Now())
+		},
+	}).Apply(e.Scheduler, cfg.Profile.SchedulerName); err != nil {
+		return err
 	}
-	e.refresh, e.client.Events = upstream.RefreshWhileIdle(sched, nodes), live.EventRecorder()
+	e.client.Events = e.Scheduler.Profiles[cfg.Profile.SchedulerName].EventRecorder()
 	e.client.PodsOn = func(name string) []*corev1.Pod {
 		// The error says that there is no such node.
-		info, _ := sched.Cache.GetNode(name)
+		info, _ := e.Scheduler.Cache.GetNode(name)
 		return snapshot.Workloads(cmp.Or(info, framework.NewNodeInfo()))
 	}
 	return cache.OnChange(core.Nodes().Informer(), func(_, after *corev1.Node) {

@@ -14,13 +14,13 @@ import (
 	"github.com/mortise-autoscaler/mortise/plugins/internal/demand"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/disruption"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/features/buffers"
-	"github.com/mortise-autoscaler/mortise/plugins/internal/features/commitments"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/features/freeze"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/features/gpujobs"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/features/keep"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/features/leave"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/features/lookahead"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/features/podgroups"
+	"github.com/mortise-autoscaler/mortise/plugins/internal/features/prepaid"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/features/replace"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/features/requests"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/features/rollouts"
@@ -73,10 +73,10 @@ func Watch(c *cache.Cache, api optional.Server, args profile.Args) (*Live, error
 	headroom, headroomErr := buffers.Watch(c, api)
 	gangs, gangsErr := podgroups.Watch(c, api)
 	booked, bookedErr := requests.Watch(c, api)
-	prepaid, prepaidErr := commitments.Watch(c, api)
+	commitments, commitmentsErr := prepaid.Watch(c, api)
 	waitForRollouts, rolloutsErr := rollouts.Wait(c)
 	predictor, onDemand := successors.New(c.Informers), spotshare.Binder{Cache: c}
-	if err := errors.Join(headroomErr, gangsErr, bookedErr, prepaidErr, rolloutsErr, predictor.Watch(c)); err != nil {
+	if err := errors.Join(headroomErr, gangsErr, bookedErr, commitmentsErr, rolloutsErr, predictor.Watch(c)); err != nil {
 		return nil, err
 	}
 	live := &Live{
@@ -87,14 +87,15 @@ func Watch(c *cache.Cache, api optional.Server, args profile.Args) (*Live, error
 			Spares:     freeze.Spares,
 			IsNeeded:   func(pod *corev1.Pod) bool { return gang.Of(pod) != "" },
 			PoolStatus: []provisioning.Amendment{staticpools.Status},
-			Reports:    []provisioning.Report{headroom.Report, gangs.Report, booked.Report, prepaid.Report},
+			Reports:    []provisioning.Reporter{headroom.Report, gangs.Report, booked.Report, commitments.Report},
 		},
 		Plugin: plugin.Hooks{
-			Rules: []plugin.Rule{booked.Restrict, gangs.Restrict, onDemand.Restrict, gpujobs.Restrict}, OnBind: onDemand.Bound,
+			Rules:  []plugin.Restrictor{booked.Restrict, gangs.Restrict, onDemand.Restrict, gpujobs.Restrict},
+			OnBind: onDemand.Bound,
 		},
 		Disruption: Disruption(c.SchedulerName, gangs.Find), Successors: predictor, gangs: gangs,
 		Informers: []*optional.Informer{
-			headroom.Informer, gangs.Informer, gangs.NativeInformer, booked.Informer, booked.Workloads, prepaid.Informer,
+			headroom.Informer, gangs.Informer, gangs.NativeInformer, booked.Informer, booked.Workloads, commitments.Informer,
 		},
 	}
 	if args.LookAhead {

@@ -25,6 +25,7 @@ import (
 	"github.com/mortise-autoscaler/mortise/internal/inventory"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/demand"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/features"
+	"github.com/mortise-autoscaler/mortise/plugins/internal/loading"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/planner"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/seats"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/snapshot"
@@ -49,7 +50,7 @@ type LoadedCluster struct {
 	// existing are the objects' own pods that have not ended. made has one pod for each workload that lacks some.
 	existing, made []*corev1.Pod
 	pools          []inventory.Pool
-	features       *features.Loaded
+	features       *features.FromFiles
 }
 
 // Load builds a cluster that buys from a catalog. It takes the objects over,
@@ -70,7 +71,7 @@ func Load(objects *inventory.Objects, catalog []instance.Type) (*LoadedCluster, 
 		return nil, err
 	}
 	var err error
-	files := &demand.Files{Objects: objects, Existing: c.existing, Pending: c.Demand, Admit: admitter.admitStandIn}
+	files := &loading.Files{Objects: objects, Existing: c.existing, Pending: c.Demand, Admit: admitter.admitStandIn}
 	if c.features, err = features.Load(files); err != nil {
 		return nil, err
 	}

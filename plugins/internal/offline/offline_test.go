@@ -8,16 +8,12 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/resource"
 
-	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
 	"github.com/mortise-autoscaler/mortise/internal/diagnose"
 	"github.com/mortise-autoscaler/mortise/internal/instance"
 	"github.com/mortise-autoscaler/mortise/internal/inventory"
 	"github.com/mortise-autoscaler/mortise/internal/manifest"
 	"github.com/mortise-autoscaler/mortise/internal/workloads"
-	"github.com/mortise-autoscaler/mortise/plugins/internal/daemons"
-	"github.com/mortise-autoscaler/mortise/plugins/internal/room"
 )
 
 // object writes one document. meta and body are YAML in flow style, without their braces.
@@ -63,8 +59,7 @@ func requires(key, values string) string {
 	return "requirements: [{key: " + key + ", operator: In, values: [" + values + "]}]"
 }
 
-// load lets edits add what only a running cluster's objects have.
-func load(text string, edits ...func(*inventory.Objects)) (*LoadedCluster, error) {
+func load(text string) (*LoadedCluster, error) {
 	input, err := manifest.Read([]string{manifest.Stdin}, strings.NewReader(text))
 	if err != nil {
 		return nil, err
@@ -72,9 +67,6 @@ func load(text string, edits ...func(*inventory.Objects)) (*LoadedCluster, error
 	objects, err := inventory.FromFiles(input, "default")
 	if err != nil {
 		return nil, err
-	}
-	for _, edit := range edits {
-		edit(objects)
 	}
 	catalog := slices.DeleteFunc(slices.Clone(instance.Builtin()), func(t instance.Type) bool {
 		return !slices.Contains([]string{"m5.large", "m6g.large", "t3.large", "g4dn.xlarge"}, t.Name)
@@ -341,22 +333,5 @@ func TestAPoolThatIsBeingDeletedBuysNothing(t *testing.T) {
 	pools := mustLoad(t, pool("kept", "", "")+pool(`old, deletionTimestamp: "2026-01-01T00:00:00Z"`, "", "")).Snapshot.Pools
 	if len(pools) != 2 || pools[0].NotReady != "" || !strings.Contains(pools[1].NotReady, "deleted") {
 		t.Errorf("got %d pools, of which the last is not ready since %q", len(pools), pools[len(pools)-1].NotReady)
-	}
-}
-
-func TestWhatARunningMortiseHasLearnedOfADaemonCounts(t *testing.T) {
-	c, err := load(pool("p", "", "")+daemonSet("mesh", "nodeSelector: {late: label}, "+containers), func(o *inventory.Objects) {
-		o.Pools[0].Status.Daemons = []v1alpha1.LearnedDaemon{{
-			Revision: daemons.Revision(o.DaemonSets[0]), RunsOn: []string{"p"},
-			Requests: corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("1500m")},
-		}}
-	})
-	if err != nil {
-		t.Fatal(err)
-	}
-	mesh, ofPool := c.Snapshot.Daemons[0], &corev1.Node{}
-	ofPool.Labels = map[string]string{v1alpha1.LabelNodePool: "p"}
-	if requests := room.Requests(mesh.Pod); requests.Cpu().String() != "1500m" || !mesh.RunsOn(ofPool) {
-		t.Errorf("it takes %s of CPU in the pools %v, want 1500m in p", requests.Cpu(), mesh.SeenInPools)
 	}
 }

@@ -16,6 +16,8 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
 	frameworkruntime "k8s.io/kubernetes/pkg/scheduler/framework/runtime"
+
+	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
 )
 
 const karpenterPool = `{"apiVersion": "karpenter.sh/v1", "kind": "NodePool", "metadata": {"name": "general"}, "spec": {"template": {"spec": {
@@ -74,14 +76,13 @@ func TestRepackingADump(t *testing.T) {
 	}
 }
 
-func TestRepackingAClusterThatRunsKarpenterOnlyReadsIt(t *testing.T) {
-	objects := karpenterCluster()
+// serve returns the kubeconfig of a cluster that may only be read. It has the API groups that a test passes.
+func serve(t *testing.T, objects map[string][]string, has func(path string) bool) (kubeconfig string) {
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if r.Method != http.MethodGet {
 			t.Errorf("%s %s", r.Method, r.URL)
 		}
-		if strings.Contains(r.URL.Path, "mortise.dev") || strings.Contains(r.URL.Path, "x-k8s.io") || strings.Contains(r.URL.Path, "v1beta1") ||
-			(strings.Contains(r.URL.Path, "karpenter") && path.Base(path.Dir(r.URL.Path)) != "v1") {
+		if !has(r.URL.Path) || strings.Contains(r.URL.Path, "x-k8s.io") || strings.Contains(r.URL.Path, "v1beta1") {
 			http.NotFound(w, r)
 			return
 		}
@@ -92,13 +93,62 @@ func TestRepackingAClusterThatRunsKarpenterOnlyReadsIt(t *testing.T) {
 		w.Header().Set("Content-Type", "application/json")
 		_, _ = fmt.Fprintf(w, `{%s"items": [%s]}`, kind, strings.Join(objects[path.Base(r.URL.Path)], ","))
 	}))
-	defer server.Close()
-	kubeconfig := filepath.Join(t.TempDir(), "kubeconfig")
+	t.Cleanup(server.Close)
+	kubeconfig = filepath.Join(t.TempDir(), "kubeconfig")
 	config := fmt.Sprintf(`{"clusters": [{"name": "c", "cluster": {"server": %q}}], "contexts": [{"name": "c", "context": {"cluster": "c"}}], "current-context": "c"}`, server.URL)
 	if err := os.WriteFile(kubeconfig, []byte(config), 0o600); err != nil {
 		t.Fatal(err)
 	}
+	return kubeconfig
+}
 
+// Of two m5.xlarge, one is in a reservation and full. The other has pods that an m5.large would hold.
+func TestRepackingUsesWhatARunningMortiseKnows(t *testing.T) {
+	const (
+		room    = `"allocatable": {"cpu": "%dm", "memory": "14Gi", "pods": "58"}`
+		offered = `{"zone": "us-east-1a", "available": true, "capacityType": `
+		late    = `"daemons": [{"name": "default/logs", "revision": "logs/0", "runsOn": ["general"]}]`
+	)
+	ofType := func(name string, milliCPU int, offerings string) string {
+		return fmt.Sprintf(`{"name": %[1]q, `+room+`, "offerings": [%[3]s], "labels": {"node.kubernetes.io/instance-type": %[1]q,
+			"kubernetes.io/arch": "amd64", "kubernetes.io/os": "linux"}}`, name, milliCPU, offerings)
+	}
+	for name, c := range map[string]struct {
+		places int
+		status string
+		want   float64
+	}{
+		"a full reservation has no place":     {places: 1, want: 0.096},
+		"one with a free place costs nothing": {places: 2, want: 0},
+		"a daemon that it has learned of":     {places: 1, status: late, want: 0.192},
+	} {
+		objects := karpenterCluster()
+		ours := strings.NewReplacer("karpenter.sh/nodepool", "mortise.dev/nodepool")
+		inReservation := `"karpenter.sh/capacity-type": "reserved", "` + v1alpha1.LabelReservationID + `": "cr-1", "mortise.dev/nodepool"`
+		objects["nodes"] = []string{ours.Replace(objects["nodes"][0]), strings.Replace(objects["nodes"][2], `"karpenter.sh/nodepool"`, inReservation, 1)}
+		objects["pods"] = []string{objects["pods"][0], strings.Replace(objects["pods"][1], "node-1", "node-0", 1), objects["pods"][2]}
+		objects["daemonsets"] = []string{`{"metadata": {"name": "logs", "namespace": "default", "uid": "logs"}, "spec": {"template": {"spec": {
+			"nodeSelector": {"example.com/late": "true"}, "containers": [{"name": "main", "resources": {"requests": {"cpu": "1500m"}}}]}}}}`}
+		objects["nodepools"] = []string{`{"metadata": {"name": "general"}, "status": {` + c.status + `}, "spec": {"template": {"spec": {"nodeClassRef": {"name": "default"},
+			"requirements": [{"key": "karpenter.sh/capacity-type", "operator": "In", "values": ["reserved", "on-demand"]}]}}}}`}
+		objects["ec2nodeclasses"] = []string{`{"metadata": {"name": "default"}, "status": {"catalog": {"nodePools": {"general": 0}}}}`}
+		objects["catalogslices"] = []string{`{"metadata": {"name": "m5"}, "spec": {"nodeClass": "default", "instanceTypes": [` +
+			ofType("m5.large", 1930, offered+`"on-demand", "price": "0.096"}`) + "," +
+			ofType("m5.xlarge", 3920, fmt.Sprintf(offered+`"on-demand", "price": "0.192"}, `+offered+`"reserved", "price": "0", "reservationID": "cr-1", "reservedCount": %d}`, c.places)) + `]}}`}
+		kubeconfig := serve(t, objects, func(path string) bool { return !strings.Contains(path, "karpenter") })
+
+		out, err := runRepack(t, "", "--cluster", "--kubeconfig", kubeconfig, "-o", "json")
+		var got repackReport
+		if err := errors.Join(err, json.Unmarshal([]byte(out), &got)); err != nil || got.CurrentHourlyCost != 0.192 || got.HourlyCost != c.want {
+			t.Errorf("%s: want $0.192 repacked to $%g, got %v:\n%s", name, c.want, err, out)
+		}
+	}
+}
+
+func TestRepackingAClusterThatRunsKarpenterOnlyReadsIt(t *testing.T) {
+	kubeconfig := serve(t, karpenterCluster(), func(resource string) bool {
+		return !strings.Contains(resource, "mortise.dev") && (!strings.Contains(resource, "karpenter") || path.Base(path.Dir(resource)) == "v1")
+	})
 	const reserved = `{"apiVersion": "mortise.dev/v1alpha1", "kind": "Commitment", "metadata": {"name": "one"},
 		"spec": {"hourlyListCost": "0.096", "requirements": [{"key": "node.kubernetes.io/instance-type", "operator": "In", "values": ["m5.large"]}]}}`
 	for pools, want := range map[string]float64{"": 0.288, strings.ReplaceAll(karpenterPool, "m5.large", "c5.large"): 0.277, reserved: 0.192} {

@@ -22,8 +22,8 @@ const dearestAlike = 2
 // wish gives some node labels a value each. A node that lacks one of them suits it too, as one without a GPU does.
 type wish map[string]string
 
-// standing is where a plan puts the members of one group.
-type standing struct {
+// groupLayout is where a plan puts the members of one group.
+type groupLayout struct {
 	// weights has, for each label of its Alike, the values that its nodes have or may get, by how much speaks for each.
 	weights map[string]map[string]int
 	nodes   sets.Set[string]
@@ -63,7 +63,7 @@ func (d *draft) noteAlike(wanted demand.List) {
 // only adds node affinity to copies of the members, and plans again.
 func (d *draft) solveAlike(pods []*corev1.Pod, plain Result, adjust ...func(*snapshot.Snapshot)) Result {
 	members, others := partition(pods, func(pod *corev1.Pod) bool { return d.alike[pod] != nil })
-	if len(members) == 0 || !slices.ContainsFunc(slices.Collect(maps.Values(d.standings(plain))), (*standing).isScattered) {
+	if len(members) == 0 || !slices.ContainsFunc(slices.Collect(maps.Values(d.standings(plain))), (*groupLayout).isScattered) {
 		return plain
 	}
 	alone := plain
@@ -94,7 +94,7 @@ func (d *draft) solveAlike(pods []*corev1.Pod, plain Result, adjust ...func(*sna
 }
 
 // dropUnmet takes its first wish from each group that a trial has served worse, and reports whether any had one.
-func (d *draft) dropUnmet(wishes map[*demand.Group][]wish, before map[*demand.Group]*standing, trial Result) (isChanged bool) {
+func (d *draft) dropUnmet(wishes map[*demand.Group][]wish, before map[*demand.Group]*groupLayout, trial Result) (isChanged bool) {
 	for g, after := range d.standings(trial) {
 		if was := before[g]; len(wishes[g]) > 0 &&
 			(after.unplaced > was.unplaced || after.relaxed > was.relaxed || after.price > dearestAlike*was.price) {
@@ -132,7 +132,7 @@ func (d *draft) solveWishing(pods []*corev1.Pod, wishes map[*demand.Group][]wish
 }
 
 // wishesOf returns what to try for a group, in order: a value for every label, and then for fewer.
-func (d *draft) wishesOf(g *demand.Group, own *standing) []wish {
+func (d *draft) wishesOf(g *demand.Group, own *groupLayout) []wish {
 	wishes := []wish{{}}
 	for _, key := range g.Alike {
 		weights := own.weights[key]
@@ -161,9 +161,9 @@ func (d *draft) wishesOf(g *demand.Group, own *standing) []wish {
 func isLaunched(node *snapshot.Node) bool { return node.Real != nil || node.Type != nil }
 
 // standings returns those of the groups that would have their nodes alike, and that have pods in a plan.
-func (d *draft) standings(plan Result) map[*demand.Group]*standing {
-	all, cluster := map[*demand.Group]*standing{}, d.current()
-	each := func(pods []*corev1.Pod, note func(*standing)) {
+func (d *draft) standings(plan Result) map[*demand.Group]*groupLayout {
+	all, cluster := map[*demand.Group]*groupLayout{}, d.current()
+	each := func(pods []*corev1.Pod, note func(*groupLayout)) {
 		for _, pod := range pods {
 			if g := d.alike[pod]; g != nil {
 				if all[g] == nil {
@@ -179,22 +179,22 @@ func (d *draft) standings(plan Result) map[*demand.Group]*standing {
 	}
 	for i := 0; len(placed) > 0 && i < len(cluster.Nodes); i++ {
 		node := cluster.Nodes[i].Info.Node()
-		each(placed[node.Name], func(s *standing) { s.note(node.Name, node.Labels, weightOfRoom) })
+		each(placed[node.Name], func(s *groupLayout) { s.note(node.Name, node.Labels, weightOfRoom) })
 	}
 	for i, bought := range plan.NewNodes {
-		each(bought.Pods, func(s *standing) {
+		each(bought.Pods, func(s *groupLayout) {
 			s.noteNew("+"+strconv.Itoa(i), bought, cluster.Pool(bought.Pool.Name).InstanceTypes)
 		})
 	}
 	for _, u := range plan.Unplaced {
-		each([]*corev1.Pod{u.Pod}, func(s *standing) { s.unplaced++ })
+		each([]*corev1.Pod{u.Pod}, func(s *groupLayout) { s.unplaced++ })
 	}
-	each(plan.Relaxed, func(s *standing) { s.relaxed++ })
+	each(plan.Relaxed, func(s *groupLayout) { s.relaxed++ })
 	return all
 }
 
-func newStanding(g *demand.Group) *standing {
-	s := &standing{weights: map[string]map[string]int{}, nodes: sets.Set[string]{}}
+func newStanding(g *demand.Group) *groupLayout {
+	s := &groupLayout{weights: map[string]map[string]int{}, nodes: sets.Set[string]{}}
 	for _, key := range g.Alike {
 		s.weights[key] = map[string]int{}
 	}
@@ -204,7 +204,7 @@ func newStanding(g *demand.Group) *standing {
 	return s
 }
 
-func (s *standing) note(node string, nodeLabels map[string]string, weight int) {
+func (s *groupLayout) note(node string, nodeLabels map[string]string, weight int) {
 	s.nodes.Insert(node)
 	for key, weights := range s.weights {
 		if value, isSet := nodeLabels[key]; isSet {
@@ -214,7 +214,7 @@ func (s *standing) note(node string, nodeLabels map[string]string, weight int) {
 }
 
 // noteNew takes in one member on a new node, with its share of the price.
-func (s *standing) noteNew(name string, node NewNode, catalog snapshot.Catalog) {
+func (s *groupLayout) noteNew(name string, node NewNode, catalog snapshot.Catalog) {
 	best := node.Offerings[0]
 	expected := labels.Merge(catalog.Find(best.InstanceType).Labels, labels.Set{corev1.LabelTopologyZone: best.Zone})
 	s.note(name, expected, 1)
@@ -224,7 +224,7 @@ func (s *standing) noteNew(name string, node NewNode, catalog snapshot.Catalog) 
 	}
 }
 
-func (s *standing) isScattered() bool {
+func (s *groupLayout) isScattered() bool {
 	return len(s.nodes) > 1 && (s.isUndecided ||
 		slices.ContainsFunc(slices.Collect(maps.Values(s.weights)), func(values map[string]int) bool { return len(values) > 1 }))
 }

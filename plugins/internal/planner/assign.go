@@ -33,14 +33,14 @@ type search struct {
 	together bool
 }
 
-// spot is where a pod can go: to a node, or to a new node at a site, beside a host if it needs one.
-type spot struct {
+// destination is where a pod can go: to a node, or to a new node at a site, beside a host if it needs one.
+type destination struct {
 	node *node
 	site *site
 	host *part
 }
 
-func (s spot) found() bool { return s.node != nil || s.site != nil }
+func (s destination) found() bool { return s.node != nil || s.site != nil }
 
 // assign places or promises as many of a class's waiting pods as it can.
 func (r *run) assign(c *class) {
@@ -74,7 +74,7 @@ func (r *run) assign(c *class) {
 }
 
 // relax returns the search that keeps the most of the strongest preferences and still finds the pod a place.
-func (s *search) relax(d *pendingPod, preferences []*use) (*search, spot) {
+func (s *search) relax(d *pendingPod, preferences []*use) (*search, destination) {
 	hasSpread := slices.ContainsFunc(s.class.required, func(u *use) bool { return u.rule.kind == spread })
 	for _, seeded := range []bool{true, false} {
 		if seeded && len(preferences) == 0 || !seeded && !hasSpread {
@@ -94,7 +94,7 @@ func (s *search) relax(d *pendingPod, preferences []*use) (*search, spot) {
 		}
 		return best, to
 	}
-	return s, spot{}
+	return s, destination{}
 }
 
 func (r *run) newSearch(checker *checker, preferences []*use, seeded bool) *search {
@@ -132,7 +132,7 @@ func (s *search) isMetByDaemons(u *use) bool {
 	return u.rule.kind == podAffinity && u.rule.countsDaemons.Meets(s.reachable)
 }
 
-func (s *search) find(d *pendingPod) spot {
+func (s *search) find(d *pendingPod) destination {
 	for i, u := range s.uses {
 		if u.rule == nil || u.rule.kind != spread {
 			continue
@@ -145,10 +145,10 @@ func (s *search) find(d *pendingPod) spot {
 		s.floors[i] = floor
 	}
 	if n := s.findNode(d); n != nil {
-		return spot{node: n}
+		return destination{node: n}
 	}
 	if !d.waits() {
-		return spot{}
+		return destination{}
 	}
 	to := s.findSite()
 	if !to.found() && s.together {
@@ -176,8 +176,8 @@ func (s *search) allowsDomains(domains []string, isNew bool) bool {
 	return true
 }
 
-// take puts a pod at a spot, and counts it there.
-func (s *search) take(d *pendingPod, to spot) {
+// take puts a pod at a destination, and counts it there.
+func (s *search) take(d *pendingPod, to destination) {
 	d.relaxed = s.relaxed
 	var domainOf func(*rule) string
 	if n := to.node; n != nil {

@@ -11,8 +11,8 @@ import (
 	"github.com/mortise-autoscaler/mortise/plugins/internal/planner/packing"
 )
 
-// purchase is a node that the packer has chosen. Its content indexes the round's parts.
-type purchase struct {
+// chosenNode is a node that the packer has chosen. Its content indexes the round's parts.
+type chosenNode struct {
 	packing.Loaded
 	shape
 	blocks string
@@ -25,15 +25,15 @@ type purchase struct {
 type buyer struct {
 	*run
 	stock     packing.Stock
-	purchases []*purchase
+	purchases []*chosenNode
 	// unpacked counts each part's units that have no node yet.
 	unpacked []int
 	// dealing keeps pods within their tier while they are moved between nodes.
 	dealing bool
 }
 
-// stage is parts that are packed together. Earlier stages' nodes give their spare room to later ones.
-type stage struct {
+// packingStage is parts that are packed together. Earlier stages' nodes give their spare room to later ones.
+type packingStage struct {
 	priority int32
 	plain    int
 	blocks   string
@@ -41,7 +41,7 @@ type stage struct {
 	apart int
 }
 
-func compareStages(a, b stage) int {
+func compareStages(a, b packingStage) int {
 	return cmp.Or(cmp.Compare(b.priority, a.priority), cmp.Compare(a.plain, b.plain),
 		cmp.Compare(b.blocks, a.blocks), cmp.Compare(a.apart, b.apart))
 }
@@ -50,7 +50,7 @@ func compareStages(a, b stage) int {
 func (r *run) buy() map[*class][]booking {
 	r.parts = slices.DeleteFunc(r.parts, func(p *part) bool { return len(p.units) == 0 })
 	b := &buyer{run: r}
-	stages := map[stage][]int{}
+	stages := map[packingStage][]int{}
 	upsetting := r.upsettingOptions()
 	for i, p := range r.parts {
 		if harmless := p.options.Without(upsetting); harmless.Meets(r.rooms.Holding(p.size)) {
@@ -58,7 +58,7 @@ func (r *run) buy() map[*class][]booking {
 		}
 		b.stock.Items = append(b.stock.Items, packing.Item{Size: p.size, Count: len(p.units), Shares: p.shares})
 		b.unpacked = append(b.unpacked, len(p.units))
-		key := stage{blocks: p.lead().blocks}
+		key := packingStage{blocks: p.lead().blocks}
 		if tier := r.bestTier(p.lead().pod, p.options, p.size); !tier.Meets(r.market.Accelerated) {
 			key.plain = 1
 		}
@@ -100,7 +100,7 @@ func (r *run) upsettingOptions() options.Set {
 }
 
 // pack buys for some parts from the best tier that each has left, and reports whether there was any to try.
-func (b *buyer) pack(key stage, indexes []int) bool {
+func (b *buyer) pack(key packingStage, indexes []int) bool {
 	var trying []int
 	var priorities []int32
 	for _, i := range indexes {
@@ -175,8 +175,8 @@ func (r *run) strike(c *class, failed options.Set) {
 	c.struck = c.struck.Or(failed)
 }
 
-func (b *buyer) purchase(s shape, content []packing.Portion, key stage) {
-	bought := &purchase{shape: s, blocks: key.blocks, apart: key.apart > 0}
+func (b *buyer) purchase(s shape, content []packing.Portion, key packingStage) {
+	bought := &chosenNode{shape: s, blocks: key.blocks, apart: key.apart > 0}
 	bought.Content, bought.Free = content, slices.Clone(s.room)
 	bought.Takes = func(item int) bool { return b.takes(bought, b.parts[item]) }
 	for _, portion := range content {
@@ -189,7 +189,7 @@ func (b *buyer) purchase(s shape, content []packing.Portion, key stage) {
 	b.purchases, b.stock.Bins = append(b.purchases, bought), append(b.stock.Bins, &bought.Loaded)
 }
 
-func (b *buyer) takes(bought *purchase, p *part) bool {
+func (b *buyer) takes(bought *chosenNode, p *part) bool {
 	suitable := p.options
 	if b.dealing {
 		suitable = p.tier
@@ -255,7 +255,7 @@ func (r *run) replicasOf(c *class) []podOnNode {
 }
 
 // inAnyZone returns the options, the purchase's own among them, that differ from it in nothing but the zone.
-func (b *buyer) inAnyZone(bought *purchase) (choices []options.Option) {
+func (b *buyer) inAnyZone(bought *chosenNode) (choices []options.Option) {
 	own := bought.option
 	if needsPeers(own) {
 		return []options.Option{own}

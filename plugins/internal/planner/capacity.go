@@ -36,7 +36,7 @@ func (r *run) checkCapacity(pod *corev1.Pod, node fwk.NodeInfo) *fwk.Status {
 
 // mayBindExisting reports whether a claim of a pod could bind a volume that exists, which takes no capacity.
 func (r *run) mayBindExisting(pod *corev1.Pod, node *corev1.Node) bool {
-	return slices.ContainsFunc(r.storage.claimsOf(pod), func(c claim) bool {
+	return slices.ContainsFunc(r.storage.claimsOf(pod), func(c volumeClaim) bool {
 		if c.isBound() || c.class == nil || c.needsReadyVolume() {
 			return false
 		}

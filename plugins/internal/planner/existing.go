@@ -10,25 +10,25 @@ import (
 
 // nodeQueue offers a search the nodes that have room, tightest first.
 type nodeQueue struct {
-	unseen *packing.Heap[candidate]
+	unseen *packing.Heap[nodeSlack]
 	// lanes hold the nodes that have been seen, by their domains, since a spread opens and shuts whole domains.
 	lanes  []*lane
 	byName map[string]*lane
 }
 
-type candidate struct {
+type nodeSlack struct {
 	// at is the node's place among the plan's nodes.
 	at    int
 	slack int64
 }
 
-func (c candidate) before(other candidate) bool {
+func (c nodeSlack) before(other nodeSlack) bool {
 	return c.slack < other.slack || c.slack == other.slack && c.at < other.at
 }
 
 type lane struct {
 	domains []string
-	nodes   []candidate
+	nodes   []nodeSlack
 }
 
 func (s *search) newNodeQueue() *nodeQueue {
@@ -45,11 +45,11 @@ func (s *search) newNodeQueue() *nodeQueue {
 	}
 	for _, n := range nodes {
 		if n.hasRoom(size) && n.isOpen() && (n.given == nil || !s.class.barred.Has(n.at)) {
-			candidates = append(candidates, candidate{n.at, bulk(n.free)})
+			candidates = append(candidates, nodeSlack{n.at, bulk(n.free)})
 		}
 	}
 	s.spare, s.lent = nil, candidates
-	return &nodeQueue{unseen: packing.NewHeap(candidates, candidate.before), byName: map[string]*lane{}}
+	return &nodeQueue{unseen: packing.NewHeap(candidates, nodeSlack.before), byName: map[string]*lane{}}
 }
 
 // maxTogether is more pods than any node holds, and keeps their sum from overflowing for any pod that fits one.
@@ -82,7 +82,7 @@ func (s *search) findNode(d *pendingPod) *node {
 	return nil
 }
 
-func (s *search) enqueue(c candidate) {
+func (s *search) enqueue(c nodeSlack) {
 	domains := make([]string, len(s.class.zonal))
 	for i, rule := range s.class.zonal {
 		domains[i] = rule.scope.domainOf(s.run.nodes[c.at])

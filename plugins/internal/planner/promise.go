@@ -69,9 +69,9 @@ func (s *search) appraise(at *site) {
 }
 
 // findSite returns the best site that the rules allow.
-func (s *search) findSite() spot {
+func (s *search) findSite() destination {
 	if len(s.sites) == 0 {
-		return spot{}
+		return destination{}
 	}
 	if s.shares == nil {
 		s.shares = s.sharesOf()
@@ -92,13 +92,13 @@ func (s *search) findSite() spot {
 	var bestRank siteRank
 	for _, at := range allowed {
 		if len(allowed) == 1 {
-			return spot{site: at}
+			return destination{site: at}
 		}
 		if rank := s.rank(at); best == nil || slices.Compare(rank[:], bestRank[:]) < 0 {
 			best, bestRank = at, rank
 		}
 	}
-	return spot{site: best}
+	return destination{site: best}
 }
 
 // siteRank is lower for a better site.
@@ -200,7 +200,7 @@ func (s *search) sharesOf() []packing.Share {
 	return shares
 }
 
-func (s *search) promise(d *pendingPod, to spot) {
+func (s *search) promise(d *pendingPod, to destination) {
 	d.promised = true
 	s.class.promises++
 	s.promised[to.site.zone] += max(1, s.class.size[options.CPU])
@@ -222,7 +222,7 @@ func (s *search) needsHost(u *use) bool {
 }
 
 // findHost returns a promised unit that the pod has affinity for and that can share a node with it. Hosts take turns.
-func (s *search) findHost(sites []*site) spot {
+func (s *search) findHost(sites []*site) destination {
 	if len(s.hosts) == 0 {
 		for _, p := range s.parts {
 			if len(p.units) > 0 && !slices.ContainsFunc(s.uses, func(u *use) bool {
@@ -245,15 +245,15 @@ func (s *search) findHost(sites []*site) spot {
 		}
 		for _, at := range sites {
 			if fitting.Meets(at.options) {
-				return spot{site: at, host: host}
+				return destination{site: at, host: host}
 			}
 		}
 	}
-	return spot{}
+	return destination{}
 }
 
 // join takes a unit from the host, and makes it and the pod a part of their own.
-func (s *search) join(d *pendingPod, to spot) {
+func (s *search) join(d *pendingPod, to destination) {
 	host, last := to.host, len(to.host.units)-1
 	joined := &part{options: host.options.And(to.site.options), size: slices.Clone(host.size)}
 	joined.units = [][]*pendingPod{append(host.units[last], d)}

@@ -29,7 +29,7 @@ type run struct {
 	precedence snapshot.Precedence
 	// probesAtAnySize is the snapshot's.
 	probesAtAnySize bool
-	supply
+	budgets
 	dimensions options.Dimensions
 	rooms      *options.Rooms
 	allocator  *devices.Allocator
@@ -50,11 +50,11 @@ type run struct {
 	takesTurns bool
 	// learned is set when the filters have shown the packer's hints to be wrong.
 	learned bool
-	round
+	iteration
 }
 
-// round is the state of one pass over the pods without a node.
-type round struct {
+// iteration is the state of one pass over the pods without a node.
+type iteration struct {
 	// parts are the pods that have been promised a new node.
 	parts []*part
 	// promised is the CPU of those parts by zone.
@@ -64,7 +64,7 @@ type round struct {
 	// withdrew is set when a promise that was kept has not stood.
 	withdrew bool
 	// spare is memory for a nodeQueue, and lent that of the latest one.
-	spare, lent []candidate
+	spare, lent []nodeSlack
 	sparePeers  []peer
 }
 
@@ -138,7 +138,7 @@ func (r *run) rounds(lowest int32, last bool) (finished bool) {
 		if before == 0 || r.ctx.Err() != nil {
 			break
 		}
-		r.round, r.learned = round{promised: map[string]int64{}}, false
+		r.iteration, r.learned = iteration{promised: map[string]int64{}}, false
 		r.account()
 		r.countRules()
 		for _, c := range r.classes {

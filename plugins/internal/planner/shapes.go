@@ -33,14 +33,14 @@ const (
 	prepaidDiscount = 1e-4
 )
 
-// group is options that the same parts may have. Its reach is all that those parts may have in common.
-type group struct {
+// optionGroup is options that the same parts may have. Its reach is all that those parts may have in common.
+type optionGroup struct {
 	options, reach options.Set
 }
 
 // offerShapes gives a problem its groups and shapes, from the options that each item may have.
 func (r *run) offerShapes(problem *packing.Problem, tiers []options.Set, blocks string) []shape {
-	groups := []group{{r.market.All, r.market.All}}
+	groups := []optionGroup{{r.market.All, r.market.All}}
 	var anyTier options.Set
 	var distinct []options.Set
 	tierOf := make([]int, len(tiers))
@@ -50,19 +50,19 @@ func (r *run) offerShapes(problem *packing.Problem, tiers []options.Set, blocks 
 			continue
 		}
 		tierOf[i], distinct, anyTier = len(distinct), append(distinct, tier), anyTier.Or(tier)
-		var divided []group
+		var divided []optionGroup
 		for _, g := range groups {
 			if g.options.Meets(tier) {
-				divided = append(divided, group{g.options.And(tier), g.reach.And(tier)})
+				divided = append(divided, optionGroup{g.options.And(tier), g.reach.And(tier)})
 			}
 			if !g.options.Within(tier) {
-				divided = append(divided, group{g.options.Without(tier), g.reach})
+				divided = append(divided, optionGroup{g.options.Without(tier), g.reach})
 			}
 		}
 		groups = divided
 	}
-	groups = slices.DeleteFunc(groups, func(g group) bool { return !g.options.Meets(anyTier) })
-	slices.SortFunc(groups, func(a, b group) int { return options.Compare(a.options.Cheapest(), b.options.Cheapest()) })
+	groups = slices.DeleteFunc(groups, func(g optionGroup) bool { return !g.options.Meets(anyTier) })
+	slices.SortFunc(groups, func(a, b optionGroup) int { return options.Compare(a.options.Cheapest(), b.options.Cheapest()) })
 	problem.Groups = len(groups)
 
 	totals := make([]packing.Vector, len(groups))

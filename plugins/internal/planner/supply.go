@@ -17,8 +17,8 @@ import (
 	"github.com/mortise-autoscaler/mortise/plugins/internal/snapshot"
 )
 
-// supply is how much of the market can be had. Limits, reservations, probes and credits are all budgets.
-type supply struct {
+// budgets is how much of the market can be had. Limits, reservations, probes and credits are all budgets.
+type budgets struct {
 	// whole is the budgets before the plan, and left after the nodes planned so far.
 	whole, left []int64
 	// limits has the first budgets' names.

@@ -41,8 +41,8 @@ func newStorage(factory informers.SharedInformerFactory) storage {
 	}
 }
 
-// claim is a pod's PersistentVolumeClaim and what it refers to. Whatever does not exist is nil.
-type claim struct {
+// volumeClaim is a pod's PersistentVolumeClaim and what it refers to. Whatever does not exist is nil.
+type volumeClaim struct {
 	name      string
 	ephemeral bool
 	object    *corev1.PersistentVolumeClaim
@@ -51,10 +51,10 @@ type claim struct {
 }
 
 // claimsOf looks up a pod's claims. Listers fail only for objects that they lack, which the filters then report.
-func (s storage) claimsOf(pod *corev1.Pod) []claim {
-	var claims []claim
+func (s storage) claimsOf(pod *corev1.Pod) []volumeClaim {
+	var claims []volumeClaim
 	for i := range pod.Spec.Volumes {
-		c := claim{name: workloads.VolumeClaimName(pod, &pod.Spec.Volumes[i]), ephemeral: pod.Spec.Volumes[i].Ephemeral != nil}
+		c := volumeClaim{name: workloads.VolumeClaimName(pod, &pod.Spec.Volumes[i]), ephemeral: pod.Spec.Volumes[i].Ephemeral != nil}
 		if c.name == "" {
 			continue
 		}
@@ -67,15 +67,15 @@ func (s storage) claimsOf(pod *corev1.Pod) []claim {
 	return claims
 }
 
-func (c claim) isBound() bool { return c.object != nil && c.object.Spec.VolumeName != "" }
+func (c volumeClaim) isBound() bool { return c.object != nil && c.object.Spec.VolumeName != "" }
 
 // needsReadyVolume reports whether the claim must bind one of the volumes that exist.
-func (c claim) needsReadyVolume() bool {
+func (c volumeClaim) needsReadyVolume() bool {
 	return !c.isBound() && c.class != nil && c.class.Provisioner == storagehelpers.NotSupportedProvisioner
 }
 
 // driver returns the CSI driver that attaches the claim's volume, or "".
-func (c claim) driver() string {
+func (c volumeClaim) driver() string {
 	switch {
 	case c.volume != nil && c.volume.Spec.CSI != nil:
 		return c.volume.Spec.CSI.Driver
@@ -89,7 +89,7 @@ func (c claim) driver() string {
 }
 
 // labelTests returns what the claim's volume, or failing that its class, asks of node labels.
-func (c claim) labelTests() []corev1.NodeSelectorRequirement {
+func (c volumeClaim) labelTests() []corev1.NodeSelectorRequirement {
 	switch {
 	case c.volume != nil:
 		return nodeselect.OfVolume(c.volume)
@@ -101,7 +101,7 @@ func (c claim) labelTests() []corev1.NodeSelectorRequirement {
 
 // volumeUse is what a pod's volumes ask of a node.
 type volumeUse struct {
-	claims []claim
+	claims []volumeClaim
 	// key is the same for pods whose volumes confine them alike. It is empty if they do not.
 	key string
 	// attachments counts volumes by driver. One that pods share is counted for each, which errs on the safe side.
@@ -179,7 +179,7 @@ func (v volumeReader) read(pod *corev1.Pod) volumeUse {
 }
 
 // appendKey encodes what confines a sound claim, and the name of any other, so that it spoils no class but its own.
-func (c claim) appendKey(key []byte, pod *corev1.Pod) []byte {
+func (c volumeClaim) appendKey(key []byte, pod *corev1.Pod) []byte {
 	sound := c.object != nil && c.object.DeletionTimestamp == nil && c.object.Status.Phase != corev1.ClaimLost &&
 		!slices.Contains(c.object.Spec.AccessModes, corev1.ReadWriteOncePod) &&
 		(!c.ephemeral || ephemeral.VolumeIsForPod(pod, c.object) == nil)
@@ -200,7 +200,7 @@ func (c claim) appendKey(key []byte, pod *corev1.Pod) []byte {
 }
 
 // supplyTests returns what the volumes that a claim could bind, or the capacity to make one, ask of node labels.
-func (r *run) supplyTests(c claim) []corev1.NodeSelectorRequirement {
+func (r *run) supplyTests(c volumeClaim) []corev1.NodeSelectorRequirement {
 	tests := r.capacity().LabelTests(c.object)
 	if c.needsReadyVolume() {
 		for _, volume := range r.storage.volumesOf(c.class) {

@@ -43,12 +43,12 @@ type FailedPodSink interface {
 
 // Hooks are where features have their say.
 type Hooks struct {
-	Rules  []Rule
+	Rules  []Restrictor
 	OnBind func(ctx context.Context, pod *corev1.Pod, node string, board *seats.Board)
 }
 
-// Rule restricts the room that a pod may take beside its own seats.
-type Rule func(*corev1.Pod, *seats.Board) Restriction
+// Restrictor restricts the room that a pod may take beside its own seats.
+type Restrictor func(*corev1.Pod, *seats.Board) Restriction
 
 // Restriction holds for one scheduling cycle. The zero value is none.
 type Restriction struct {

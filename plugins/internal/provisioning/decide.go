@@ -55,14 +55,14 @@ type Hooks struct {
 	// IsNeeded, if set, reports whether other pods can do nothing without one.
 	IsNeeded   func(*corev1.Pod) bool
 	PoolStatus []Amendment
-	Reports    []Report
+	Reports    []Reporter
 }
 
 // Amendment adds to what is written of a pool.
 type Amendment func(*seats.Chart, *snapshot.Pool, *v1alpha1.NodePoolStatus)
 
-// Report returns the writes that tell how a feature's own demand fares, and whether more are to follow.
-type Report func(*seats.Chart) (actions []writes.Action, isBehind bool)
+// Reporter returns the writes that tell how a feature's own demand fares, and whether more are to follow.
+type Reporter func(*seats.Chart) (actions []writes.Action, isBehind bool)
 
 // Provisioner is what provisioning remembers from round to round.
 type Provisioner struct {

@@ -88,11 +88,11 @@ type given struct {
 type disposed struct {
 	each map[types.UID]*given
 	// standing, if set, is all that the dispositions followed from.
-	standing standing
+	standing basis
 }
 
-// standing lets thousands of refused pods cost a round no more than one.
-type standing struct {
+// basis lets thousands of refused pods cost a round no more than one.
+type basis struct {
 	first   **corev1.Pod
 	count   int
 	verdict Condition
@@ -128,10 +128,10 @@ func (d *Dispositions) Update(c *Chart) (changes []Change, board *Board, next ti
 	known := d.byKey
 	d.byKey, d.updates = make(map[snapshot.Key]*disposed, len(keys)), d.updates+1
 	for _, key := range keys {
-		var now standing
+		var now basis
 		if own := pending[key]; len(own.unseated) == 1 && own.unseated[0].Patience == 0 && len(board.ByKey[key]) == 0 &&
 			c.Refused[key] != (Condition{}) {
-			now = standing{&own.unseated[0].Pods[0], len(own.unseated[0].Pods), c.Refused[key]}
+			now = basis{&own.unseated[0].Pods[0], len(own.unseated[0].Pods), c.Refused[key]}
 		}
 		pods := known[key]
 		if pods == nil {
@@ -139,7 +139,7 @@ func (d *Dispositions) Update(c *Chart) (changes []Change, board *Board, next ti
 		}
 		d.byKey[key] = pods
 		delete(known, key)
-		if now != (standing{}) && now == pods.standing {
+		if now != (basis{}) && now == pods.standing {
 			continue
 		}
 		p := disposal{Chart: c, board: board, each: pods.each, update: d.updates, changes: changes, next: next}

@@ -24,7 +24,7 @@ import (
 	mortisefake "github.com/mortise-autoscaler/mortise/api/v1alpha1/client/clientset/fake"
 	"github.com/mortise-autoscaler/mortise/internal/fakeclient"
 	"github.com/mortise-autoscaler/mortise/internal/timeline"
-	"github.com/mortise-autoscaler/mortise/plugins/internal/features/commitments"
+	"github.com/mortise-autoscaler/mortise/plugins/internal/features/prepaid"
 )
 
 const indexNode = "simulation/node"
@@ -49,8 +49,8 @@ type API struct {
 
 	// watches are the launcher's.
 	watches
-	tables     []table
-	byResource map[schema.GroupVersionResource]table
+	tables     []anyTable
+	byResource map[schema.GroupVersionResource]anyTable
 	clock      clock.PassiveClock
 	version    int
 	// stopPod is for each pod that the API server is asked to evict or to delete.
@@ -59,7 +59,7 @@ type API struct {
 
 // newAPI returns an empty cluster.
 func newAPI(clock clock.PassiveClock) *API {
-	a := &API{clock: clock, watches: newWatches(nil), byResource: map[schema.GroupVersionResource]table{}}
+	a := &API{clock: clock, watches: newWatches(nil), byResource: map[schema.GroupVersionResource]anyTable{}}
 	core, apps := corev1.SchemeGroupVersion.WithResource, appsv1.SchemeGroupVersion.WithResource
 	own := v1alpha1.SchemeGroupVersion.WithResource
 	a.Namespaces, a.Nodes = newTable[corev1.Namespace](a, core("namespaces")), newTable[corev1.Node](a, core("nodes"))
@@ -73,7 +73,7 @@ func newAPI(clock clock.PassiveClock) *API {
 	a.NodePools, a.Claims = newTable[v1alpha1.NodePool](a, own("nodepools")), newTable[v1alpha1.NodeClaim](a, own("nodeclaims"))
 	a.Classes = newTable[v1alpha1.EC2NodeClass](a, own("ec2nodeclasses"))
 	a.Slices = newTable[v1alpha1.CatalogSlice](a, own("catalogslices"))
-	a.Commitments = newTable[v1alpha1.Commitment](a, commitments.Resource.GroupVersionResource)
+	a.Commitments = newTable[v1alpha1.Commitment](a, prepaid.Resource.GroupVersionResource)
 	// An informer that has not started takes any new index.
 	_ = a.Pods.AddIndexers(toolscache.Indexers{
 		indexNode:         func(pod any) ([]string, error) { return []string{pod.(*corev1.Pod).Spec.NodeName}, nil },

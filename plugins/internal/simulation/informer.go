@@ -13,7 +13,7 @@ import (
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1/client/clientset"
 	mortiseinformers "github.com/mortise-autoscaler/mortise/api/v1alpha1/client/informers"
-	"github.com/mortise-autoscaler/mortise/plugins/internal/features/commitments"
+	"github.com/mortise-autoscaler/mortise/plugins/internal/features/prepaid"
 )
 
 // informer never runs: each change is in its store, and has reached every handler, by the time that show returns.
@@ -22,7 +22,7 @@ type informer[T any] struct {
 	handlers []toolscache.ResourceEventHandler
 }
 
-func newInformer[T any, P object[T]]() *informer[T] {
+func newInformer[T any, P objectPointer[T]]() *informer[T] {
 	indexers := toolscache.Indexers{toolscache.NamespaceIndex: toolscache.MetaNamespaceIndexFunc}
 	return &informer[T]{SharedIndexInformer: toolscache.NewSharedIndexInformer(nil, P(new(T)), 0, indexers)}
 }
@@ -70,7 +70,7 @@ func newWatches(kube kubernetes.Interface) watches {
 // adopt puts an informer in the place of the one that would be built.
 func (w *watches) adopt(resource schema.GroupVersionResource, kind runtime.Object, given toolscache.SharedIndexInformer) {
 	switch {
-	case resource.Group == v1alpha1.GroupName && resource != commitments.Resource.GroupVersionResource:
+	case resource.Group == v1alpha1.GroupName && resource != prepaid.Resource.GroupVersionResource:
 		w.own.InformerFor(kind, func(clientset.Interface, time.Duration) toolscache.SharedIndexInformer { return given })
 	case scheme.Scheme.IsGroupRegistered(resource.Group):
 		w.informers.InformerFor(kind, func(kubernetes.Interface, time.Duration) toolscache.SharedIndexInformer { return given })

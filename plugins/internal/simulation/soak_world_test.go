@@ -141,7 +141,7 @@ func summaryOf(conditions []metav1.Condition) (text string) {
 	return text
 }
 
-func noteChanges[T any, P object[T]](w *world, table *Table[T, P], describe func(*T) string) {
+func noteChanges[T any, P objectPointer[T]](w *world, table *Table[T, P], describe func(*T) string) {
 	say := func(object *T) string {
 		switch {
 		case object == nil:

@@ -16,7 +16,7 @@ import (
 )
 
 // Table is the objects of one kind, which never change. It is the informer of all but the scheduler, whose own may lag.
-type Table[T any, P object[T]] struct {
+type Table[T any, P objectPointer[T]] struct {
 	*informer[T]
 	api      *API
 	resource schema.GroupVersionResource
@@ -25,13 +25,13 @@ type Table[T any, P object[T]] struct {
 	late   [][2]*T
 }
 
-type object[T any] interface {
+type objectPointer[T any] interface {
 	*T
 	metav1.Object
 	runtime.Object
 }
 
-func newTable[T any, P object[T]](api *API, resource schema.GroupVersionResource) *Table[T, P] {
+func newTable[T any, P objectPointer[T]](api *API, resource schema.GroupVersionResource) *Table[T, P] {
 	t := &Table[T, P]{informer: newInformer[T, P](), api: api, resource: resource, mirror: newInformer[T, P]()}
 	api.tables, api.byResource[resource] = append(api.tables, t), t
 	api.adopt(resource, P(new(T)), t)
@@ -122,8 +122,8 @@ func (t *Table[T, P]) remove(known P) {
 	}
 }
 
-// table is what the API server needs of any Table.
-type table interface {
+// anyTable is what the API server needs of any Table.
+type anyTable interface {
 	get(key string) (runtime.Object, error)
 	add(runtime.Object) error
 	update(runtime.Object) error

@@ -13,16 +13,29 @@ import (
 	"k8s.io/kubernetes/pkg/scheduler/framework/preemption"
 )
 
-// SpareHopelessPreemption keeps upstream's preemption from looking for victims where there can be
-// none. It would go through every pod of the cluster for each one that fails, while all others wait.
-func SpareHopelessPreemption(f framework.Framework, mayHaveVictims func(priority int32) bool) {
+// patchPreemption does nothing in a profile that has turned preemption off.
+func (p Patches) patchPreemption(f framework.Framework) {
 	for _, plugin := range f.EnqueueExtensions() {
-		if found, ok := plugin.(*defaultpreemption.DefaultPreemption); ok {
-			found.Evaluator.Interface = preemptor{found.Evaluator.Interface, mayHaveVictims}
+		found, ok := plugin.(*defaultpreemption.DefaultPreemption)
+		if !ok {
+			continue
+		}
+		found.Evaluator.Interface = preemptor{found.Evaluator.Interface, p.MayHaveVictims}
+		preempt := found.Executor.PreemptPod
+		found.Executor.PreemptPod = func(
+			ctx context.Context, c preemption.Candidate, by preemption.ExecutorPreemptor, victim *corev1.Pod, name string,
+		) (bool, error) {
+			isOnlyInMemory, err := preempt(ctx, c, by, victim, name)
+			if pods := by.Pods(); len(pods) > 0 && err == nil && !isOnlyInMemory && victim.DeletionTimestamp == nil {
+				p.OnPreemption(victim, pods[slices.Min(slices.Collect(maps.Keys(pods)))], by.Priority())
+			}
+			return isOnlyInMemory, err
 		}
 	}
 }
 
+// preemptor looks for no victims where there can be none. Upstream would go through every pod of the cluster for each
+// one that fails, while all others wait.
 type preemptor struct {
 	preemption.Interface
 	mayHaveVictims func(int32) bool
@@ -34,24 +47,4 @@ func (p preemptor) PodEligibleToPreemptOthers(ctx context.Context, pod *corev1.P
 		return false, "no pod has a lower priority."
 	}
 	return p.Interface.PodEligibleToPreemptOthers(ctx, pod, nominated)
-}
-
-// OnPreemption calls tell for each running pod that upstream's preemption deletes. It must not wait.
-func OnPreemption(f framework.Framework, tell func(victim, by *corev1.Pod, priority int32)) {
-	for _, plugin := range f.EnqueueExtensions() {
-		found, ok := plugin.(*defaultpreemption.DefaultPreemption)
-		if !ok {
-			continue
-		}
-		preempt := found.Executor.PreemptPod
-		found.Executor.PreemptPod = func(
-			ctx context.Context, c preemption.Candidate, by preemption.ExecutorPreemptor, victim *corev1.Pod, name string,
-		) (bool, error) {
-			isOnlyInMemory, err := preempt(ctx, c, by, victim, name)
-			if pods := by.Pods(); len(pods) > 0 && err == nil && !isOnlyInMemory && victim.DeletionTimestamp == nil {
-				tell(victim, pods[slices.Min(slices.Collect(maps.Keys(pods)))], by.Priority())
-			}
-			return isOnlyInMemory, err
-		}
-	}
 }

@@ -11,10 +11,11 @@ import (
 	"github.com/mortise-autoscaler/mortise/internal/headroom"
 	"github.com/mortise-autoscaler/mortise/internal/inventory"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/demand"
+	"github.com/mortise-autoscaler/mortise/plugins/internal/loading"
 )
 
-// Load is a demand.Loader.
-func Load(files *demand.Files) (demand.Provider, error) {
+// Load is a loading.Loader.
+func Load(files *loading.Files) (demand.Provider, error) {
 	var wanted demand.List
 	for _, buffer := range files.Buffers {
 		standIns, problem := buffer.StandIns(headroom.Namespace{

@@ -41,7 +41,7 @@ type Owners struct {
 	quotas       corelisters.ResourceQuotaLister
 
 	// lagging is when each workload was first seen waiting for its controller. Only IsScaling uses it.
-	lagging map[revision]time.Time
+	lagging map[specChange]time.Time
 
 	creations creations
 }

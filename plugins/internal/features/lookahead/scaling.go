@@ -10,7 +10,7 @@ import (
 	"k8s.io/utils/ptr"
 )
 
-type revision struct {
+type specChange struct {
 	workload   types.UID
 	generation int64
 }
@@ -33,10 +33,10 @@ func (o *Owners) IsScaling(e Expectation) bool {
 	replicaSets, _ := o.replicaSets.List(labels.Everything())
 	deployments, _ := o.deployments.List(labels.Everything())
 	known, isScaling := o.lagging, false
-	o.lagging = map[revision]time.Time{}
+	o.lagging = map[specChange]time.Time{}
 	schedulers, begun := sets.New(e.Schedulers...), sets.Set[types.UID]{}
 	await := func(workload metav1.Object, scheduler string) {
-		change := revision{workload.GetUID(), workload.GetGeneration()}
+		change := specChange{workload.GetUID(), workload.GetGeneration()}
 		since, isKnown := known[change]
 		if !isKnown {
 			since = e.Now

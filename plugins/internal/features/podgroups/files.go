@@ -12,11 +12,12 @@ import (
 	"github.com/mortise-autoscaler/mortise/internal/printing"
 	"github.com/mortise-autoscaler/mortise/internal/workloads"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/demand"
+	"github.com/mortise-autoscaler/mortise/plugins/internal/loading"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/snapshot"
 )
 
-// Load is a demand.Loader. It leaves out a PodGroup that the files lack, since a dump seldom has them.
-func Load(files *demand.Files) (demand.Provider, error) {
+// Load is a loading.Loader. It leaves out a PodGroup that the files lack, since a dump seldom has them.
+func Load(files *loading.Files) (demand.Provider, error) {
 	find, pending := gang.Among(files.PodGroups, files.NativePodGroups), byGroup(files.Pending)
 	noteUnread(files, find)
 	existing := byGroup(files.Existing)
@@ -50,7 +51,7 @@ func byGroup(pods []*corev1.Pod) map[string][]*corev1.Pod {
 }
 
 // noteUnread tells of the pending pods whose gang is not read, or is read only in part.
-func noteUnread(files *demand.Files, find gang.Finder) {
+func noteUnread(files *loading.Files, find gang.Finder) {
 	missing, unread := sets.Set[string]{}, map[string]sets.Set[string]{}
 	for _, id := range slices.Sorted(maps.Keys(byGroup(files.Pending))) {
 		if group := find(id); group == nil {

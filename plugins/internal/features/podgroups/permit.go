@@ -17,7 +17,7 @@ import (
 
 // Restrict keeps the members of a gang that has not started to their seats.
 func (f *Feature) Restrict(pod *corev1.Pod, _ *seats.Board) plugin.Restriction {
-	if f.rosterOf(gang.Of(pod)).isGated {
+	if f.membershipOf(gang.Of(pod)).isGated {
 		return plugin.Restriction{OnlySeats: "the pod waits until there is room for enough of its PodGroup"}
 	}
 	return plugin.Restriction{}
@@ -31,7 +31,7 @@ type Permitter struct {
 
 // Permit binds no member of a gang until the filters have given its minimum a node each.
 func (p Permitter) Permit(_ context.Context, _ fwk.CycleState, pod *corev1.Pod, _ string) (*fwk.Status, time.Duration) {
-	if r := p.Gangs.rosterOf(gang.Of(pod)); r.isGated && (r.group == nil || r.assumed < r.least) {
+	if r := p.Gangs.membershipOf(gang.Of(pod)); r.isGated && (r.group == nil || r.assumed < r.least) {
 		return fwk.NewStatus(fwk.Wait), cmp.Or(ptr.Deref(r.group, gang.Group{}).Timeout, time.Minute)
 	}
 	p.forWaitingMates(pod, func(mate fwk.WaitingPod) { mate.Allow(profile.PluginName) })

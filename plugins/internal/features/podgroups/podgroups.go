@@ -132,7 +132,7 @@ func (f *Feature) Demand(all *demand.Collection) {
 		if f.isUnreadable(id) {
 			return nil
 		}
-		return f.rosterOf(id).policy(id, all.Snapshot)
+		return f.membershipOf(id).policy(id, all.Snapshot)
 	})
 }
 
@@ -152,7 +152,7 @@ func givePolicies(all *demand.Collection, policyOfID func(string) *demand.Group)
 	}
 }
 
-func (r roster) policy(id string, s *snapshot.Snapshot) *demand.Group {
+func (r membership) policy(id string, s *snapshot.Snapshot) *demand.Group {
 	var running []*snapshot.Node
 	for _, name := range r.bound {
 		if node := s.Node(name); node != nil && !node.Leaving {
@@ -166,8 +166,8 @@ func (r roster) policy(id string, s *snapshot.Snapshot) *demand.Group {
 	return policy
 }
 
-// roster is how far the binding of a gang has come.
-type roster struct {
+// membership is how far the binding of a gang has come.
+type membership struct {
 	// group is nil if it does not exist.
 	group *gang.Group
 	// bound are its members' nodes. assumed members have been given one, but are not bound yet.
@@ -180,7 +180,7 @@ type roster struct {
 	isGated bool
 }
 
-func (f *Feature) rosterOf(id string) (r roster) {
+func (f *Feature) membershipOf(id string) (r membership) {
 	if id == "" || f.isUnreadable(id) {
 		return r
 	}

@@ -68,7 +68,7 @@ func (f *Feature) Report(chart *seats.Chart) (actions []writes.Action, isBehind 
 	if finished := *f.finished.Load(); len(finished) > 0 {
 		finished = maps.Clone(finished)
 		// A member that preempts is not among those that wait, and still needs the count.
-		maps.DeleteFunc(finished, func(name string, _ int) bool { return f.rosterOf(name).unbound == 0 })
+		maps.DeleteFunc(finished, func(name string, _ int) bool { return f.membershipOf(name).unbound == 0 })
 		f.finished.Store(&finished)
 	}
 	return actions, isBehind

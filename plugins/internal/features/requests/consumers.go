@@ -33,20 +33,20 @@ func (f *Feature) Restrict(pod *corev1.Pod, board *seats.Board) plugin.Restricti
 	return plugin.Restriction{}
 }
 
-// arrivals are the pending pods of one request.
-type arrivals struct {
+// consumers are the pending pods of one request.
+type consumers struct {
 	// heirs are given seats now, and the others must wait.
 	heirs   []*demand.Demand
 	pending sets.Set[types.UID]
 }
 
 // receive sets the policy of the requests' own pods, and returns them by request.
-func (f *Feature) receive(all *demand.Collection) map[types.UID]arrivals {
+func (f *Feature) receive(all *demand.Collection) map[types.UID]consumers {
 	// A controller's next pods are foreseen by their request, which for a Deployment under Kueue is one of their own.
 	all.List = slices.DeleteFunc(all.List, func(d demand.Demand) bool {
 		return d.Source != demand.Pending && d.Source != demand.Successor && provreq.ConsumedBy(d.Pods[0]) != ""
 	})
-	came, members := map[types.UID]arrivals{}, map[*demand.Group]int{}
+	came, members := map[types.UID]consumers{}, map[*demand.Group]int{}
 	for _, d := range all.List {
 		members[d.Group] += len(d.Pods)
 	}
@@ -80,7 +80,7 @@ func (f *Feature) receive(all *demand.Collection) map[types.UID]arrivals {
 }
 
 // handOver names to a request's pods the seats that they inherit, and returns the stand-ins that no pod has replaced.
-func (f *Feature) handOver(r *request, came arrivals) [][]*corev1.Pod {
+func (f *Feature) handOver(r *request, came consumers) [][]*corev1.Pod {
 	left := slices.Clone(r.sets)
 	// replace takes away one stand-in of the first of some sets that has any, and returns that set or -1.
 	replace := func(places []int) int {

@@ -10,10 +10,11 @@ import (
 	"github.com/mortise-autoscaler/mortise/internal/provreq"
 	"github.com/mortise-autoscaler/mortise/internal/workloads"
 	"github.com/mortise-autoscaler/mortise/plugins/internal/demand"
+	"github.com/mortise-autoscaler/mortise/plugins/internal/loading"
 )
 
-// Load is a demand.Loader. It leaves out a request whose own pods are in the files, since those are planned themselves.
-func Load(files *demand.Files) (demand.Provider, error) {
+// Load is a loading.Loader. It leaves out a request whose own pods are in the files, since those are planned themselves.
+func Load(files *loading.Files) (demand.Provider, error) {
 	templates, consumed := inventory.ByKey(files.PodTemplates), sets.Set[string]{}
 	for _, pod := range slices.Concat(files.Existing, files.Pending) {
 		consumed.Insert(provreq.ConsumedBy(pod))

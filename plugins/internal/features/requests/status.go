@@ -25,23 +25,23 @@ const (
 	templateWait = 30 * time.Second
 )
 
-// progress is how the stand-ins of one request fare.
-type progress struct {
+// booking is how the stand-ins of one request fare.
+type booking struct {
 	// open have seats that a pod could take now.
 	open    int
 	refusal string
 }
 
-func progressIn(chart *seats.Chart) map[*demand.Group]progress {
-	all := map[*demand.Group]progress{}
+func progressIn(chart *seats.Chart) map[*demand.Group]booking {
+	all := map[*demand.Group]booking{}
 	for _, s := range chart.Seatings {
 		if g := s.Group(); g != nil && (s.Obstacle.IsNone() || s.Obstacle.Group) {
-			all[g] = progress{open: all[g].open + s.Served.Len()}
+			all[g] = booking{open: all[g].open + s.Served.Len()}
 		}
 	}
 	for _, d := range chart.Unseated {
 		if own := all[d.Group]; d.Source == Source && own.refusal == "" {
-			all[d.Group] = progress{own.open, chart.Refused[d.Key].Message}
+			all[d.Group] = booking{own.open, chart.Refused[d.Key].Message}
 		}
 	}
 	return all
@@ -88,7 +88,7 @@ func (f *Feature) update(ctx context.Context, r *provreq.ProvisioningRequest, st
 }
 
 // judge gives a copy of the request the conditions that it should have.
-func (r *request) judge(wanted *provreq.ProvisioningRequest, fare progress, now time.Time) {
+func (r *request) judge(wanted *provreq.ProvisioningRequest, fare booking, now time.Time) {
 	set := func(kind string, holds metav1.ConditionStatus, reason, message string) {
 		conditions.Set(&wanted.Status.Conditions, metav1.Condition{
 			Type: kind, Status: holds, Reason: reason, Message: message,
@@ -127,7 +127,7 @@ func (r *request) isOverdue(now time.Time) bool {
 }
 
 // lack says why a request has no booking yet, and whether it will never get one.
-func (r *request) lack(fare progress, now time.Time) (reason, message string, isFinal bool) {
+func (r *request) lack(fare booking, now time.Time) (reason, message string, isFinal bool) {
 	shown := cmp.Or(meta.FindStatusCondition(r.Status.Conditions, provreq.ConditionProvisioned), &metav1.Condition{})
 	switch p, g := r.problem, r.group; {
 	case p != nil:

@@ -23,7 +23,7 @@ const shortFor = 10 * time.Second
 func Restore(scheduler string) func(disruption.Survey) {
 	isCounted := func(pod *corev1.Pod) bool { return pod.Spec.SchedulerName == scheduler && snapshot.HasSuccessor(pod) }
 	return func(survey disruption.Survey) {
-		s, sums, pools := survey.Snapshot(), counts{}, sets.Set[string]{}
+		s, sums, pools := survey.Snapshot(), byWorkload{}, sets.Set[string]{}
 		for node := range s.AllNodes {
 			if node.Claim == nil || node.Leaving || !node.IsOpen() || node.Claim.Status.CapacityType != v1alpha1.CapacityTypeSpot {
 				continue
@@ -54,7 +54,7 @@ func Restore(scheduler string) func(disruption.Survey) {
 	}
 }
 
-func restore(survey disruption.Survey, node *disruption.Candidate, sums counts) {
+func restore(survey disruption.Survey, node *disruption.Candidate, sums byWorkload) {
 	isLacking := func(pod *corev1.Pod) bool {
 		return ruleOn(survey.Snapshot(), pod, node.Real).Lacks(sums[workloadOf(pod)]) > 0
 	}

@@ -33,10 +33,10 @@ func workloadOf(pod *corev1.Pod) workload {
 	return workload{pod.Namespace, "Pod", pod.Name}
 }
 
-// counts are of some workloads' pods.
-type counts map[workload]share.Count
+// byWorkload are of some workloads' pods.
+type byWorkload map[workload]share.Count
 
-func (c counts) add(pod *corev1.Pod, isOnDemand bool) {
+func (c byWorkload) add(pod *corev1.Pod, isOnDemand bool) {
 	if sum, isWanted := c[workloadOf(pod)]; isWanted {
 		if sum.Replicas++; isOnDemand {
 			sum.OnDemand++
@@ -46,7 +46,7 @@ func (c counts) add(pod *corev1.Pod, isOnDemand bool) {
 }
 
 // addStaying counts those of the pods that pass a test on the nodes that stay.
-func (c counts) addStaying(s *snapshot.Snapshot, test func(*corev1.Pod) bool) {
+func (c byWorkload) addStaying(s *snapshot.Snapshot, test func(*corev1.Pod) bool) {
 	for i := 0; len(c) > 0 && i < len(s.Nodes); i++ {
 		for _, info := range s.Nodes[i].Info.GetPods() {
 			if !s.Nodes[i].Leaving && test(info.GetPod()) {
@@ -58,7 +58,7 @@ func (c counts) addStaying(s *snapshot.Snapshot, test func(*corev1.Pod) bool) {
 
 // Policy keeps off spot as many of each workload's planned pods as it lacks on demand.
 func Policy(all *demand.Collection) {
-	planned, sums, ranks := map[workload][]*corev1.Pod{}, counts{}, map[*corev1.Pod]int{}
+	planned, sums, ranks := map[workload][]*corev1.Pod{}, byWorkload{}, map[*corev1.Pod]int{}
 	for i, d := range all.List {
 		if !slices.ContainsFunc(d.Pods, func(pod *corev1.Pod) bool { return hasShare(pod, all.Pools) }) {
 			continue

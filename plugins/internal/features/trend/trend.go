@@ -65,7 +65,7 @@ func (l *loads) add(pods, milliCPU, memory int64) {
 
 func (l loads) all() load { return l.lean.plus(l.heavy) }
 
-type sample struct {
+type reading struct {
 	time time.Time
 	loads
 	// departed counts the pods that have left so far, other than by a move.
@@ -74,7 +74,7 @@ type sample struct {
 
 // history has a pool's samples, the oldest first, and what they say.
 type history struct {
-	samples []sample
+	samples []reading
 	trend   snapshot.Trend
 }
 
@@ -109,7 +109,7 @@ func (f *Follower) Provide(all *demand.Collection) {
 }
 
 func (f *Follower) sample(s *snapshot.Snapshot) {
-	sums, nodes, pools := map[string]sample{}, f.nodes, f.pools
+	sums, nodes, pools := map[string]reading{}, f.nodes, f.pools
 	f.sampled, f.nodes, f.pools = s.Now, make(map[string]nodeLoad, len(nodes)), map[string]*history{}
 	replacements := sets.Set[string]{}
 	for node := range s.AllNodes {
@@ -159,7 +159,7 @@ func loadOf(node *snapshot.Node) (sum loads) {
 	return sum
 }
 
-func (h *history) note(now time.Time, latest sample) {
+func (h *history) note(now time.Time, latest reading) {
 	if last := len(h.samples) - 1; last >= 0 {
 		if latest.departed == 0 && latest.loads == h.samples[last].loads {
 			return
@@ -173,8 +173,8 @@ func (h *history) note(now time.Time, latest sample) {
 	}
 }
 
-func (h *history) at(moment time.Time) sample {
-	after, _ := slices.BinarySearchFunc(h.samples, moment.Add(1), func(s sample, t time.Time) int { return s.time.Compare(t) })
+func (h *history) at(moment time.Time) reading {
+	after, _ := slices.BinarySearchFunc(h.samples, moment.Add(1), func(s reading, t time.Time) int { return s.time.Compare(t) })
 	return h.samples[max(after-1, 0)]
 }
 

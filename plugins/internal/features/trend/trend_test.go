@@ -39,7 +39,7 @@ func TestWhatAPoolsPastSays(t *testing.T) {
 			var past history
 			now := time.Unix(0, 0)
 			for second := int64(0); second <= 120*minute; second += 5 {
-				var latest sample
+				var latest reading
 				pods, departed := c.at(second)
 				now, latest.departed = time.Unix(second, 0), departed
 				latest.add(pods, 500, 1<<30)
@@ -60,7 +60,7 @@ func TestOnlyMinutesOfGrowthSayWhatAnHourBrings(t *testing.T) {
 	for seconds, want := range map[int64]int{40: 0, 150: 3600} {
 		var past history
 		for second := int64(0); second <= seconds; second += 5 {
-			var latest sample
+			var latest reading
 			latest.add(100+second, 500, 1<<30)
 			past.note(time.Unix(second, 0), latest)
 		}
@@ -74,7 +74,7 @@ func TestOnlyALargePoolGrowsByKindOfPod(t *testing.T) {
 	for each, kinds := range map[int64]int{largePool / 8: 1, largePool: 2} {
 		var past history
 		for step := range int64(4) {
-			var latest sample
+			var latest reading
 			latest.add(each*step, 1000, 2<<30)
 			latest.add(each*step, 1000, 16<<30)
 			past.note(time.Unix(10*step, 0), latest)
@@ -88,7 +88,7 @@ func TestOnlyALargePoolGrowsByKindOfPod(t *testing.T) {
 
 func TestASavingLastsAsLongAgainAsThePoolHasBeenQuiet(t *testing.T) {
 	var past history
-	var latest sample
+	var latest reading
 	latest.add(10, 500, 1<<30)
 	start := time.Unix(0, 0)
 	for _, c := range [][2]time.Duration{{0, snapshot.SteadyHorizon}, {9 * time.Hour, 9 * time.Hour}, {99 * time.Hour, longestHorizon}} {

@@ -13,19 +13,19 @@ import (
 	"k8s.io/utils/ptr"
 )
 
-// Prediction returns the attach limits that a node's CSI drivers are expected
+// LimitsPredictor returns the attach limits that a node's CSI drivers are expected
 // to report, and whether every driver of the cluster counts as registered there.
-type Prediction func(node string) (limits map[string]int32, hasAllDrivers bool)
+type LimitsPredictor func(node string) (limits map[string]int32, hasAllDrivers bool)
 
 // PredictedCSINodes fills in the drivers that have not registered on a node, for which upstream would apply no limit.
-func PredictedCSINodes(factory informers.SharedInformerFactory, predict Prediction) fwk.CSIManager {
+func PredictedCSINodes(factory informers.SharedInformerFactory, predict LimitsPredictor) fwk.CSIManager {
 	return csiNodes{factory.Storage().V1().CSINodes().Lister(), factory.Storage().V1().CSIDrivers().Lister(), predict}
 }
 
 type csiNodes struct {
 	registered storagelisters.CSINodeLister
 	drivers    storagelisters.CSIDriverLister
-	predict    Prediction
+	predict    LimitsPredictor
 }
 
 func (l csiNodes) CSINodes() fwk.CSINodeLister { return l }

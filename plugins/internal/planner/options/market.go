@@ -30,17 +30,17 @@ type PoolListing struct {
 	Closed bool
 }
 
-// catalog is the same for sources with the same InstanceTypes, which are replaced and never changed.
-type catalog struct {
+// catalogID is the same for sources with the same InstanceTypes, which are replaced and never changed.
+type catalogID struct {
 	first  *v1alpha1.InstanceType
 	length int
 }
 
-func (s *PoolListing) catalog() catalog {
+func (s *PoolListing) catalog() catalogID {
 	if len(s.InstanceTypes) == 0 {
-		return catalog{}
+		return catalogID{}
 	}
-	return catalog{&s.InstanceTypes[0], len(s.InstanceTypes)}
+	return catalogID{&s.InstanceTypes[0], len(s.InstanceTypes)}
 }
 
 // priceList is some offers in order of effective price. Lines with the same offers share one.
@@ -72,7 +72,7 @@ func New(sources []PoolListing, daemons *Daemons) *Market {
 	m := &Market{Largest: room.Amounts{}, sources: sources, daemons: daemons, rooms: map[string]*Rooms{}, covered: map[string]Set{}}
 	var lines []Line
 	type pricing struct {
-		catalog
+		catalogID
 		pricer effective.Pricer
 	}
 	catalogs := map[pricing][]*Offer{}

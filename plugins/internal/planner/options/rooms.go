@@ -67,7 +67,7 @@ func (m *Market) Rooms(dimensions Dimensions, reported VolumeLimits) *Rooms {
 		clear(m.rooms)
 	}
 	type likeness struct {
-		catalog
+		catalogID
 		daemons       *DaemonSet
 		reserve, pool string
 	}

@@ -5,15 +5,15 @@ import (
 	"slices"
 )
 
-// group is the shapes that may hold the same items.
-type group struct {
+// shapeGroup is the shapes that may hold the same items.
+type shapeGroup struct {
 	// shapes are in order of price.
 	shapes []int
 	rates  []float64
 
 	// The rest describes what is left to pack, as of a number of purchases.
 	asOf  int
-	kinds []*kind
+	kinds []*itemKind
 	value float64
 	// urgent are the lots that need several bins, neediest first.
 	urgent []urgentLot
@@ -42,17 +42,17 @@ type filler struct {
 	inverse    []float64
 	counters   counters
 	takes      []take
-	candidates []candidate
+	candidates []takeable
 }
 
 // unrolled is how many resources every problem has at least, and the inner loop reads without indirection.
 const unrolled = 3
 
-// candidate is a kind that the bin may still take.
-type candidate struct {
+// takeable is a kind that the bin may still take.
+type takeable struct {
 	amount [unrolled]float64
 	appeal float64
-	kind   *kind
+	kind   *itemKind
 	// cursor is the first of the kind's lots that the bin may still take from.
 	cursor int
 }
@@ -63,12 +63,12 @@ const urgency = 0.8
 // window is how many kinds one step chooses among.
 const window = 96
 
-func (s *solver) refresh(g *group) {
+func (s *solver) refresh(g *shapeGroup) {
 	if g.asOf == s.purchases {
 		return
 	}
 	g.asOf, g.value, g.urgent = s.purchases, 0, g.urgent[:0]
-	g.kinds = slices.DeleteFunc(g.kinds, func(k *kind) bool { return k.left == 0 })
+	g.kinds = slices.DeleteFunc(g.kinds, func(k *itemKind) bool { return k.left == 0 })
 	most := 0
 	for _, k := range g.kinds {
 		g.value += k.value * float64(k.left)
@@ -106,7 +106,7 @@ func (s *solver) fill(shape *Shape) float64 {
 		s.candidates = s.candidates[:0]
 		for i := first; i < len(g.kinds); i += samples {
 			k := g.kinds[i]
-			s.candidates = append(s.candidates, candidate{amount: [unrolled]float64(k.amount), appeal: s.appeal(k), kind: k})
+			s.candidates = append(s.candidates, takeable{amount: [unrolled]float64(k.amount), appeal: s.appeal(k), kind: k})
 		}
 		s.takeBest()
 	}
@@ -125,7 +125,7 @@ func (s *solver) fill(shape *Shape) float64 {
 	return boosted
 }
 
-func (s *solver) appeal(k *kind) float64 {
+func (s *solver) appeal(k *itemKind) float64 {
 	if s.surcharge > 0 {
 		return k.value * k.boost
 	}
@@ -133,8 +133,8 @@ func (s *solver) appeal(k *kind) float64 {
 }
 
 // takeUrgent gives the bin its share of the lots that must be in nearly every one of the bins to come.
-func (s *solver) takeUrgent(g *group, binsToCome float64) {
-	if s.surcharge > 0 && slices.ContainsFunc(g.kinds, func(k *kind) bool { return k.boost > g.urgent[0].lot.kind.boost }) {
+func (s *solver) takeUrgent(g *shapeGroup, binsToCome float64) {
+	if s.surcharge > 0 && slices.ContainsFunc(g.kinds, func(k *itemKind) bool { return k.boost > g.urgent[0].lot.kind.boost }) {
 		return
 	}
 	for _, urgent := range g.urgent {
@@ -171,7 +171,7 @@ func (s *solver) takeBest() {
 
 // best returns the candidate to take next, and the largest share that one takes of any resource left.
 // It drops those that no longer fit. Most of the search's time is spent here.
-func (s *solver) best() (best *candidate, share float64) {
+func (s *solver) best() (best *takeable, share float64) {
 	inverse, candidates, focus := s.inverse, s.candidates, s.focus
 	for d, amount := range s.room {
 		inverse[d] = 1 / max(float64(amount), 0.5)

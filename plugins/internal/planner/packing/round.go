@@ -26,14 +26,14 @@ func (p plan) beats(other plan) bool {
 	return len(p.bins) < len(other.bins)
 }
 
-// trial is a shape's value for money when last filled. It only falls as items
+// rating is a shape's value for money when last filled. It only falls as items
 // are packed, so a stale trial need not be filled again until it leads.
-type trial struct {
+type rating struct {
 	shape int
 	score float64
 }
 
-func (t *trial) before(other *trial) bool {
+func (t *rating) before(other *rating) bool {
 	if t.score != other.score {
 		return t.score > other.score
 	}
@@ -48,7 +48,7 @@ func (s *solver) pack(demand []take) plan {
 	s.load(demand)
 	queue := s.firstTrials()
 	var result plan
-	var leader *trial
+	var leader *rating
 	for queue.Len() > 0 && s.ctx.Err() == nil {
 		best := queue.Top()
 		shape := &s.Shapes[best.shape]
@@ -82,7 +82,7 @@ func (s *solver) pack(demand []take) plan {
 }
 
 // firstTrials scores each shape with a hopeful estimate, so that overpriced shapes are never filled.
-func (s *solver) firstTrials() *Heap[*trial] {
+func (s *solver) firstTrials() *Heap[*rating] {
 	// A well-filled bin may be worth a little more than its room at market rates.
 	const optimism = 1.05
 	queue := s.queue[:0]
@@ -106,13 +106,13 @@ func (s *solver) firstTrials() *Heap[*trial] {
 			if s.surcharge == 0 && room > 0 && atRates > 0 {
 				most = min(most, room*markup)
 			}
-			s.trials[shape] = trial{shape: shape, score: most / s.outlay(&s.Shapes[shape])}
+			s.trials[shape] = rating{shape: shape, score: most / s.outlay(&s.Shapes[shape])}
 			queue = append(queue, &s.trials[shape])
 		}
 	}
 	s.queue = queue
 	s.work += 4 * len(queue)
-	return NewHeap(queue, (*trial).before)
+	return NewHeap(queue, (*rating).before)
 }
 
 func (s *solver) affords(shape *Shape) bool {
@@ -138,7 +138,7 @@ func (s *solver) outlay(shape *Shape) float64 {
 }
 
 // buy takes the bin of the leading trial, several times over while there is plenty.
-func (s *solver) buy(bins []bin, t *trial) []bin {
+func (s *solver) buy(bins []bin, t *rating) []bin {
 	shape := &s.Shapes[t.shape]
 	times := Unlimited
 	for _, taken := range s.leading {

@@ -11,9 +11,9 @@ import (
 	"github.com/mortise-autoscaler/mortise/plugins/internal/planner/bitset"
 )
 
-// kind is the items of one size that the same shapes may hold. The search
+// itemKind is the items of one size that the same shapes may hold. The search
 // chooses among kinds, of which there are far fewer than items.
-type kind struct {
+type itemKind struct {
 	size   Vector
 	amount []float64
 	groups bitset.Bits
@@ -33,7 +33,7 @@ type kind struct {
 
 // lot is one item that has shares, or all the items of a kind that have none.
 type lot struct {
-	kind   *kind
+	kind   *itemKind
 	items  []int
 	shares []Share
 	left   int
@@ -61,9 +61,9 @@ type solver struct {
 	// count is the demand's size, and estimate its cost at market rates.
 	count    int
 	estimate float64
-	groups   []group
+	groups   []shapeGroup
 	// kinds are those of the demand being packed, which may be a part of the whole.
-	kinds []*kind
+	kinds []*itemKind
 	// counted is what the unpacked items add to each counter.
 	counted []int
 	// whole is the budgets before any purchase.
@@ -79,8 +79,8 @@ type solver struct {
 	filler
 	// leading is the content of the best trial since the last purchase.
 	leading []take
-	trials  []trial
-	queue   []*trial
+	trials  []rating
+	queue   []*rating
 }
 
 // Pack returns bins that hold as much as the budgets allow, for as little as it
@@ -89,7 +89,7 @@ func Pack(ctx context.Context, problem Problem) []Bin {
 	s := &solver{Problem: problem, ctx: ctx, whole: problem.Budgets, random: rand.New(rand.NewPCG(1, 1))}
 	s.Budgets = slices.Clone(problem.Budgets)
 	s.scarce = make([]bool, len(s.Budgets))
-	s.groups = make([]group, problem.Groups)
+	s.groups = make([]shapeGroup, problem.Groups)
 	for i, shape := range s.Shapes {
 		s.groups[shape.Group].shapes = append(s.groups[shape.Group].shapes, i)
 	}
@@ -106,8 +106,8 @@ func Pack(ctx context.Context, problem Problem) []Bin {
 
 // gather sorts the items into kinds and lots, leaving out those that no shape holds.
 func (s *solver) gather() {
-	kinds := map[string]*kind{}
-	plain := map[*kind]int{}
+	kinds := map[string]*itemKind{}
+	plain := map[*itemKind]int{}
 	var key []byte
 	for i, item := range s.Items {
 		key = binary.AppendVarint(item.Groups.AppendKey(item.Size.AppendKey(key[:0])), int64(item.Rank))
@@ -135,10 +135,10 @@ func (s *solver) gather() {
 	}
 }
 
-func (s *solver) newKind(item Item) *kind {
+func (s *solver) newKind(item Item) *itemKind {
 	// A rank outweighs any difference in value for money. The top ranks merge before a float overflows.
 	const rankFactor, ranks = 1 << 10, 64
-	k := &kind{size: item.Size, groups: item.Groups, boost: math.Pow(rankFactor, float64(min(item.Rank, ranks)))}
+	k := &itemKind{size: item.Size, groups: item.Groups, boost: math.Pow(rankFactor, float64(min(item.Rank, ranks)))}
 	for _, amount := range item.Size {
 		k.amount = append(k.amount, float64(amount))
 	}
@@ -194,7 +194,7 @@ func (s *solver) adjust(l *lot, count int) {
 }
 
 // order drops a kind's used-up lots, and puts first those that need the most bins.
-func (s *solver) order(k *kind) {
+func (s *solver) order(k *itemKind) {
 	k.lots = slices.DeleteFunc(k.lots, func(l *lot) bool { return l.left == 0 })
 	slices.SortStableFunc(k.lots, func(a, b *lot) int { return s.binsNeeded(b) - s.binsNeeded(a) })
 	s.work += len(k.lots)

@@ -1,4 +1,5 @@
-package demand
+// Package loading is what a feature is shown of a cluster that is read from files.
+package loading
 
 import (
 	corev1 "k8s.io/api/core/v1"
@@ -7,12 +8,13 @@ import (
 	"github.com/mortise-autoscaler/mortise/internal/inventory"
 	"github.com/mortise-autoscaler/mortise/internal/manifest"
 	"github.com/mortise-autoscaler/mortise/internal/printing"
+	"github.com/mortise-autoscaler/mortise/plugins/internal/demand"
 )
 
-// Loader returns the Provider of a feature for a cluster that is read from files. An error is bad input.
-type Loader func(*Files) (Provider, error)
+// Loader returns a feature's demand. An error is bad input.
+type Loader func(*Files) (demand.Provider, error)
 
-// Files is what a Loader is shown of such a cluster.
+// Files is the objects, with their pods as the API server and the controllers would have them.
 type Files struct {
 	*inventory.Objects
 	// Existing are the objects' own pods that have not ended. Pending are those to plan, whether or not they exist yet.

@@ -1,4 +1,4 @@
-package health
+package statuschecks
 
 import (
 	"fmt"

@@ -15,14 +15,14 @@ import (
 	"github.com/mortise-autoscaler/mortise/plugins/internal/snapshot"
 )
 
-// placement is where the pods are, for judging the rules that no filter
+// arrangement is where the pods are, for judging the rules that no filter
 // enforces. It can only refuse a move; the filters stay the judge of fit.
-type placement struct {
+type arrangement struct {
 	nodes []*corev1.Node
 	pods  []placed
 	// groups are the pods that have rules, by owner. One owner's pods have the same.
-	groups []*group
-	byPod  map[*corev1.Pod]*group
+	groups []*ownerPods
+	byPod  map[*corev1.Pod]*ownerPods
 	// byLabel is filled one key at a time.
 	byLabel map[string]map[string][]placed
 }
@@ -32,7 +32,7 @@ type placed struct {
 	node *corev1.Node
 }
 
-type group struct {
+type ownerPods struct {
 	pods []placed
 	// rules are read when first needed.
 	rules []rule
@@ -52,12 +52,14 @@ func (l layout) nodeOf(p placed) *corev1.Node {
 	return p.node
 }
 
-func (d *decision) placement() *placement {
+func (d *decision) arrangement() *arrangement {
 	if d.rules != nil {
 		return d.rules
 	}
-	p := &placement{pods: make([]placed, 0, d.podCount), byPod: map[*corev1.Pod]*group{}, byLabel: map[string]map[string][]placed{}}
-	byOwner := map[string]*group{}
+	p := &arrangement{
+		pods: make([]placed, 0, d.podCount), byPod: map[*corev1.Pod]*ownerPods{}, byLabel: map[string]map[string][]placed{},
+	}
+	byOwner := map[string]*ownerPods{}
 	for _, node := range d.candidates {
 		if node.Leaving || node.isChosen {
 			continue
@@ -73,7 +75,7 @@ func (d *decision) placement() *placement {
 			}
 			owner := snapshot.Owner(here.pod)
 			if byOwner[owner] == nil {
-				byOwner[owner] = &group{}
+				byOwner[owner] = &ownerPods{}
 				p.groups = append(p.groups, byOwner[owner])
 			}
 			byOwner[owner].pods, p.byPod[here.pod] = append(byOwner[owner].pods, here), byOwner[owner]
@@ -84,7 +86,7 @@ func (d *decision) placement() *placement {
 }
 
 // selected returns the pods that a selector matches in some namespaces, or in all if there are none.
-func (p *placement) selected(selector labels.Selector, namespaces []string) (found []placed) {
+func (p *arrangement) selected(selector labels.Selector, namespaces []string) (found []placed) {
 	among := p.pods
 	requirements, isSelectable := selector.Requirements()
 	if !isSelectable {
@@ -109,7 +111,7 @@ func selects(selector labels.Selector, namespaces []string, pod *corev1.Pod) boo
 	return (namespaces == nil || slices.Contains(namespaces, pod.Namespace)) && selector.Matches(labels.Set(pod.Labels))
 }
 
-func (p *placement) withLabel(key string) map[string][]placed {
+func (p *arrangement) withLabel(key string) map[string][]placed {
 	if p.byLabel[key] == nil {
 		p.byLabel[key] = map[string][]placed{}
 		for _, each := range p.pods {
@@ -137,7 +139,7 @@ func selectorOf(written *metav1.LabelSelector, pod *corev1.Pod, ownKeys []string
 }
 
 // dropUnmet takes from a successor the preferences that its pod does without now. The planner would pay to meet them.
-func (p *placement) dropUnmet(pod *corev1.Pod, node *Candidate, successor *corev1.PodSpec) {
+func (p *arrangement) dropUnmet(pod *corev1.Pod, node *Candidate, successor *corev1.PodSpec) {
 	g := p.byPod[pod]
 	if g == nil {
 		return
@@ -156,12 +158,12 @@ func (p *placement) dropUnmet(pod *corev1.Pod, node *Candidate, successor *corev
 }
 
 // worsened names a rule that holds now and would not after a trial's move, whether its own pods move or others do.
-func (p *placement) worsened(t *trial, ignorePreferences bool) Verdict {
+func (p *arrangement) worsened(t *trial, ignorePreferences bool) Verdict {
 	if len(p.groups) == 0 {
 		return Verdict{}
 	}
 	after := p.after(t)
-	touched, samples := map[*group]bool{}, map[string]*corev1.Pod{}
+	touched, samples := map[*ownerPods]bool{}, map[string]*corev1.Pod{}
 	for pod := range after.moved {
 		touched[p.byPod[pod]], samples[pod.Namespace+"/"+labels.Set(pod.Labels).String()] = true, pod
 	}
@@ -180,7 +182,7 @@ func (p *placement) worsened(t *trial, ignorePreferences bool) Verdict {
 	return Verdict{}
 }
 
-func (p *placement) after(t *trial) layout {
+func (p *arrangement) after(t *trial) layout {
 	after := layout{moved: map[*corev1.Pod]*corev1.Node{}, gone: map[*corev1.Node]bool{}}
 	for _, node := range t.nodes {
 		after.gone[node.Info.Node()] = true

@@ -1,5 +1,5 @@
-// Package health shows EC2's failed status checks as conditions of nodes. The scheduler decides on their repair.
-package health
+// Package statuschecks shows EC2's failed status checks as conditions of nodes. The scheduler decides on their repair.
+package statuschecks
 
 import (
 	"context"

@@ -1,5 +1,5 @@
-// Package commitments shows snapshots the cluster's Commitments, and reports how much of each is used.
-package commitments
+// Package prepaid shows snapshots the cluster's Commitments, and reports how much of each is used.
+package prepaid
 
 import (
 	"context"

@@ -1,6 +1,6 @@
-// Package history holds what happened in a robustness run, and judges it by Mortise's eight
+// Package promises holds what happened in a robustness run, and judges it by Mortise's eight
 // promises. It imports none of Mortise, so that it shares none of its mistakes.
-package history
+package promises
 
 import (
 	"bufio"
