@@ -7,7 +7,7 @@ const (
 	shortestRest = 20 * time.Millisecond
 	// sprint is how much looking the loop may do at a third of a core. It then slows to one part in restPerLook.
 	sprint      = time.Second
-	restPerLook = 40
+	restPerLook = 100
 	// longestSlowing bounds what slowing adds to a rest, and so to a launch.
 	longestSlowing = 250 * time.Millisecond
 )

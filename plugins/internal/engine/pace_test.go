@@ -9,7 +9,7 @@ func TestTheLoopSprintsThenSlowsThenRecovers(t *testing.T) {
 	// Each is the time from the start of one round to that of the next.
 	for looking, slowed := range map[time.Duration]time.Duration{
 		100 * time.Microsecond: 100*time.Microsecond + shortestRest,
-		4 * time.Millisecond:   160 * time.Millisecond,
+		2 * time.Millisecond:   200 * time.Millisecond,
 		200 * time.Millisecond: 600*time.Millisecond + longestSlowing,
 	} {
 		var p pace
@@ -28,7 +28,7 @@ func TestTheLoopSprintsThenSlowsThenRecovers(t *testing.T) {
 		if took := round(); (took - slowed).Abs() > time.Microsecond {
 			t.Errorf("looking for %s without end, a round and its rest take %s; want %s", looking, took, slowed)
 		}
-		now = now.Add(10 * time.Second)
+		now = now.Add(30 * time.Second)
 		if took := round(); took != brisk {
 			t.Errorf("looking for %s after a lull, a round and its rest take %s; want %s", looking, took, brisk)
 		}
