@@ -94,7 +94,7 @@ func (o *options) lead(ctx context.Context, watchdog *leaderelection.HealthzAdap
 	if err != nil {
 		return fmt.Errorf("preparing leader election: %w", err)
 	}
-	guarded, config := leader.NewTerm(lock, o.election.RenewDeadline.Duration), o.Config
+	guarded, config := leader.NewTermLock(lock, o.election.RenewDeadline.Duration), o.Config
 	config.Kube = rest.CopyConfig(o.Kube)
 	config.Kube.Wrap(guarded.Guard)
 	elected := make(chan context.Context, 1)

@@ -163,7 +163,7 @@ func (o *options) load(ctx context.Context) (err error) {
 }
 
 // givenCluster returns the cluster that the flags describe, or nil if EKS is to be asked.
-func (o *options) givenCluster() (*cloud.Cluster, error) {
+func (o *options) givenCluster() (*cloud.EKSCluster, error) {
 	if o.endpoint == "" && o.caFile == "" && o.serviceCIDR == "" {
 		return nil, nil
 	}
@@ -184,7 +184,7 @@ func (o *options) givenCluster() (*cloud.Cluster, error) {
 	if err != nil {
 		return nil, fmt.Errorf("--cluster-ca-file %s: %w", o.caFile, err)
 	}
-	return &cloud.Cluster{Name: o.clusterName, Endpoint: o.endpoint, CA: ca, ServiceCIDR: services}, nil
+	return &cloud.EKSCluster{Name: o.clusterName, Endpoint: o.endpoint, CA: ca, ServiceCIDR: services}, nil
 }
 
 // certificatesIn keeps only the certificates of a PEM file, so that a key beside them never reaches user data.

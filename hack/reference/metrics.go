@@ -11,7 +11,7 @@ func writeMetrics(p *page) error {
 	return nil
 }
 
-func writeSet(p *page, program string, set *metrics.Set) {
+func writeSet(p *page, program string, set *metrics.MetricSet) {
 	p.paragraph("## %s", program)
 	p.table("Name", "Type", "Labels", "Meaning")
 	for _, metric := range set.Definitions() {

@@ -86,27 +86,27 @@ func TestPrices(t *testing.T) {
 	)
 	a, spot := node("a", "m5.large"), node("a", "m5.large", v1alpha1.LabelCapacityType, "spot")
 	for name, c := range map[string]struct {
-		cluster Cluster
+		cluster PricedCluster
 		want    []Node
 	}{
-		"a claim's price is its node's":       {Cluster{Nodes: nodes{a}, Claims: claims{claim("a", 7)}}, []Node{{Cost: 7}}},
-		"an instance costs before it joins":   {Cluster{Claims: claims{claim("a", 7), unlaunched}}, []Node{{Cost: 7}}},
-		"a claim without a price is not free": {Cluster{Claims: claims{claim("a", 0)}}, []Node{{Cost: 96_000}}},
-		"an overlay may make it free":         {Cluster{Claims: claims{free}}, []Node{{}}},
-		"a reservation is covered":            {Cluster{Claims: claims{reserved}}, []Node{{Covered: 96_000}}},
-		"a published spot price is used":      {Cluster{Nodes: nodes{spot}, Slices: published}, []Node{{Cost: 30_000}}},
+		"a claim's price is its node's":       {PricedCluster{Nodes: nodes{a}, Claims: claims{claim("a", 7)}}, []Node{{Cost: 7}}},
+		"an instance costs before it joins":   {PricedCluster{Claims: claims{claim("a", 7), unlaunched}}, []Node{{Cost: 7}}},
+		"a claim without a price is not free": {PricedCluster{Claims: claims{claim("a", 0)}}, []Node{{Cost: 96_000}}},
+		"an overlay may make it free":         {PricedCluster{Claims: claims{free}}, []Node{{}}},
+		"a reservation is covered":            {PricedCluster{Claims: claims{reserved}}, []Node{{Covered: 96_000}}},
+		"a published spot price is used":      {PricedCluster{Nodes: nodes{spot}, Slices: published}, []Node{{Cost: 30_000}}},
 		"spot is otherwise a guess, never covered": {
-			Cluster{Nodes: nodes{spot}, Commitments: m5}, []Node{{Cost: 38_400, Estimated: true}},
+			PricedCluster{Nodes: nodes{spot}, Commitments: m5}, []Node{{Cost: 38_400, Estimated: true}},
 		},
 		"another region's price is a guess": {
-			Cluster{Nodes: nodes{node("a", "m5.large", corev1.LabelTopologyZone, "eu-west-1a")}}, []Node{{Cost: 96_000, Estimated: true}},
+			PricedCluster{Nodes: nodes{node("a", "m5.large", corev1.LabelTopologyZone, "eu-west-1a")}}, []Node{{Cost: 96_000, Estimated: true}},
 		},
 		"others' nodes use a commitment too, and an overlay applies to the rest": {
-			Cluster{Nodes: nodes{a, node("0", "m5.large")}, Claims: claims{overlaid}, Commitments: m5},
+			PricedCluster{Nodes: nodes{a, node("0", "m5.large")}, Claims: claims{overlaid}, Commitments: m5},
 			[]Node{{Covered: 96_000}, {Cost: 36_000, Covered: 24_000}},
 		},
 		"what has no price says why": {
-			Cluster{Nodes: nodes{node("a", ""), node("b", "z9.large"), node("c", "m5.large", corev1.LabelOSStable, "windows")}, Commitments: m5},
+			PricedCluster{Nodes: nodes{node("a", ""), node("b", "z9.large"), node("c", "m5.large", corev1.LabelOSStable, "windows")}, Commitments: m5},
 			[]Node{
 				{Unpriced: "it has no label node.kubernetes.io/instance-type"},
 				{Unpriced: "the catalog has no price for z9.large"},
@@ -156,8 +156,8 @@ func TestShares(t *testing.T) {
 }
 
 // randomCluster has 30 pods on each node. A tenth of the nodes are not Mortise's.
-func randomCluster(size int, random *rand.Rand) (Cluster, map[string][]Pod) {
-	cluster := Cluster{Commitments: []*v1alpha1.Commitment{{Spec: v1alpha1.CommitmentSpec{HourlyListCost: v1alpha1.Price(size) * 20_011}}}}
+func randomCluster(size int, random *rand.Rand) (PricedCluster, map[string][]Pod) {
+	cluster := PricedCluster{Commitments: []*v1alpha1.Commitment{{Spec: v1alpha1.CommitmentSpec{HourlyListCost: v1alpha1.Price(size) * 20_011}}}}
 	pods := map[string][]Pod{}
 	for i := range size {
 		name := fmt.Sprint("node-", i)
@@ -227,7 +227,7 @@ func TestTheMeter(t *testing.T) {
 	clock, pools := now, sets.New("web")
 	pass := func(what string, hours time.Duration, wantSpent, wantSaved float64, claims ...*v1alpha1.NodeClaim) {
 		t.Helper()
-		nodes, _ := Cluster{Claims: claims, Nodes: []*corev1.Node{node("not-ours", "m5.large")}}.Price(clock)
+		nodes, _ := PricedCluster{Claims: claims, Nodes: []*corev1.Node{node("not-ours", "m5.large")}}.Price(clock)
 		meter.Advance(clock, nodes, pools)
 		spent, saved, clock = 0, 0, clock.Add(hours*time.Hour)
 		if meter.Advance(clock, nodes, pools); spent != wantSpent || saved != wantSaved {

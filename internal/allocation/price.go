@@ -18,8 +18,8 @@ import (
 
 const labelNodeGroup = "eks.amazonaws.com/nodegroup"
 
-// Cluster is what bears on the prices of one cluster's nodes.
-type Cluster struct {
+// PricedCluster is what bears on the prices of one cluster's nodes.
+type PricedCluster struct {
 	Nodes       []*corev1.Node
 	Claims      []*v1alpha1.NodeClaim
 	Slices      []*v1alpha1.CatalogSlice
@@ -46,7 +46,7 @@ type Node struct {
 }
 
 // Price returns the nodes and the instances that have yet to join, by name, and what each commitment absorbs of them.
-func (c Cluster) Price(now time.Time) ([]Node, commitment.Coverage) {
+func (c PricedCluster) Price(now time.Time) ([]Node, commitment.Coverage) {
 	prices := newPriceList(c)
 	machines := c.machines()
 	nodes, instances := make([]Node, len(machines)), make([]commitment.Instance, len(machines))
@@ -70,7 +70,7 @@ type machine struct {
 }
 
 // machines are sorted, so that a commitment covers the same ones each time.
-func (c Cluster) machines() []machine {
+func (c PricedCluster) machines() []machine {
 	machines := make([]machine, len(c.Nodes))
 	// A node joins a moment before its claim names it, so it is also found by its instance.
 	found := make(map[string]int, 2*len(c.Nodes))
@@ -101,7 +101,7 @@ type priceList struct {
 	isBuiltin bool
 }
 
-func newPriceList(c Cluster) priceList {
+func newPriceList(c PricedCluster) priceList {
 	list := priceList{published: map[string][]*v1alpha1.InstanceType{}, catalog: c.Catalog}
 	if c.Catalog == nil {
 		list.catalog, list.isBuiltin = instance.Builtin(), true

@@ -38,7 +38,7 @@ type nodeConfig struct {
 }
 
 // nodeConfig returns nil for a part of another type. An error would otherwise be a node that never joins.
-func (p Part) nodeConfig() (*nodeConfig, error) {
+func (p MIMEPart) nodeConfig() (*nodeConfig, error) {
 	if mediaType, _, _ := mime.ParseMediaType(p.Header.Get("Content-Type")); mediaType != NodeConfigType {
 		return nil, nil
 	}
@@ -54,7 +54,7 @@ func (p Part) nodeConfig() (*nodeConfig, error) {
 }
 
 // decoded knows base64 and gzip by their looks, as nodeadm does.
-func (p Part) decoded() (body []byte, err error) {
+func (p MIMEPart) decoded() (body []byte, err error) {
 	body = p.Body
 	if strings.EqualFold(p.Header.Get("Content-Transfer-Encoding"), "quoted-printable") {
 		if body, err = io.ReadAll(quotedprintable.NewReader(bytes.NewReader(body))); err != nil {

@@ -13,15 +13,15 @@ import (
 	"strings"
 )
 
-// Part is one part of a MIME archive, still in its transfer encoding.
-type Part struct {
+// MIMEPart is one part of a MIME archive, still in its transfer encoding.
+type MIMEPart struct {
 	Header textproto.MIMEHeader
 	Body   []byte
 }
 
 // NewPart returns a part with no other header than its type.
-func NewPart(contentType string, body []byte) Part {
-	return Part{textproto.MIMEHeader{"Content-Type": {contentType}}, body}
+func NewPart(contentType string, body []byte) MIMEPart {
+	return MIMEPart{textproto.MIMEHeader{"Content-Type": {contentType}}, body}
 }
 
 // cleanText undoes what editors add and a shell or a parser would trip over.
@@ -30,7 +30,7 @@ func cleanText(text string) string {
 }
 
 // Parts reads the user data of AL2023: a MIME archive, a script, a cloud-config or a NodeConfig.
-func Parts(userData string) ([]Part, error) {
+func Parts(userData string) ([]MIMEPart, error) {
 	text := cleanText(userData)
 	lower := strings.ToLower(text)
 	switch {
@@ -39,22 +39,22 @@ func Parts(userData string) ([]Part, error) {
 	case strings.HasPrefix(lower, "mime-version:") || strings.HasPrefix(lower, "content-type:"):
 		return splitParts(text)
 	case strings.HasPrefix(text, "#cloud-config"):
-		return []Part{NewPart("text/cloud-config", []byte(text))}, nil
+		return []MIMEPart{NewPart("text/cloud-config", []byte(text))}, nil
 	case strings.HasPrefix(text, "#cloud-boothook"):
-		return []Part{NewPart("text/cloud-boothook", []byte(text))}, nil
+		return []MIMEPart{NewPart("text/cloud-boothook", []byte(text))}, nil
 	case strings.HasPrefix(text, "#!"):
 	case strings.Contains(text, "node.eks.aws/") && strings.Contains(text, NodeConfigKind) && !strings.Contains(text, "<<"):
 		config := NewPart(NodeConfigType, []byte(text))
 		_, err := config.nodeConfig()
-		return []Part{config}, err
+		return []MIMEPart{config}, err
 	default:
 		// cloud-init executes a script as a file, which fails without this line.
 		text = "#!/bin/bash\n" + text
 	}
-	return []Part{NewPart(`text/x-shellscript; charset="utf-8"`, []byte(text))}, nil
+	return []MIMEPart{NewPart(`text/x-shellscript; charset="utf-8"`, []byte(text))}, nil
 }
 
-func splitParts(text string) ([]Part, error) {
+func splitParts(text string) ([]MIMEPart, error) {
 	message, err := mail.ReadMessage(strings.NewReader(text))
 	if err != nil {
 		return nil, errors.New("reading the MIME headers at the top: " + headerRule)
@@ -63,7 +63,7 @@ func splitParts(text string) ([]Part, error) {
 	if err != nil || !strings.HasPrefix(mediaType, "multipart/") || parameters["boundary"] == "" {
 		return nil, errors.New(`a MIME archive needs the header Content-Type: multipart/mixed; boundary="..."`)
 	}
-	var parts []Part
+	var parts []MIMEPart
 	reader := multipart.NewReader(message.Body, parameters["boundary"])
 	for {
 		next, err := reader.NextRawPart()
@@ -78,7 +78,7 @@ func splitParts(text string) ([]Part, error) {
 		if err != nil {
 			return nil, fmt.Errorf("reading MIME part %d: %s", len(parts)+1, partFault(err))
 		}
-		parts = append(parts, Part{next.Header, body})
+		parts = append(parts, MIMEPart{next.Header, body})
 		if _, err := parts[len(parts)-1].nodeConfig(); err != nil {
 			return nil, fmt.Errorf("MIME part %d: %w", len(parts), err)
 		}

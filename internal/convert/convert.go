@@ -18,8 +18,8 @@ import (
 	"github.com/mortise-autoscaler/mortise/internal/spelling"
 )
 
-// Result is an input with Karpenter's pools and classes replaced by Mortise's.
-type Result struct {
+// Conversion is an input with Karpenter's pools and classes replaced by Mortise's.
+type Conversion struct {
 	// Documents are in the input's order. Each converted one is valid, and keeps its source.
 	Documents []*manifest.Document
 	// Notes tell of everything that changes meaning.
@@ -81,7 +81,7 @@ func IsKarpenter(doc *manifest.Document) bool {
 }
 
 // Documents converts Karpenter's pools, classes and overlays, and passes the rest through.
-func Documents(docs []*manifest.Document) (*Result, error) {
+func Documents(docs []*manifest.Document) (*Conversion, error) {
 	var origins []*origin
 	var errs []error
 	for _, doc := range docs {
@@ -96,7 +96,7 @@ func Documents(docs []*manifest.Document) (*Result, error) {
 	if err := manifest.Join(errs); err != nil {
 		return nil, err
 	}
-	result := &Result{Refused: map[string]error{}}
+	result := &Conversion{Refused: map[string]error{}}
 	names := namesInUse(origins, docs)
 	nameInlineClasses(origins, names)
 	result.Kubelets = moveKubelets(origins, names)
@@ -136,8 +136,8 @@ func refuseUnknownVersion(doc *manifest.Document) error {
 	return nil
 }
 
-func (r *Result) add(o *origin) error {
-	r.Notes = append(r.Notes, o.notes...)
+func (c *Conversion) add(o *origin) error {
+	c.Notes = append(c.Notes, o.notes...)
 	if o.pool != nil {
 		doc, err := o.document(o.pool.TypeMeta, o.pool.Name, o.pool)
 		if err != nil {
@@ -146,11 +146,11 @@ func (r *Result) add(o *origin) error {
 		if _, err := schema.NodePool(doc); err != nil {
 			return err
 		}
-		r.Documents = append(r.Documents, doc)
+		c.Documents = append(c.Documents, doc)
 	}
 	for _, class := range o.classes {
 		if o.refusal != nil {
-			r.Refused[class.Name] = o.doc.Errorf("%w", o.refusal)
+			c.Refused[class.Name] = o.doc.Errorf("%w", o.refusal)
 			continue
 		}
 		doc, err := o.document(class.TypeMeta, class.Name, class)
@@ -160,7 +160,7 @@ func (r *Result) add(o *origin) error {
 		if _, err := schema.NodeClass(doc); err != nil {
 			return err
 		}
-		r.Documents = append(r.Documents, doc)
+		c.Documents = append(c.Documents, doc)
 	}
 	return nil
 }

@@ -15,9 +15,9 @@ import (
 )
 
 // namePools puts a prefix before the names of the pools that were converted, and returns notes.
-func (r *Result) namePools(prefix string, input []*manifest.Document) ([]string, error) {
+func (c *Conversion) namePools(prefix string, input []*manifest.Document) ([]string, error) {
 	unchanged := sets.New(input...)
-	pools := slices.DeleteFunc(slices.Clone(r.Documents), func(doc *manifest.Document) bool {
+	pools := slices.DeleteFunc(slices.Clone(c.Documents), func(doc *manifest.Document) bool {
 		return doc.TypeMeta != typeMeta("NodePool") || unchanged.Has(doc)
 	})
 	if len(pools) == 0 {

@@ -82,13 +82,13 @@ func writeDocument(out *bytes.Buffer, doc *manifest.Document) error {
 	return err
 }
 
-func (r *Result) lines(input *manifest.Input) []string {
+func (c *Conversion) lines(input *manifest.Input) []string {
 	var lines []string
-	for _, note := range r.Notes {
+	for _, note := range c.Notes {
 		lines = append(lines, note.String())
 	}
 	left := map[string]int{}
-	for _, doc := range r.Documents {
+	for _, doc := range c.Documents {
 		if IsKarpenter(doc) {
 			left[doc.Kind]++
 		}

@@ -12,7 +12,7 @@ import (
 )
 
 // invalidAnnotations finds the settings that no schema checks.
-func (c Cluster) invalidAnnotations() (findings []Finding) {
+func (c CheckedCluster) invalidAnnotations() (findings []Finding) {
 	workloads := c.workloadsWhere(func(pod *corev1.Pod) bool {
 		text, isSet := pod.Annotations[v1alpha1.AnnotationMinOnDemand]
 		if !isSet {

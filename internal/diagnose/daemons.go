@@ -30,7 +30,7 @@ var devicePlugins = map[corev1.ResourceName]string{
 }
 
 // DevicesAwaited finds the pools that lack the plugin for a device that the pods could ask them for.
-func (c Cluster) DevicesAwaited() []Finding {
+func (c CheckedCluster) DevicesAwaited() []Finding {
 	var findings []Finding
 	for _, pool := range c.Pools {
 		if pool.Class != nil {
@@ -42,7 +42,7 @@ func (c Cluster) DevicesAwaited() []Finding {
 
 // missingDevicePlugins looks at the devices that a pod could ask a pool for and,
 // unless onlyAskedFor, at those that all of its types have.
-func (c Cluster) missingDevicePlugins(pool checkedPool, admitted []v1alpha1.InstanceType, onlyAskedFor bool) []Finding {
+func (c CheckedCluster) missingDevicePlugins(pool checkedPool, admitted []v1alpha1.InstanceType, onlyAskedFor bool) []Finding {
 	var findings []Finding
 	reported := map[string]bool{}
 	for _, device := range slices.Sorted(maps.Keys(devicePlugins)) {
@@ -72,14 +72,14 @@ func has(resources corev1.ResourceList, name corev1.ResourceName) bool {
 	return !quantity.IsZero()
 }
 
-func (c Cluster) isAdvertised(pool checkedPool, device corev1.ResourceName) bool {
+func (c CheckedCluster) isAdvertised(pool checkedPool, device corev1.ResourceName) bool {
 	return slices.ContainsFunc(c.Nodes, func(node *corev1.Node) bool {
 		return inventory.PoolOf(node) == pool.Name && has(node.Status.Allocatable, device)
 	})
 }
 
 // whyNoPlugin returns the fix, or "" when some DaemonSet looks like the vendor's device plugin and would run there.
-func (c Cluster) whyNoPlugin(pool checkedPool, vendor string, nodes []*corev1.Node) string {
+func (c CheckedCluster) whyNoPlugin(pool checkedPool, vendor string, nodes []*corev1.Node) string {
 	why := "Install the device plugin"
 	if len(pool.Spec.Template.Spec.Taints) > 0 {
 		why += ", with a toleration for the pool's taints"
@@ -123,7 +123,7 @@ func selectsDiscoveredLabels(spec *corev1.PodSpec) bool {
 	})
 }
 
-func (c Cluster) oversizedDaemons(pool checkedPool, admitted []v1alpha1.InstanceType) (findings []Finding) {
+func (c CheckedCluster) oversizedDaemons(pool checkedPool, admitted []v1alpha1.InstanceType) (findings []Finding) {
 	for _, set := range c.DaemonSets {
 		spec := &set.Spec.Template.Spec
 		requests := inventory.Requests(&corev1.Pod{Spec: *spec})
@@ -141,7 +141,7 @@ func (c Cluster) oversizedDaemons(pool checkedPool, admitted []v1alpha1.Instance
 	return findings
 }
 
-func (c Cluster) shutOutDaemons(pool checkedPool, admitted []v1alpha1.InstanceType) []Finding {
+func (c CheckedCluster) shutOutDaemons(pool checkedPool, admitted []v1alpha1.InstanceType) []Finding {
 	var nodes []*corev1.Node
 	shutOut := map[string][]string{}
 	for _, set := range c.DaemonSets {

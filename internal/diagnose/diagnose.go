@@ -42,8 +42,8 @@ type Finding struct {
 	Objects []string `json:"objects,omitempty"`
 }
 
-// Cluster is what Check looks at.
-type Cluster struct {
+// CheckedCluster is what Check looks at.
+type CheckedCluster struct {
 	Pools           []inventory.Pool
 	Nodes           []*corev1.Node
 	DaemonSets      []*appsv1.DaemonSet
@@ -58,7 +58,7 @@ type Cluster struct {
 const namesShown = 5
 
 // Check returns what is wrong with the pods, then with each pool.
-func Check(c Cluster) []Finding {
+func Check(c CheckedCluster) []Finding {
 	c.Pods = slices.DeleteFunc(slices.Clone(c.Pods), workloads.IsFinished)
 	findings := slices.Concat(c.otherSchedulers(), c.WithoutRequests(), c.onMissingNodes(), c.invalidAnnotations())
 	for _, pool := range c.Pools {
@@ -79,7 +79,7 @@ func PoolByPool(message string) string {
 }
 
 // workloadsWhere returns the sorted names of the workloads that have such a pod.
-func (c Cluster) workloadsWhere(holds func(*corev1.Pod) bool) []string {
+func (c CheckedCluster) workloadsWhere(holds func(*corev1.Pod) bool) []string {
 	found := map[string]bool{}
 	for _, pod := range c.Pods {
 		if !inventory.IsPerNode(pod) && holds(pod) {
@@ -89,7 +89,7 @@ func (c Cluster) workloadsWhere(holds func(*corev1.Pod) bool) []string {
 	return slices.Sorted(maps.Keys(found))
 }
 
-func (c Cluster) otherSchedulers() []Finding {
+func (c CheckedCluster) otherSchedulers() []Finding {
 	unserved := func(pod *corev1.Pod) bool {
 		return inventory.IsPending(pod) && !inventory.IsPerNode(pod) && !inventory.IsMortise(pod) && !c.IsServed(pod)
 	}
@@ -111,7 +111,7 @@ func (c Cluster) otherSchedulers() []Finding {
 }
 
 // WithoutRequests finds the workloads whose pods request nothing.
-func (c Cluster) WithoutRequests() []Finding {
+func (c CheckedCluster) WithoutRequests() []Finding {
 	workloads := c.workloadsWhere(func(pod *corev1.Pod) bool { return quota.IsZero(inventory.Requests(pod)) })
 	if len(workloads) == 0 {
 		return nil
@@ -121,7 +121,7 @@ func (c Cluster) WithoutRequests() []Finding {
 			"Set resources.requests, or give the namespace a LimitRange with defaults.", printing.Some(workloads, namesShown))}}
 }
 
-func (c Cluster) onMissingNodes() []Finding {
+func (c CheckedCluster) onMissingNodes() []Finding {
 	nodes := inventory.ByKey(c.Nodes)
 	var pods []string
 	missing := map[string]bool{}

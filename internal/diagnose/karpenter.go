@@ -27,7 +27,7 @@ type Karpenter struct {
 
 // BesideKarpenter finds where the two get in each other's way. It is not for
 // plans, in which Karpenter's pools and nodes stand for Mortise's.
-func (c Cluster) BesideKarpenter(k Karpenter) []Finding {
+func (c CheckedCluster) BesideKarpenter(k Karpenter) []Finding {
 	c.Pods = slices.DeleteFunc(slices.Clone(c.Pods), workloads.IsFinished)
 	var findings []Finding
 	for _, queue := range sets.List(c.queuesOf(karpenter.App, k).Intersection(c.queuesOf("mortise-launcher", k))) {
@@ -48,14 +48,14 @@ func (c Cluster) BesideKarpenter(k Karpenter) []Finding {
 }
 
 // SharedPoolName finds whether Karpenter has a pool of the same name as one of Mortise's.
-func (c Cluster) SharedPoolName(k Karpenter, pool string) []Finding {
+func (c CheckedCluster) SharedPoolName(k Karpenter, pool string) []Finding {
 	if !c.karpenterPools(k).Has(pool) {
 		return nil
 	}
 	return []Finding{{Reason: karpenter.ReasonSharedPoolName, Objects: []string{"NodePool " + pool}, Message: karpenter.SharedPoolName(pool)}}
 }
 
-func (c Cluster) karpenterPools(k Karpenter) sets.Set[string] {
+func (c CheckedCluster) karpenterPools(k Karpenter) sets.Set[string] {
 	pools := sets.New(k.Pools...)
 	for _, node := range c.Nodes {
 		pools.Insert(karpenter.PoolOf(node))
@@ -63,7 +63,7 @@ func (c Cluster) karpenterPools(k Karpenter) sets.Set[string] {
 	return pools.Delete("")
 }
 
-func (c Cluster) queuesOf(app string, k Karpenter) sets.Set[string] {
+func (c CheckedCluster) queuesOf(app string, k Karpenter) sets.Set[string] {
 	queues := sets.New[string]()
 	for _, pod := range c.Pods {
 		if pod.Labels[karpenter.LabelApp] == app {

@@ -22,7 +22,7 @@ import (
 type checkedPool struct{ inventory.Pool }
 
 // CheckPool returns what is wrong with one pool.
-func (c Cluster) CheckPool(subject inventory.Pool) []Finding {
+func (c CheckedCluster) CheckPool(subject inventory.Pool) []Finding {
 	pool := checkedPool{subject}
 	findings := pool.unknownLimits(c.Nodes)
 	if pool.Class == nil {

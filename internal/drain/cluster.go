@@ -20,8 +20,8 @@ import (
 	"github.com/mortise-autoscaler/mortise/internal/workloads"
 )
 
-// Cluster is what a Drainer reads and writes.
-type Cluster struct {
+// ClusterAccess is what a Drainer reads and writes.
+type ClusterAccess struct {
 	Lookups
 	Kube         kubernetes.Interface
 	Events       record.EventRecorder

@@ -42,7 +42,7 @@ type Progress struct {
 
 // Drainer takes the steps of every drain. What it remembers only saves calls: a new process carries on without it.
 type Drainer struct {
-	cluster       Cluster
+	cluster       ClusterAccess
 	balancerDelay time.Duration
 
 	mu     sync.Mutex
@@ -64,7 +64,7 @@ type drain struct {
 }
 
 // New returns a drainer.
-func New(cluster Cluster, balancerDelay time.Duration) *Drainer {
+func New(cluster ClusterAccess, balancerDelay time.Duration) *Drainer {
 	return &Drainer{cluster: cluster, balancerDelay: balancerDelay, drains: map[string]*drain{}}
 }
 

@@ -51,8 +51,8 @@ func Key(id string) (key string, isNative bool) { return strings.CutSuffix(id, n
 // Name returns what people call the group with an ID.
 func Name(id string) string { return "PodGroup " + strings.TrimSuffix(id, nativeSuffix) }
 
-// Group is a PodGroup of either API.
-type Group struct {
+// PodGroup is a PodGroup of either API.
+type PodGroup struct {
 	*metav1.ObjectMeta
 	ID, APIVersion string
 	// IsBasic is true for one whose pods are scheduled one by one, which is no gang.
@@ -68,31 +68,31 @@ type Group struct {
 }
 
 // Finder returns the group with an ID, or nil.
-type Finder func(id string) *Group
+type Finder func(id string) *PodGroup
 
 // Among returns a Finder of some groups.
 func Among(groups []*coscheduling.PodGroup, native []*schedulingv1beta1.PodGroup) Finder {
-	byID := map[string]*Group{}
-	add := func(g *Group) { byID[g.ID] = g }
+	byID := map[string]*PodGroup{}
+	add := func(g *PodGroup) { byID[g.ID] = g }
 	for _, group := range groups {
 		add(Read(group))
 	}
 	for _, group := range native {
 		add(ReadNative(group))
 	}
-	return func(id string) *Group { return byID[id] }
+	return func(id string) *PodGroup { return byID[id] }
 }
 
-// Read returns a PodGroup of scheduler-plugins as a Group.
-func Read(group *coscheduling.PodGroup) *Group {
+// Read returns a PodGroup of scheduler-plugins in our own form.
+func Read(group *coscheduling.PodGroup) *PodGroup {
 	g := newGroup(&group.ObjectMeta, Resource)
 	g.Least, g.LeastField = int(group.Spec.MinMember), "minMember"
 	g.Timeout = time.Duration(max(ptr.Deref(group.Spec.ScheduleTimeoutSeconds, 0), 0)) * time.Second
 	return g
 }
 
-// ReadNative returns one of Kubernetes' own PodGroups as a Group.
-func ReadNative(group *schedulingv1beta1.PodGroup) *Group {
+// ReadNative returns one of Kubernetes' own PodGroups in our own form.
+func ReadNative(group *schedulingv1beta1.PodGroup) *PodGroup {
 	g, spec := newGroup(&group.ObjectMeta, NativeResource), &group.Spec
 	g.ID, g.IsBasic, g.LeastField = g.ID+nativeSuffix, spec.SchedulingPolicy.Gang == nil, "minCount"
 	if !g.IsBasic {
@@ -107,8 +107,8 @@ func ReadNative(group *schedulingv1beta1.PodGroup) *Group {
 	return g
 }
 
-func newGroup(object *metav1.ObjectMeta, resource optional.Resource) *Group {
-	g := &Group{ObjectMeta: object, ID: object.Namespace + "/" + object.Name, APIVersion: resource.GroupVersion().String()}
+func newGroup(object *metav1.ObjectMeta, resource optional.Resource) *PodGroup {
+	g := &PodGroup{ObjectMeta: object, ID: object.Namespace + "/" + object.Name, APIVersion: resource.GroupVersion().String()}
 	var err error
 	if g.CollectFor, err = ParseCollectFor(object.Annotations[v1alpha1.AnnotationCollectFor]); err != nil {
 		g.Ignored = append(g.Ignored, fmt.Sprintf("the annotation %s is ignored: %v", v1alpha1.AnnotationCollectFor, err))

@@ -64,9 +64,9 @@ func NewPacer(client kubernetes.Interface, factory informers.SharedInformerFacto
 	}})
 }
 
-// Outcome is a Step as it was taken: Evict and Release hold the pods that were evicted and released.
+// Outcome is a NextStep as it was taken: Evict and Release hold the pods that were evicted and released.
 type Outcome struct {
-	Step
+	NextStep
 	// Refusals are the API server's of the other evictions.
 	Refusals map[types.UID]error
 }
@@ -100,7 +100,7 @@ func (p *Pacer) Advance(ctx context.Context, leaving []Departure, now time.Time)
 	return p.take(ctx, step, state, now)
 }
 
-func (s Step) risksService() bool {
+func (s NextStep) risksService() bool {
 	return len(s.Release) > 0 || slices.ContainsFunc(s.Evict, func(e Eviction) bool { return !workloads.RunsToCompletion(e.Pod) })
 }
 
@@ -116,7 +116,7 @@ func (p *Pacer) progressOf(name workloads.Name) *progress {
 	return state
 }
 
-func (state *progress) next(s Situation) Step {
+func (state *progress) next(s Situation) NextStep {
 	if s.Now.Sub(state.seen) > resumedWithin {
 		state.since, state.refusal = s.Now, ""
 		// A released pod says itself how long it has waited.
@@ -138,7 +138,7 @@ func (state *progress) next(s Situation) Step {
 	state.since = step.since
 	// Nothing that time could bring would let these pods go.
 	if state.refusal != "" && s.Leaving[0].Urgency < Draining && (IsAsked(s.Leaving[0].Pod) || s.Replicas <= 1 && len(step.Evict) == 0) {
-		return Step{Failure: state.refusal}
+		return NextStep{Failure: state.refusal}
 	}
 	return step
 }
@@ -152,8 +152,8 @@ func isReplaced(pod *corev1.Pod, all []*corev1.Pod) bool {
 	return slices.ContainsFunc(all, func(other *corev1.Pod) bool { return other != pod && !other.CreationTimestamp.Time.Before(began) })
 }
 
-func (p *Pacer) take(ctx context.Context, step Step, state *progress, now time.Time) (Outcome, error) {
-	outcome := Outcome{Step: step, Refusals: map[types.UID]error{}}
+func (p *Pacer) take(ctx context.Context, step NextStep, state *progress, now time.Time) (Outcome, error) {
+	outcome := Outcome{NextStep: step, Refusals: map[types.UID]error{}}
 	outcome.Evict, outcome.Release = nil, nil
 	for _, eviction := range step.Evict {
 		if err := Evict(ctx, p.client, eviction.Pod); err == nil {

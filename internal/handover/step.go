@@ -55,8 +55,8 @@ type Situation struct {
 	Since, Now time.Time
 }
 
-// Step is what a Situation allows now.
-type Step struct {
+// NextStep is what a Situation allows now.
+type NextStep struct {
 	Evict   []Eviction
 	Release []*corev1.Pod
 	// Waiting are the pods that serve until another is Ready.
@@ -73,7 +73,7 @@ type Step struct {
 }
 
 // awaited is how many others must count as Ready before a pod that is released now may go.
-func (s Step) awaited() int { return s.ready + s.fresh }
+func (s NextStep) awaited() int { return s.ready + s.fresh }
 
 // Eviction is a pod that may go. Gap, if set, is the warning that it is owed.
 type Eviction struct {
@@ -82,7 +82,7 @@ type Eviction struct {
 }
 
 // Next returns the step to take. It changes nothing.
-func (s Situation) Next() Step {
+func (s Situation) Next() NextStep {
 	p := s.count()
 	leaving := slices.SortedFunc(slices.Values(s.Leaving), func(a, b Departure) int {
 		return cmp.Or(cmp.Compare(turnOf(a), turnOf(b)), strings.Compare(a.Pod.Name, b.Pod.Name))
@@ -105,7 +105,7 @@ func (s Situation) Next() Step {
 	if p.isHopeless && len(p.Evict)+len(p.Release) == 0 {
 		p.giveUp()
 	}
-	return p.Step
+	return p.NextStep
 }
 
 // turnOf puts first the pods whose going costs least, and frees the surge for the others.
@@ -119,10 +119,10 @@ func turnOf(d Departure) int {
 	return 2
 }
 
-// pace is a Step in the making.
+// pace is a NextStep in the making.
 type pace struct {
 	Situation
-	Step
+	NextStep
 	// surge counts the pods beyond the workload's replicas, be they a handover's or a rollout's.
 	surge int
 	// refusal is set once a successor has been refused for long enough.
@@ -134,7 +134,7 @@ type pace struct {
 }
 
 func (s Situation) count() *pace {
-	p := &pace{Situation: s, Step: Step{since: s.Since}}
+	p := &pace{Situation: s, NextStep: NextStep{since: s.Since}}
 	controlled, firstRelease := 0, s.Now
 	for _, pod := range s.Pods {
 		switch {

@@ -125,7 +125,7 @@ func (s *service) run() time.Duration {
 	return s.Now.Sub(start)
 }
 
-func (s *service) take(step Step) bool {
+func (s *service) take(step NextStep) bool {
 	for _, eviction := range step.Evict {
 		if eviction.Pod.DeletionTimestamp = new(metav1.NewTime(s.Now.Add(s.stopTime))); eviction.Gap != "" {
 			s.gaps = append(s.gaps, eviction.Gap)

@@ -24,11 +24,11 @@ import (
 // maxPods bounds the work for a mistyped count.
 const maxPods = 20000
 
-// Problem is why a buffer keeps no room.
-type Problem struct{ Reason, Message string }
+// SpecProblem is why a buffer keeps no room.
+type SpecProblem struct{ Reason, Message string }
 
-func invalid(format string, args ...any) *Problem {
-	return &Problem{ReasonResolutionFailed, fmt.Sprintf(format, args...)}
+func invalid(format string, args ...any) *SpecProblem {
+	return &SpecProblem{ReasonResolutionFailed, fmt.Sprintf(format, args...)}
 }
 
 // source is the template that a buffer names, with the replicas of its workload.
@@ -47,7 +47,7 @@ type Namespace struct {
 }
 
 // StandIns returns a pod for each that the buffer keeps room for. They have no UID.
-func (b *CapacityBuffer) StandIns(namespace Namespace) ([]*corev1.Pod, *Problem) {
+func (b *CapacityBuffer) StandIns(namespace Namespace) ([]*corev1.Pod, *SpecProblem) {
 	from, problem := b.resolve(namespace.Find)
 	if problem != nil {
 		return nil, problem
@@ -77,7 +77,7 @@ func (b *CapacityBuffer) SourceName() string {
 }
 
 // resolve checks a buffer, and finds what it names.
-func (b *CapacityBuffer) resolve(find func(kind, name string) runtime.Object) (source, *Problem) {
+func (b *CapacityBuffer) resolve(find func(kind, name string) runtime.Object) (source, *SpecProblem) {
 	switch spec := b.Spec; {
 	case spec.ProvisioningStrategy != "" && spec.ProvisioningStrategy != ActiveCapacity:
 		return source{}, invalid("spec.provisioningStrategy: %.80q is not supported: use %s", spec.ProvisioningStrategy, ActiveCapacity)
@@ -93,7 +93,7 @@ func (b *CapacityBuffer) resolve(find func(kind, name string) runtime.Object) (s
 		if template, ok := find("PodTemplate", spec.PodTemplateRef.Name).(*corev1.PodTemplate); ok {
 			return source{template: &template.Template}, nil
 		}
-		return source{}, &Problem{ReasonPodTemplateNotFound, fmt.Sprintf("spec.podTemplateRef: there is no PodTemplate %.253q in its namespace", spec.PodTemplateRef.Name)}
+		return source{}, &SpecProblem{ReasonPodTemplateNotFound, fmt.Sprintf("spec.podTemplateRef: there is no PodTemplate %.253q in its namespace", spec.PodTemplateRef.Name)}
 	}
 	ref := b.Spec.ScalableRef
 	if group, known := workloadGroups[ref.Kind]; !known || (ref.APIGroup != "" && ref.APIGroup != group) {
@@ -111,7 +111,7 @@ func (b *CapacityBuffer) resolve(find func(kind, name string) runtime.Object) (s
 	case *corev1.ReplicationController:
 		return source{cmp.Or(workload.Spec.Template, &corev1.PodTemplateSpec{}), ptr.Deref(workload.Spec.Replicas, 1)}, nil
 	default:
-		return source{}, &Problem{ReasonScalableRefNotFound, fmt.Sprintf("spec.scalableRef: there is no %s %.253q in its namespace", ref.Kind, ref.Name)}
+		return source{}, &SpecProblem{ReasonScalableRefNotFound, fmt.Sprintf("spec.scalableRef: there is no %s %.253q in its namespace", ref.Kind, ref.Name)}
 	}
 }
 
@@ -136,7 +136,7 @@ func (b *CapacityBuffer) pod(template *corev1.PodTemplateSpec) *corev1.Pod {
 }
 
 // copies returns as many of the admitted pod as the buffer asks for.
-func (b *CapacityBuffer) copies(admitted *corev1.Pod, replicas int32) ([]*corev1.Pod, *Problem) {
+func (b *CapacityBuffer) copies(admitted *corev1.Pod, replicas int32) ([]*corev1.Pod, *SpecProblem) {
 	count := int64(math.MaxInt64)
 	if b.Spec.Replicas != nil || b.Spec.Percentage != nil {
 		count = max(int64(ptr.Deref(b.Spec.Replicas, 0)), (int64(ptr.Deref(b.Spec.Percentage, 0))*int64(replicas)+99)/100)

@@ -84,7 +84,7 @@ type Objects struct {
 	ResourceClaims         []*resourcev1.ResourceClaim
 	ResourceClaimTemplates []*resourcev1.ResourceClaimTemplate
 
-	// refusedClasses and poolKubelets are what converting Karpenter's objects left over; see convert.Result.
+	// refusedClasses and poolKubelets are what converting Karpenter's objects left over; see convert.Conversion.
 	refusedClasses map[string]error
 	poolKubelets   map[string]*v1alpha1.Kubelet
 	// Notes tell of what was skipped, or read in a way that the user may not expect.

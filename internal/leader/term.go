@@ -21,8 +21,8 @@ var (
 	errDeposed    = errors.New("another replica has led since this one did, so it must start afresh")
 )
 
-// Term is an elector's lock that knows until when it is sure to be held.
-type Term struct {
+// TermLock is an elector's lock that knows until when it is sure to be held.
+type TermLock struct {
 	resourcelock.Interface
 	renewDeadline time.Duration
 
@@ -32,13 +32,14 @@ type Term struct {
 	hasLed    bool
 }
 
-// NewTerm wraps a lock. Each renewal is trusted for renewDeadline, which leaves the rest of the lease for a write to arrive in.
-func NewTerm(lock resourcelock.Interface, renewDeadline time.Duration) *Term {
-	return &Term{Interface: lock, renewDeadline: renewDeadline}
+// NewTermLock wraps a lock. Each renewal is trusted for renewDeadline, which leaves the rest of the lease for a write
+// to arrive in.
+func NewTermLock(lock resourcelock.Interface, renewDeadline time.Duration) *TermLock {
+	return &TermLock{Interface: lock, renewDeadline: renewDeadline}
 }
 
 // Get ends the term if another has the lease, as one may at once after the Lease was deleted.
-func (t *Term) Get(ctx context.Context) (*resourcelock.LeaderElectionRecord, []byte, error) {
+func (t *TermLock) Get(ctx context.Context) (*resourcelock.LeaderElectionRecord, []byte, error) {
 	record, raw, err := t.Interface.Get(ctx)
 	if err == nil {
 		t.mu.Lock()
@@ -51,16 +52,16 @@ func (t *Term) Get(ctx context.Context) (*resourcelock.LeaderElectionRecord, []b
 }
 
 // Create begins a term.
-func (t *Term) Create(ctx context.Context, record resourcelock.LeaderElectionRecord) error {
+func (t *TermLock) Create(ctx context.Context, record resourcelock.LeaderElectionRecord) error {
 	return t.write(ctx, record, t.Interface.Create)
 }
 
 // Update begins, extends or gives up a term.
-func (t *Term) Update(ctx context.Context, record resourcelock.LeaderElectionRecord) error {
+func (t *TermLock) Update(ctx context.Context, record resourcelock.LeaderElectionRecord) error {
 	return t.write(ctx, record, t.Interface.Update)
 }
 
-func (t *Term) write(ctx context.Context, record resourcelock.LeaderElectionRecord, write func(context.Context, resourcelock.LeaderElectionRecord) error) error {
+func (t *TermLock) write(ctx context.Context, record resourcelock.LeaderElectionRecord, write func(context.Context, resourcelock.LeaderElectionRecord) error) error {
 	t.mu.Lock()
 	isTaken, hasLed := t.isTaken, t.hasLed
 	t.mu.Unlock()
@@ -90,17 +91,17 @@ func (t *Term) write(ctx context.Context, record resourcelock.LeaderElectionReco
 	return nil
 }
 
-func (t *Term) isSure() bool {
+func (t *TermLock) isSure() bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	return time.Now().Before(t.sureUntil)
 }
 
 // Guard is for rest.Config.Wrap. It fails the writes made outside the term, but for those of the election itself.
-func (t *Term) Guard(next http.RoundTripper) http.RoundTripper { return guard{t, next} }
+func (t *TermLock) Guard(next http.RoundTripper) http.RoundTripper { return guard{t, next} }
 
 type guard struct {
-	term *Term
+	term *TermLock
 	next http.RoundTripper
 }
 

@@ -20,8 +20,8 @@ func (accepting) RoundTrip(*http.Request) (*http.Response, error) { return &http
 func TestWritesPassOnlyDuringTheTerm(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		ctx, leases := t.Context(), fake.NewClientset().CoordinationV1()
-		newTerm := func(identity string) *Term {
-			return NewTerm(&resourcelock.LeaseLock{
+		newTerm := func(identity string) *TermLock {
+			return NewTermLock(&resourcelock.LeaseLock{
 				LeaseMeta: metav1.ObjectMeta{Namespace: "ours", Name: "lease"}, Client: leases, LockConfig: resourcelock.ResourceLockConfig{Identity: identity},
 			}, 10*time.Second)
 		}
@@ -36,7 +36,7 @@ func TestWritesPassOnlyDuringTheTerm(t *testing.T) {
 				t.Errorf("%s, a write gives the error %v", when, err)
 			}
 		}
-		holder := func(reader *Term) string {
+		holder := func(reader *TermLock) string {
 			record, _, err := reader.Get(ctx)
 			if err != nil {
 				t.Fatal(err)

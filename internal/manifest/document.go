@@ -10,8 +10,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-// Source is where an object stands in the input.
-type Source struct {
+// SourcePosition is where an object stands in the input.
+type SourcePosition struct {
 	File string
 	// Document counts the file's documents from 1, empty ones aside. Line is its first.
 	Document, Line int
@@ -26,7 +26,7 @@ type Source struct {
 }
 
 // Name returns what messages call the file.
-func (s Source) Name() string {
+func (s SourcePosition) Name() string {
 	if s.File == Stdin {
 		return "stdin"
 	}
@@ -34,7 +34,7 @@ func (s Source) Name() string {
 }
 
 // String returns the place as an error message starts with it.
-func (s Source) String() string {
+func (s SourcePosition) String() string {
 	if s.Built {
 		return fmt.Sprintf("%s: document %d of the build", s.File, s.Document)
 	}
@@ -48,7 +48,7 @@ func (s Source) String() string {
 type Document struct {
 	metav1.TypeMeta
 	Namespace, Name string
-	Source          Source
+	Source          SourcePosition
 	JSON            []byte
 	// Text is the YAML as written, comments included. It is nil for JSON and for a List's items.
 	Text []byte

@@ -62,7 +62,7 @@ func FuzzList(f *testing.F) {
 		if !utf8.ValidString(text) || strings.Contains(text, "\r") {
 			return
 		}
-		pieces, _ := split(Source{File: Stdin}, []byte(text), &usage{}) // An error leaves none.
+		pieces, _ := split(SourcePosition{File: Stdin}, []byte(text), &usage{}) // An error leaves none.
 		for _, p := range pieces {
 			var cut, whole Input
 			cutErr := p.parse(&cut)

@@ -46,7 +46,7 @@ func (u *usage) addFile(text []byte) error {
 	return nil
 }
 
-func (u *usage) addObjects(at Source, count int) error {
+func (u *usage) addObjects(at SourcePosition, count int) error {
 	if u.objects.Add(int64(count)) > maxObjects {
 		return fmt.Errorf("%s: the input has more than the limit of %s", at, printing.Count(maxObjects, "object"))
 	}

@@ -14,7 +14,7 @@ import (
 
 // piece is a document or a List's item, not yet parsed.
 type piece struct {
-	source Source
+	source SourcePosition
 	text   []byte
 	isJSON bool
 	// depth counts the Lists around it, and implied is the type that the nearest gives its items.

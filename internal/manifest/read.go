@@ -30,7 +30,7 @@ func Read(paths []string, stdin io.Reader) (*Input, error) {
 	for _, path := range paths {
 		text, err := r.Text(path)
 		if err == nil {
-			err = r.Add(Source{File: path}, text)
+			err = r.Add(SourcePosition{File: path}, text)
 		}
 		if err != nil {
 			return nil, err
@@ -46,7 +46,7 @@ func (r *Reader) Text(path string) (text []byte, err error) {
 			err = pathErr.Err
 		}
 		if err != nil {
-			err = fmt.Errorf("%s: %w", Source{File: path}.Name(), err)
+			err = fmt.Errorf("%s: %w", SourcePosition{File: path}.Name(), err)
 		}
 	}()
 	in := r.Stdin
@@ -78,7 +78,7 @@ func (r *Reader) Text(path string) (text []byte, err error) {
 }
 
 // Add adds the documents of a file's text.
-func (r *Reader) Add(file Source, text []byte) error {
+func (r *Reader) Add(file SourcePosition, text []byte) error {
 	if at := bytes.IndexRune(text, utf8.RuneError); at >= 0 {
 		const note = "%s:%d: bytes that are not UTF-8 are read as U+FFFD, as kubectl reads them: save the file as UTF-8"
 		r.notes = append(r.notes, fmt.Sprintf(note, file.Name(), 1+countLines(text[:at])))
@@ -89,7 +89,7 @@ func (r *Reader) Add(file Source, text []byte) error {
 }
 
 // Check refuses text that is not valid YAML or JSON, or is past a limit, before another parser is given it.
-func Check(file Source, text []byte) error {
+func Check(file SourcePosition, text []byte) error {
 	pieces, err := split(file, text, &usage{})
 	for _, p := range pieces {
 		if err == nil && !p.isJSON {

@@ -15,7 +15,7 @@ import (
 )
 
 // split cuts a file into documents with kubectl's reader, and numbers them and their lines.
-func split(file Source, text []byte, used *usage) ([]piece, error) {
+func split(file SourcePosition, text []byte, used *usage) ([]piece, error) {
 	p := piece{source: file, used: used}
 	// A dump in JSON is one large value, which the readers below would copy several times.
 	if json.Valid(text) {
@@ -82,7 +82,7 @@ func (p piece) splitJSON() ([]piece, error) {
 	return values, nil
 }
 
-func jsonError(at Source, text []byte, err error) error {
+func jsonError(at SourcePosition, text []byte, err error) error {
 	// Unlike a Decoder, Unmarshal tells exactly where the fault is.
 	if syntax, ok := errors.AsType[*json.SyntaxError](json.Unmarshal(text, new(json.RawMessage))); ok {
 		start := bytes.LastIndexByte(text[:syntax.Offset-1], '\n') + 1

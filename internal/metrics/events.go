@@ -27,7 +27,7 @@ func oneOf[T ~string](name string, values ...T) label {
 // vector is what counters and histograms have in common.
 type vector struct {
 	metrics.Registerable
-	set    *Set
+	set    *MetricSet
 	labels []label
 	create func(values []string)
 	forget func(match map[string]string)
@@ -63,11 +63,11 @@ type Counter struct {
 	series *metrics.CounterVec
 }
 
-func (s *Set) counter(name, help string, labels ...label) *Counter {
+func (s *MetricSet) counter(name, help string, labels ...label) *Counter {
 	return s.counterNamed(s.prefix+name, help, labels...)
 }
 
-func (s *Set) counterNamed(name, help string, labels ...label) *Counter {
+func (s *MetricSet) counterNamed(name, help string, labels ...label) *Counter {
 	definition := s.define("counter", name, help, labels)
 	series := metrics.NewCounterVec(&metrics.CounterOpts{Name: definition.Name, Help: help, StabilityLevel: metrics.STABLE}, definition.Labels)
 	c := &Counter{series: series, vector: vector{
@@ -98,7 +98,7 @@ type Timer struct {
 	series *metrics.HistogramVec
 }
 
-func (s *Set) timer(name, help string, buckets []float64, labels ...label) *Timer {
+func (s *MetricSet) timer(name, help string, buckets []float64, labels ...label) *Timer {
 	definition := s.define("histogram", s.prefix+name, help, labels)
 	series := metrics.NewHistogramVec(&metrics.HistogramOpts{Name: definition.Name, Help: help, Buckets: buckets, StabilityLevel: metrics.STABLE}, definition.Labels)
 	t := &Timer{series: series, vector: vector{

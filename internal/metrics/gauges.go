@@ -8,7 +8,7 @@ type Gauge struct {
 	labels      int
 }
 
-func (s *Set) gauge(name, help string, labels ...label) *Gauge {
+func (s *MetricSet) gauge(name, help string, labels ...label) *Gauge {
 	definition := s.define("gauge", s.prefix+name, help, labels)
 	g := &Gauge{description: metrics.NewDesc(definition.Name, help, definition.Labels, nil, metrics.STABLE, ""), labels: len(labels)}
 	s.gauges = append(s.gauges, g)
@@ -36,7 +36,7 @@ func (r Reading) Raise(series Series, value float64) { r[series] = max(r[series]
 
 type collector struct {
 	metrics.BaseStableCollector
-	set *Set
+	set *MetricSet
 }
 
 // DescribeWithStability implements metrics.StableCollector.

@@ -18,7 +18,7 @@ type NamespaceCounter struct {
 }
 
 // evictions has the same name in both programs, since either may be the one that evicts a pod.
-func (s *Set) evictions() *NamespaceCounter {
+func (s *MetricSet) evictions() *NamespaceCounter {
 	const namespace = "namespace"
 	counter := s.counterNamed("mortise_pod_evictions_total",
 		"Pods that Mortise evicted, deleted or preempted, or that were lost with a node. The reason is Preempted, or why the node went. DaemonSet pods do not count. "+

@@ -27,36 +27,36 @@ type Definition struct {
 	Labels           []string
 }
 
-// Set is the metrics of one program.
-type Set struct {
+// MetricSet is the metrics of one program.
+type MetricSet struct {
 	prefix      string
 	definitions []Definition
 	vectors     []*vector
 	gauges      []*Gauge
 	leader      *Gauge
 	// source is nil on a standby.
-	source atomic.Pointer[Source]
+	source atomic.Pointer[GaugeSource]
 
 	mu sync.Mutex
 	// pools are those that have series.
 	pools sets.Set[string]
 }
 
-// Source is what a leader knows.
-type Source interface {
+// GaugeSource is what a leader knows.
+type GaugeSource interface {
 	// Pools names the pools that exist, or still have nodes.
 	Pools() sets.Set[string]
 	// Read gives the gauges their values, for one scrape.
 	Read(Reading)
 }
 
-func newSet(program string) *Set {
-	s := &Set{prefix: "mortise_" + program + "_", pools: sets.Set[string]{}}
+func newSet(program string) *MetricSet {
+	s := &MetricSet{prefix: "mortise_" + program + "_", pools: sets.Set[string]{}}
 	s.leader = s.gauge("leader", "1 on the replica that is at work, and 0 on a standby.")
 	return s
 }
 
-func (s *Set) define(kind, name, help string, labels []label) Definition {
+func (s *MetricSet) define(kind, name, help string, labels []label) Definition {
 	definition := Definition{Name: name, Type: kind, Help: help}
 	for _, l := range labels {
 		definition.Labels = append(definition.Labels, l.name)
@@ -66,16 +66,16 @@ func (s *Set) define(kind, name, help string, labels []label) Definition {
 }
 
 // Definitions lists the metrics by name.
-func (s *Set) Definitions() []Definition {
+func (s *MetricSet) Definitions() []Definition {
 	return slices.SortedFunc(slices.Values(s.definitions), func(a, b Definition) int { return strings.Compare(a.Name, b.Name) })
 }
 
 // Register adds the metrics to those that the program serves. Call it once.
-func (s *Set) Register() {
+func (s *MetricSet) Register() {
 	s.registerWith(legacyregistry.MustRegister, legacyregistry.CustomMustRegister)
 }
 
-func (s *Set) registerWith(plain func(...metrics.Registerable), custom func(...metrics.StableCollector)) {
+func (s *MetricSet) registerWith(plain func(...metrics.Registerable), custom func(...metrics.StableCollector)) {
 	custom(&collector{set: s})
 	for _, v := range s.vectors {
 		plain(v.Registerable)
@@ -87,16 +87,16 @@ func (s *Set) registerWith(plain func(...metrics.Registerable), custom func(...m
 
 // Lead serves the gauges from a source until the context ends. A standby serves
 // none, so that a sum over replicas is right.
-func (s *Set) Lead(ctx context.Context, source Source) {
+func (s *MetricSet) Lead(ctx context.Context, source GaugeSource) {
 	s.source.Store(&source)
 	defer s.source.Store(nil)
 	wait.UntilWithContext(ctx, func(context.Context) { s.keepPools(source.Pools()) }, poolInterval)
 }
 
 // IsLeading reports whether Lead is running.
-func (s *Set) IsLeading() bool { return s.source.Load() != nil }
+func (s *MetricSet) IsLeading() bool { return s.source.Load() != nil }
 
-func (s *Set) keepPools(pools sets.Set[string]) {
+func (s *MetricSet) keepPools(pools sets.Set[string]) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for pool := range s.pools.Difference(pools) {
@@ -111,7 +111,7 @@ func (s *Set) keepPools(pools sets.Set[string]) {
 }
 
 // addPool needs the lock.
-func (s *Set) addPool(pool string) {
+func (s *MetricSet) addPool(pool string) {
 	if s.pools.Has(pool) {
 		return
 	}

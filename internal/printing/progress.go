@@ -7,17 +7,17 @@ import (
 	"time"
 )
 
-// Progress tells what a command is doing once it has taken over a second. On a
+// ProgressLine tells what a command is doing once it has taken over a second. On a
 // terminal it keeps one line up to date; elsewhere it writes a line for each step.
-type Progress struct {
+type ProgressLine struct {
 	steps chan string
 	done  sync.WaitGroup
 }
 
 // StartProgress starts the first step.
-func StartProgress(out io.Writer, step string) *Progress {
+func StartProgress(out io.Writer, step string) *ProgressLine {
 	ticker := time.NewTicker(time.Second)
-	p := &Progress{steps: make(chan string)}
+	p := &ProgressLine{steps: make(chan string)}
 	p.done.Go(func() {
 		defer ticker.Stop()
 		showProgress(out, IsTerminal(out), step, p.steps, ticker.C)
@@ -26,10 +26,10 @@ func StartProgress(out io.Writer, step string) *Progress {
 }
 
 // Step starts the next step.
-func (p *Progress) Step(step string) { p.steps <- step }
+func (p *ProgressLine) Step(step string) { p.steps <- step }
 
 // Stop leaves a terminal as it was found.
-func (p *Progress) Stop() {
+func (p *ProgressLine) Stop() {
 	close(p.steps)
 	p.done.Wait()
 }

@@ -20,11 +20,11 @@ import (
 // MaxPods bounds the work for a mistyped count.
 const MaxPods = 10000
 
-// Problem is why a request cannot be served.
-type Problem struct{ Reason, Message string }
+// SpecProblem is why a request cannot be served.
+type SpecProblem struct{ Reason, Message string }
 
-func invalid(format string, args ...any) *Problem {
-	return &Problem{ReasonInvalidRequest, fmt.Sprintf(format, args...)}
+func invalid(format string, args ...any) *SpecProblem {
+	return &SpecProblem{ReasonInvalidRequest, fmt.Sprintf(format, args...)}
 }
 
 // IsServed reports whether the request is of one of Mortise's classes.
@@ -61,7 +61,7 @@ type Settings struct {
 
 // Check returns the request's settings, or what is wrong with its spec. Parameters that Mortise does not know may be
 // meant for another autoscaler, and pass.
-func (r *ProvisioningRequest) Check() (s Settings, _ *Problem) {
+func (r *ProvisioningRequest) Check() (s Settings, _ *SpecProblem) {
 	if len(r.Spec.PodSets) == 0 {
 		return s, invalid("spec.podSets: name at least one")
 	}
@@ -87,10 +87,10 @@ func (r *ProvisioningRequest) Check() (s Settings, _ *Problem) {
 }
 
 // Templates returns that of each of the request's sets. find looks in its namespace, and may return nil.
-func (r *ProvisioningRequest) Templates(find func(name string) *corev1.PodTemplate) (all []*corev1.PodTemplate, _ *Problem) {
+func (r *ProvisioningRequest) Templates(find func(name string) *corev1.PodTemplate) (all []*corev1.PodTemplate, _ *SpecProblem) {
 	for i, set := range r.Spec.PodSets {
 		if all = append(all, find(set.PodTemplateRef.Name)); all[i] == nil {
-			return nil, &Problem{ReasonPodTemplateNotFound, fmt.Sprintf(
+			return nil, &SpecProblem{ReasonPodTemplateNotFound, fmt.Sprintf(
 				"spec.podSets[%d].podTemplateRef: there is no PodTemplate %.253q in its namespace", i, set.PodTemplateRef.Name)}
 		}
 	}
@@ -104,7 +104,7 @@ const standInMark = "+request+"
 // pod as the API server would store it.
 func (r *ProvisioningRequest) StandIns(
 	templates []*corev1.PodTemplate, admit func(*corev1.Pod) (*corev1.Pod, error),
-) ([][]*corev1.Pod, *Problem) {
+) ([][]*corev1.Pod, *SpecProblem) {
 	sets, made := make([][]*corev1.Pod, len(templates)), 0
 	for i, template := range templates {
 		admitted, err := admit(r.pod(template.Template.DeepCopy()))

@@ -14,11 +14,11 @@ import (
 var ErrNoFiles = errors.New("name the files with -f FILE, -f FOLDER, -k FOLDER for a kustomization, " +
 	"or -f - for standard input")
 
-// Files is the value of a command's -f and -k.
-type Files []string
+// FilesFlag is the value of a command's -f and -k.
+type FilesFlag []string
 
 // AddFlag adds -f and -k to a command.
-func (f *Files) AddFlag(command *cobra.Command) {
+func (f *FilesFlag) AddFlag(command *cobra.Command) {
 	flags := command.Flags()
 	flags.FuncP("filename", "f", "A YAML or JSON `file`, a folder of them, or - for standard input. May be repeated",
 		func(path string) error {
@@ -45,7 +45,7 @@ func (f *Files) AddFlag(command *cobra.Command) {
 }
 
 // Read reads the files, with the command's standard input.
-func (f Files) Read(command *cobra.Command) (*manifest.Input, error) {
+func (f FilesFlag) Read(command *cobra.Command) (*manifest.Input, error) {
 	if len(f) == 0 {
 		return nil, ErrNoFiles
 	}

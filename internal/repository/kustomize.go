@@ -138,7 +138,7 @@ func (g *guard) learn(path string) error {
 		if file := filepath.Join(filepath.Dir(path), pathOrText); isFile(file) {
 			g.yaml.Insert(realPath(file))
 		} else if strings.ContainsAny(pathOrText, "{\n") {
-			if err := manifest.Check(manifest.Source{File: shortPath(path) + ", inline"}, []byte(pathOrText)); err != nil {
+			if err := manifest.Check(manifest.SourcePosition{File: shortPath(path) + ", inline"}, []byte(pathOrText)); err != nil {
 				return err
 			}
 		}
@@ -185,7 +185,7 @@ func readYAML(path string) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	return text, manifest.Check(manifest.Source{File: path}, text)
+	return text, manifest.Check(manifest.SourcePosition{File: path}, text)
 }
 
 func checkSize(path string) error {

@@ -29,7 +29,7 @@ func Read(command string, paths []string, stdin io.Reader) (*manifest.Input, err
 	var foreign, included []string
 	var unused unlisted
 	for _, e := range found.entries {
-		source := manifest.Source{File: e.path, InFolder: !e.isNamed, Folder: e.folder, Built: e.isKustomization}
+		source := manifest.SourcePosition{File: e.path, InFolder: !e.isNamed, Folder: e.folder, Built: e.isKustomization}
 		text, isBuilt := builds.output[e.resolved]
 		if !isBuilt {
 			if builds.used.Has(e.resolved) {
@@ -90,7 +90,7 @@ func note(what string, paths []string) []string {
 func nothingFound(paths []string, input *manifest.Input) error {
 	var names []string
 	for _, path := range paths {
-		names = append(names, manifest.Source{File: path}.Name())
+		names = append(names, manifest.SourcePosition{File: path}.Name())
 	}
 	errs := []error{fmt.Errorf("found no Kubernetes object in %s", strings.Join(names, ", "))}
 	for _, line := range input.Notes {

@@ -19,8 +19,8 @@ import (
 	"github.com/mortise-autoscaler/mortise/internal/workloads"
 )
 
-// Cluster is what a Book asks of a plan.
-type Cluster interface {
+// PlannedCluster is what a Book asks of a plan.
+type PlannedCluster interface {
 	// Nodes yields each node that is not the plan's own, with its pods and those that have room held there.
 	Nodes(yield func(*corev1.Node, iter.Seq[*corev1.Pod]) bool)
 	// Starting returns the instance types that a node may have, if its drivers may not have started yet.
@@ -31,7 +31,7 @@ type Cluster interface {
 // leaves it to the driver to refuse those that do not fit together. By then their nodes would have been bought.
 type Book struct {
 	reports  Reports
-	cluster  Cluster
+	cluster  PlannedCluster
 	supplies map[string]*supply
 	// drawn has, by claim, what has been promised of the shared reports, and promised adds that up by report.
 	drawn    map[types.NamespacedName]draw
@@ -51,7 +51,7 @@ type need struct {
 }
 
 // Open starts a plan's book.
-func (r Reports) Open(cluster Cluster) *Book {
+func (r Reports) Open(cluster PlannedCluster) *Book {
 	return &Book{reports: r, cluster: cluster, supplies: r.supplies(func(node *corev1.Node) bool { return len(cluster.Starting(node)) > 0 })}
 }
 

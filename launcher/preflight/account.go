@@ -140,7 +140,7 @@ func (p *Preflight) checkQuotaOf(ctx context.Context, capacityType v1alpha1.Capa
 }
 
 func (p *Preflight) vCPUsInUse(capacityType v1alpha1.CapacityType, group string) (used int64) {
-	region := pricing.Snapshot{Types: p.types}
+	region := pricing.MarketSnapshot{Types: p.types}
 	for _, running := range p.running {
 		if t, ok := region.Type(running.Type); ok && running.CapacityType == capacityType && pricing.QuotaOf(t.Type) == group {
 			used += t.VCPUs

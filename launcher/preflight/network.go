@@ -85,7 +85,7 @@ type flow struct {
 
 var toAPIServer, toDNS = flow{"tcp", 443}, flow{"udp", 53}
 
-func (f flow) isCoveredBy(rule cloud.Rule) bool {
+func (f flow) isCoveredBy(rule cloud.SecurityGroupRule) bool {
 	return rule.Protocol == "-1" || rule.Protocol == f.protocol && rule.FromPort <= f.port && f.port <= rule.ToPort
 }
 
@@ -96,7 +96,7 @@ type source struct {
 	isIPv6  bool
 }
 
-func namesAny(rule cloud.Rule, groups []string) bool {
+func namesAny(rule cloud.SecurityGroupRule, groups []string) bool {
 	return slices.ContainsFunc(rule.Groups, func(id string) bool { return slices.Contains(groups, id) })
 }
 
@@ -123,7 +123,7 @@ func (s source) isAdmitted(f flow, by []cloud.SecurityGroup) bool {
 // maySend takes any range to hold the API server, whose addresses change.
 func maySend(f flow, from []cloud.SecurityGroup, to []string) bool {
 	return slices.ContainsFunc(from, func(group cloud.SecurityGroup) bool {
-		return slices.ContainsFunc(group.Egress, func(rule cloud.Rule) bool {
+		return slices.ContainsFunc(group.Egress, func(rule cloud.SecurityGroupRule) bool {
 			return f.isCoveredBy(rule) && (len(rule.Ranges) > 0 || rule.HasPrefixList || namesAny(rule, to))
 		})
 	})

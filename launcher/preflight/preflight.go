@@ -53,7 +53,7 @@ type Preflight struct {
 	otherTrial string
 
 	// eks has only a version for a cluster that EKS does not describe.
-	eks   cloud.Cluster
+	eks   cloud.EKSCluster
 	types []cloud.InstanceType
 	// running are all the region's instances, and peers those that are nodes of the cluster which Mortise did not launch.
 	running, peers []cloud.Instance

@@ -138,7 +138,7 @@ func (p *Preflight) checkRights(ctx context.Context) Check {
 
 // simulate asks IAM about the launcher's role, since a call of our own would only show the rights of whoever runs this.
 func (p *Preflight) simulate(ctx context.Context, needed []right) Check {
-	byDecision := map[cloud.Decision][]right{}
+	byDecision := map[cloud.SimulatedAccess][]right{}
 	for _, need := range needed {
 		decision, err := p.cloud.Simulate(ctx, p.roleARN, need.action, need.resource, need.keys)
 		if err != nil {

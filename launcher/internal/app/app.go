@@ -33,7 +33,7 @@ type Config struct {
 	Kube  *rest.Config
 	Cloud *cloud.Client
 	// Cluster is set, but for its version, when the cluster is not described by EKS.
-	Cluster *cloud.Cluster
+	Cluster *cloud.EKSCluster
 	// KnownTypes fill in what AWS does not tell.
 	KnownTypes             []instance.Type
 	DefaultInstanceProfile string
@@ -84,9 +84,9 @@ func Run(ctx context.Context, config Config) error {
 	start(a.instances.Run)
 	start(a.claims.Run)
 	start((&coexist.Watcher{Cluster: a.cluster, Queue: a.InterruptionQueue, Interval: a.SweepInterval}).Run)
-	start((&statuschecks.Reporter{Cluster: a.cluster, Cloud: a.Cloud, Interval: a.RefreshInterval}).Run)
+	start((&statuschecks.HealthReporter{Cluster: a.cluster, Cloud: a.Cloud, Interval: a.RefreshInterval}).Run)
 	start(a.sweeper.Run)
-	start(gauges.Source{Cluster: a.cluster, Sweeper: a.sweeper}.Run)
+	start(gauges.CacheSource{Cluster: a.cluster, Sweeper: a.sweeper}.Run)
 	if a.InterruptionQueue != "" {
 		start((&interruption.Listener{
 			Queue: a.InterruptionQueue, Cluster: a.cluster, Cloud: a.Cloud,
@@ -163,13 +163,13 @@ func (a *app) claimedInstances() []string {
 	return ids
 }
 
-func (a *app) describeCluster(ctx context.Context) (cloud.Cluster, error) {
+func (a *app) describeCluster(ctx context.Context) (cloud.EKSCluster, error) {
 	if a.Cluster == nil {
 		return a.Cloud.Cluster(ctx)
 	}
 	version, err := kube.Version(a.cluster.Kube.Discovery())
 	if err != nil {
-		return cloud.Cluster{}, &cloud.Error{Kind: cloud.Unanswered, Action: "reading the API server's version", Message: err.Error()}
+		return cloud.EKSCluster{}, &cloud.Error{Kind: cloud.Unanswered, Action: "reading the API server's version", Message: err.Error()}
 	}
 	cluster := *a.Cluster
 	cluster.Version = version

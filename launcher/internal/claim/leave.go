@@ -77,7 +77,7 @@ func (c *Controller) leave(ctx context.Context, name string) error {
 }
 
 // noteEnding says how far the termination of a drained claim's instance has got.
-func noteEnding(claim *v1alpha1.NodeClaim, instance tracker.Status) {
+func noteEnding(claim *v1alpha1.NodeClaim, instance tracker.InstanceStatus) {
 	message := "waiting for EC2 to terminate " + claim.Status.InstanceID
 	if instance.Err != nil {
 		message = fmt.Sprintf("could not terminate %s, and will try again: %v", claim.Status.InstanceID, instance.Err)

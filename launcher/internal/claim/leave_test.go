@@ -10,9 +10,9 @@ import (
 )
 
 func TestAClaimIsShuttingDownOnlyOnceEC2SaysSo(t *testing.T) {
-	for state, want := range map[cloud.State]bool{"running": false, cloud.StateStopped: false, cloud.StateShuttingDown: true} {
+	for state, want := range map[cloud.InstanceState]bool{"running": false, cloud.StateStopped: false, cloud.StateShuttingDown: true} {
 		var claim v1alpha1.NodeClaim
-		var instance tracker.Status
+		var instance tracker.InstanceStatus
 		instance.State = state
 		if noteEnding(&claim, instance); kube.Is(&claim, v1alpha1.ConditionShuttingDown) != want {
 			t.Errorf("with an instance that is %s, the conditions are %v", state, claim.Status.Conditions)

@@ -112,12 +112,12 @@ func (c *Controller) showStuck(ctx context.Context, claim *v1alpha1.NodeClaim, c
 }
 
 // hasVanished believes a kubelet that is still reporting over a listing that lacks its instance.
-func hasVanished(instance tracker.Status, node *corev1.Node) bool {
+func hasVanished(instance tracker.InstanceStatus, node *corev1.Node) bool {
 	return instance.Vanished && !kube.IsReady(node)
 }
 
 // mourn ends a claim whose instance has died. Before the node opened, that is a failed launch.
-func (c *Controller) mourn(ctx context.Context, claim *v1alpha1.NodeClaim, instance tracker.Status) error {
+func (c *Controller) mourn(ctx context.Context, claim *v1alpha1.NodeClaim, instance tracker.InstanceStatus) error {
 	message := fmt.Sprintf("%s is %s", claim.Status.InstanceID, instance.State)
 	if !instance.State.IsEnding() {
 		message = "EC2 no longer lists " + claim.Status.InstanceID

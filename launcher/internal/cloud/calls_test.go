@@ -83,7 +83,7 @@ func TestALaunchWhoseReplyIsLostCanBeFoundAndRepeated(t *testing.T) {
 
 func TestEachRefusalOfALaunchHasItsKind(t *testing.T) {
 	account, client := launchertest.Account(t)
-	for want, fault := range map[cloud.Kind][]string{
+	for want, fault := range map[cloud.ErrorKind][]string{
 		cloud.NoCapacity:      {"no-capacity", "*", "*", "*"},
 		cloud.NotOffered:      {"unsold", "*", "*"},
 		cloud.QuotaExceeded:   {"quota", "on-demand"},

@@ -13,8 +13,8 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/eks"
 )
 
-// Cluster is what a node must know to join.
-type Cluster struct {
+// EKSCluster is what a node must know to join.
+type EKSCluster struct {
 	Name, Endpoint string
 	// CA is in PEM.
 	CA          []byte
@@ -32,21 +32,21 @@ type Cluster struct {
 }
 
 // Cluster describes the EKS cluster.
-func (c *Client) Cluster(ctx context.Context) (Cluster, error) {
+func (c *Client) Cluster(ctx context.Context) (EKSCluster, error) {
 	out, err := c.eks.DescribeCluster(ctx, &eks.DescribeClusterInput{Name: &c.cluster})
 	if err != nil {
-		return Cluster{}, wrap(err)
+		return EKSCluster{}, wrap(err)
 	}
 	described := orZero(out.Cluster)
 	network := orZero(described.KubernetesNetworkConfig)
-	cluster := Cluster{Name: c.cluster, Endpoint: aws.ToString(described.Endpoint), Version: aws.ToString(described.Version)}
+	cluster := EKSCluster{Name: c.cluster, Endpoint: aws.ToString(described.Endpoint), Version: aws.ToString(described.Version)}
 	cluster.ServiceCIDR, err = netip.ParsePrefix(cmp.Or(aws.ToString(network.ServiceIpv6Cidr), aws.ToString(network.ServiceIpv4Cidr)))
 	if err != nil {
-		return Cluster{}, fmt.Errorf("reading the service range of EKS cluster %s: %w", c.cluster, err)
+		return EKSCluster{}, fmt.Errorf("reading the service range of EKS cluster %s: %w", c.cluster, err)
 	}
 	cluster.CA, err = base64.StdEncoding.DecodeString(aws.ToString(orZero(described.CertificateAuthority).Data))
 	if err != nil {
-		return Cluster{}, fmt.Errorf("reading the certificate authority of EKS cluster %s: %w", c.cluster, err)
+		return EKSCluster{}, fmt.Errorf("reading the certificate authority of EKS cluster %s: %w", c.cluster, err)
 	}
 	vpc := orZero(described.ResourcesVpcConfig)
 	cluster.VPC, cluster.AuthenticationMode = aws.ToString(vpc.VpcId), string(orZero(described.AccessConfig).AuthenticationMode)

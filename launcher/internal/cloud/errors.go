@@ -13,29 +13,29 @@ import (
 	smithyhttp "github.com/aws/smithy-go/transport/http"
 )
 
-// Kind groups the errors of AWS by what we do about them.
-type Kind string
+// ErrorKind groups the errors of AWS by what we do about them.
+type ErrorKind string
 
 // The kinds of error.
 const (
 	// Unanswered means that the call may or may not have taken effect.
-	Unanswered Kind = "Unanswered"
-	Throttled  Kind = "Throttled"
+	Unanswered ErrorKind = "Unanswered"
+	Throttled  ErrorKind = "Throttled"
 
-	NoCapacity      Kind = "NoCapacity"
-	QuotaExceeded   Kind = "QuotaExceeded"
-	SubnetFull      Kind = "SubnetFull"
-	NotOffered      Kind = "NotOffered"
-	ReservationFull Kind = "ReservationFull"
-	GroupFull       Kind = "GroupFull"
+	NoCapacity      ErrorKind = "NoCapacity"
+	QuotaExceeded   ErrorKind = "QuotaExceeded"
+	SubnetFull      ErrorKind = "SubnetFull"
+	NotOffered      ErrorKind = "NotOffered"
+	ReservationFull ErrorKind = "ReservationFull"
+	GroupFull       ErrorKind = "GroupFull"
 
-	NotPermitted     Kind = "NotPermitted"
-	SpotNotPermitted Kind = "SpotNotPermitted"
-	TemplateMissing  Kind = "TemplateMissing"
-	ProfileMissing   Kind = "ProfileMissing"
-	TokenMismatch    Kind = "TokenMismatch"
+	NotPermitted     ErrorKind = "NotPermitted"
+	SpotNotPermitted ErrorKind = "SpotNotPermitted"
+	TemplateMissing  ErrorKind = "TemplateMissing"
+	ProfileMissing   ErrorKind = "ProfileMissing"
+	TokenMismatch    ErrorKind = "TokenMismatch"
 	// Refused is any other definite no.
-	Refused Kind = "Refused"
+	Refused ErrorKind = "Refused"
 )
 
 const (
@@ -46,7 +46,7 @@ const (
 // Error is a failed call, or one entry of CreateFleet's errors. Its text has no
 // request id, so that a condition which quotes it changes only with the cause.
 type Error struct {
-	Kind    Kind
+	Kind    ErrorKind
 	Action  string
 	Code    string
 	Message string
@@ -71,7 +71,7 @@ func (e *Error) MayAllowOthers() bool {
 }
 
 // KindOf returns the kind of an error from this package, and "" for any other.
-func KindOf(err error) Kind {
+func KindOf(err error) ErrorKind {
 	if failure, ok := errors.AsType[*Error](err); ok {
 		return failure.Kind
 	}
@@ -140,7 +140,7 @@ func withoutUserData(err error, userData []byte) error {
 	return err
 }
 
-func classify(code, message string) Kind {
+func classify(code, message string) ErrorKind {
 	switch code {
 	case "RequestLimitExceeded", "Throttling", "ThrottlingException", "RequestThrottled", "RequestResourceCountExceeded":
 		return Throttled

@@ -57,12 +57,12 @@ func (c *Client) AccessEntryType(ctx context.Context, roleARN string) (string, e
 	return aws.ToString(orZero(out.AccessEntry).Type), nil
 }
 
-// Decision is what IAM's simulator says of an action.
-type Decision int
+// SimulatedAccess is what IAM's simulator says of an action.
+type SimulatedAccess int
 
 // The decisions.
 const (
-	Allowed Decision = iota
+	Allowed SimulatedAccess = iota
 	// NotGranted means that no policy of the role allows the action.
 	NotGranted
 	// Denied is by a statement of the role's policies, or by its permissions boundary.
@@ -72,7 +72,7 @@ const (
 )
 
 // Simulate asks whether a role may do something in this region. It does not do it.
-func (c *Client) Simulate(ctx context.Context, roleARN, action, resource string, keys map[string]string) (Decision, error) {
+func (c *Client) Simulate(ctx context.Context, roleARN, action, resource string, keys map[string]string) (SimulatedAccess, error) {
 	input := &iam.SimulatePrincipalPolicyInput{PolicySourceArn: &roleARN, ActionNames: []string{action}}
 	if resource != "*" {
 		input.ResourceArns = []string{resource}

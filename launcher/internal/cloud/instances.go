@@ -15,28 +15,30 @@ import (
 // ConsistencyWindow is how long EC2 may deny knowing of a new instance.
 const ConsistencyWindow = 5 * time.Minute
 
-// State is an instance's state in EC2.
-type State string
+// InstanceState is an instance's state in EC2.
+type InstanceState string
 
 // The states in which an instance is ending or has ended.
 const (
-	StateStopping     State = "stopping"
-	StateStopped      State = "stopped"
-	StateShuttingDown State = "shutting-down"
-	StateTerminated   State = "terminated"
+	StateStopping     InstanceState = "stopping"
+	StateStopped      InstanceState = "stopped"
+	StateShuttingDown InstanceState = "shutting-down"
+	StateTerminated   InstanceState = "terminated"
 )
 
 // IsEnding reports whether the instance has stopped being a node, or is about to.
-func (s State) IsEnding() bool { return s == StateStopping || s == StateStopped || s.IsTerminating() }
+func (s InstanceState) IsEnding() bool {
+	return s == StateStopping || s == StateStopped || s.IsTerminating()
+}
 
 // IsTerminating reports whether nothing more is needed to get the instance off the bill.
-func (s State) IsTerminating() bool { return s == StateShuttingDown || s == StateTerminated }
+func (s InstanceState) IsTerminating() bool { return s == StateShuttingDown || s == StateTerminated }
 
 // Instance is an EC2 instance. CreateFleet tells only the first four fields.
 type Instance struct {
 	ID, Type, Zone, SubnetID string
 
-	State State
+	State InstanceState
 	// StateReason is EC2's word on why the instance stopped.
 	StateReason      string
 	CapacityType     v1alpha1.CapacityType
@@ -117,7 +119,7 @@ func instanceOf(described ec2types.Instance) Instance {
 		Type:             string(described.InstanceType),
 		Zone:             aws.ToString(orZero(described.Placement).AvailabilityZone),
 		SubnetID:         aws.ToString(described.SubnetId),
-		State:            State(orZero(described.State).Name),
+		State:            InstanceState(orZero(described.State).Name),
 		StateReason:      aws.ToString(orZero(described.StateReason).Message),
 		CapacityType:     v1alpha1.CapacityTypeOnDemand,
 		ReservationID:    aws.ToString(described.CapacityReservationId),
@@ -139,14 +141,14 @@ func instanceOf(described ec2types.Instance) Instance {
 }
 
 // Terminate ends instances and returns their new states. One id that EC2 refuses fails the whole call.
-func (c *Client) Terminate(ctx context.Context, ids []string) (map[string]State, error) {
+func (c *Client) Terminate(ctx context.Context, ids []string) (map[string]InstanceState, error) {
 	out, err := c.ec2.TerminateInstances(ctx, &ec2.TerminateInstancesInput{InstanceIds: ids})
 	if err != nil {
 		return nil, wrap(err)
 	}
-	states := map[string]State{}
+	states := map[string]InstanceState{}
 	for _, change := range out.TerminatingInstances {
-		states[aws.ToString(change.InstanceId)] = State(orZero(change.CurrentState).Name)
+		states[aws.ToString(change.InstanceId)] = InstanceState(orZero(change.CurrentState).Name)
 	}
 	return states, nil
 }

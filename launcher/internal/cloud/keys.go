@@ -17,8 +17,8 @@ const (
 	KeyGrantIsForAWS = "kms:GrantIsForAWSResource"
 )
 
-// Key is a KMS key.
-type Key struct {
+// KMSKey is a key that may encrypt volumes.
+type KMSKey struct {
 	ARN string
 	// State is such as Enabled, Disabled or PendingDeletion.
 	State        string
@@ -35,7 +35,7 @@ func (c *Client) DefaultDiskKey(ctx context.Context) (string, error) {
 }
 
 // Key returns the key of an id, alias or ARN, or nil if there is none.
-func (c *Client) Key(ctx context.Context, name string) (*Key, error) {
+func (c *Client) Key(ctx context.Context, name string) (*KMSKey, error) {
 	out, err := kms.NewFromConfig(c.config).DescribeKey(ctx, &kms.DescribeKeyInput{KeyId: &name})
 	if hasCode(err, "NotFoundException") {
 		return nil, nil
@@ -44,14 +44,14 @@ func (c *Client) Key(ctx context.Context, name string) (*Key, error) {
 		return nil, wrap(err)
 	}
 	key := orZero(out.KeyMetadata)
-	return &Key{aws.ToString(key.Arn), string(key.KeyState), key.KeyManager == kmstypes.KeyManagerTypeAws}, nil
+	return &KMSKey{aws.ToString(key.Arn), string(key.KeyState), key.KeyManager == kmstypes.KeyManagerTypeAws}, nil
 }
 
 // KeyPolicy returns a key's policy, which KMS shows only within the key's account.
-func (c *Client) KeyPolicy(ctx context.Context, arn string) (Policy, error) {
+func (c *Client) KeyPolicy(ctx context.Context, arn string) (ResourcePolicy, error) {
 	out, err := kms.NewFromConfig(c.config).GetKeyPolicy(ctx, &kms.GetKeyPolicyInput{KeyId: &arn})
 	if err != nil {
-		return Policy{}, wrap(err)
+		return ResourcePolicy{}, wrap(err)
 	}
 	return parsePolicy(aws.ToString(out.Policy))
 }

@@ -26,11 +26,11 @@ type Subnet struct {
 type SecurityGroup struct {
 	v1alpha1.SecurityGroup
 	VPC             string
-	Ingress, Egress []Rule
+	Ingress, Egress []SecurityGroupRule
 }
 
-// Rule lets traffic on some ports come from, or go to, groups and ranges.
-type Rule struct {
+// SecurityGroupRule lets traffic on some ports come from, or go to, groups and ranges.
+type SecurityGroupRule struct {
 	// Protocol is -1 for all traffic.
 	Protocol         string
 	FromPort, ToPort int32
@@ -40,10 +40,10 @@ type Rule struct {
 	HasPrefixList bool
 }
 
-func rulesOf(permissions []ec2types.IpPermission) []Rule {
-	rules := make([]Rule, len(permissions))
+func rulesOf(permissions []ec2types.IpPermission) []SecurityGroupRule {
+	rules := make([]SecurityGroupRule, len(permissions))
 	for i, p := range permissions {
-		rule := Rule{
+		rule := SecurityGroupRule{
 			Protocol: aws.ToString(p.IpProtocol), FromPort: aws.ToInt32(p.FromPort), ToPort: aws.ToInt32(p.ToPort),
 			HasPrefixList: len(p.PrefixListIds) > 0,
 		}

@@ -8,8 +8,9 @@ import (
 	"strings"
 )
 
-// Policy is the policy of a queue or a key, as far as it says whom it may allow. Conditions and denials are not read.
-type Policy struct {
+// ResourcePolicy is the policy of a queue or a key, as far as it says whom it may allow.
+// Conditions and denials are not read.
+type ResourcePolicy struct {
 	Statement oneOrMany[struct {
 		Effect    string
 		Principal principals
@@ -43,7 +44,7 @@ func (p *principals) UnmarshalJSON(data []byte) error {
 	return err
 }
 
-func parsePolicy(text string) (policy Policy, err error) {
+func parsePolicy(text string) (policy ResourcePolicy, err error) {
 	if text == "" {
 		return policy, nil
 	}
@@ -54,7 +55,7 @@ func parsePolicy(text string) (policy Policy, err error) {
 }
 
 // Names reports whether a statement allows an action to one of the principals, as they are written.
-func (p Policy) Names(action string, principals ...string) bool {
+func (p ResourcePolicy) Names(action string, principals ...string) bool {
 	covers := func(pattern string) bool {
 		matched, _ := path.Match(strings.ToLower(pattern), strings.ToLower(action)) // A bad pattern matches nothing.
 		return matched

@@ -98,9 +98,9 @@ func parseProduct(text string) (instanceType string, price v1alpha1.Price) {
 }
 
 // SpotPrices returns the current Linux spot prices. A place with none sells no spot.
-func (c *Client) SpotPrices(ctx context.Context) (map[Place]v1alpha1.Price, error) {
-	prices := map[Place]v1alpha1.Price{}
-	quoted := map[Place]time.Time{}
+func (c *Client) SpotPrices(ctx context.Context) (map[TypeInZone]v1alpha1.Price, error) {
+	prices := map[TypeInZone]v1alpha1.Price{}
+	quoted := map[TypeInZone]time.Time{}
 	pages := ec2.NewDescribeSpotPriceHistoryPaginator(c.ec2, &ec2.DescribeSpotPriceHistoryInput{
 		ProductDescriptions: []string{"Linux/UNIX", "Linux/UNIX (Amazon VPC)"},
 		StartTime:           aws.Time(time.Now()),
@@ -108,7 +108,7 @@ func (c *Client) SpotPrices(ctx context.Context) (map[Place]v1alpha1.Price, erro
 	})
 	err := eachPage(ctx, pages, func(page *ec2.DescribeSpotPriceHistoryOutput) {
 		for _, quote := range page.SpotPriceHistory {
-			place := Place{string(quote.InstanceType), aws.ToString(quote.AvailabilityZone)}
+			place := TypeInZone{string(quote.InstanceType), aws.ToString(quote.AvailabilityZone)}
 			price, err := v1alpha1.ParsePrice(aws.ToString(quote.SpotPrice))
 			if at := aws.ToTime(quote.Timestamp); err == nil && price > 0 && !at.Before(quoted[place]) {
 				prices[place], quoted[place] = price, at

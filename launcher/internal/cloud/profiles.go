@@ -13,8 +13,8 @@ import (
 
 const codeNoSuchEntity = "NoSuchEntity"
 
-// Profile is an instance profile.
-type Profile struct {
+// InstanceProfile gives an instance its IAM role.
+type InstanceProfile struct {
 	Name    string
 	Roles   []string
 	Created time.Time
@@ -30,7 +30,7 @@ func (c *Client) ProfileName(role string) string {
 }
 
 // Profile returns an instance profile, or nil if there is none of that name.
-func (c *Client) Profile(ctx context.Context, name string) (*Profile, error) {
+func (c *Client) Profile(ctx context.Context, name string) (*InstanceProfile, error) {
 	out, err := c.iam.GetInstanceProfile(ctx, &iam.GetInstanceProfileInput{InstanceProfileName: &name})
 	if hasCode(err, codeNoSuchEntity) {
 		return nil, nil
@@ -66,8 +66,8 @@ func (c *Client) EnsureProfile(ctx context.Context, role string) error {
 }
 
 // Profiles lists the instance profiles that Mortise made for this cluster.
-func (c *Client) Profiles(ctx context.Context) ([]Profile, error) {
-	var profiles []Profile
+func (c *Client) Profiles(ctx context.Context) ([]InstanceProfile, error) {
+	var profiles []InstanceProfile
 	pages := iam.NewListInstanceProfilesPaginator(c.iam, &iam.ListInstanceProfilesInput{PathPrefix: aws.String(c.ProfilePath())})
 	err := eachPage(ctx, pages, func(page *iam.ListInstanceProfilesOutput) {
 		for _, profile := range page.InstanceProfiles {
@@ -80,7 +80,7 @@ func (c *Client) Profiles(ctx context.Context) ([]Profile, error) {
 }
 
 // DeleteProfile deletes an instance profile and leaves its role alone.
-func (c *Client) DeleteProfile(ctx context.Context, profile Profile) error {
+func (c *Client) DeleteProfile(ctx context.Context, profile InstanceProfile) error {
 	for _, role := range profile.Roles {
 		_, err := c.iam.RemoveRoleFromInstanceProfile(ctx, &iam.RemoveRoleFromInstanceProfileInput{InstanceProfileName: &profile.Name, RoleName: &role})
 		if err != nil && !hasCode(err, codeNoSuchEntity) {
@@ -94,8 +94,8 @@ func (c *Client) DeleteProfile(ctx context.Context, profile Profile) error {
 	return wrap(err)
 }
 
-func profileOf(described iamtypes.InstanceProfile) Profile {
-	profile := Profile{Name: aws.ToString(described.InstanceProfileName), Created: aws.ToTime(described.CreateDate)}
+func profileOf(described iamtypes.InstanceProfile) InstanceProfile {
+	profile := InstanceProfile{Name: aws.ToString(described.InstanceProfileName), Created: aws.ToTime(described.CreateDate)}
 	for _, role := range described.Roles {
 		profile.Roles = append(profile.Roles, aws.ToString(role.RoleName))
 	}

@@ -70,7 +70,7 @@ func (c *Client) Acknowledge(ctx context.Context, queueURL string, messages []Me
 // QueueFacts are what a queue says of itself.
 type QueueFacts struct {
 	URL, ARN string
-	Policy   Policy
+	Policy   ResourcePolicy
 }
 
 // Queue describes a queue that is given by name or by URL, or returns nil if there is none.

@@ -20,8 +20,8 @@ type InstanceType struct {
 	OnDemand, Spot bool
 }
 
-// Place is an instance type in a zone.
-type Place struct {
+// TypeInZone is an instance type in a zone.
+type TypeInZone struct {
 	InstanceType, Zone string
 }
 
@@ -44,15 +44,15 @@ func (c *Client) InstanceTypes(ctx context.Context) ([]InstanceType, error) {
 }
 
 // Places lists where each type is sold, which is not to say in stock.
-func (c *Client) Places(ctx context.Context) (map[Place]bool, error) {
-	places := map[Place]bool{}
+func (c *Client) Places(ctx context.Context) (map[TypeInZone]bool, error) {
+	places := map[TypeInZone]bool{}
 	pages := ec2.NewDescribeInstanceTypeOfferingsPaginator(c.ec2, &ec2.DescribeInstanceTypeOfferingsInput{
 		LocationType: ec2types.LocationTypeAvailabilityZone,
 		MaxResults:   aws.Int32(pageSize),
 	})
 	err := eachPage(ctx, pages, func(page *ec2.DescribeInstanceTypeOfferingsOutput) {
 		for _, offering := range page.InstanceTypeOfferings {
-			places[Place{string(offering.InstanceType), aws.ToString(offering.Location)}] = true
+			places[TypeInZone{string(offering.InstanceType), aws.ToString(offering.Location)}] = true
 		}
 	})
 	return places, err

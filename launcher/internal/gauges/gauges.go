@@ -15,14 +15,14 @@ import (
 	"github.com/mortise-autoscaler/mortise/launcher/internal/sweep"
 )
 
-// Source reads the gauges from the caches and the sweep.
-type Source struct {
+// CacheSource reads the gauges from the caches and the sweep.
+type CacheSource struct {
 	Cluster *kube.Cluster
 	Sweeper *sweep.Sweeper
 }
 
 // Run serves the gauges and times removals until the context ends.
-func (s Source) Run(ctx context.Context) {
+func (s CacheSource) Run(ctx context.Context) {
 	// The only error is an informer that has stopped, with the context.
 	if kube.Watch(s.Cluster.Claims, timeRemoval) == nil {
 		metrics.Launcher.Lead(ctx, s)
@@ -36,8 +36,8 @@ func timeRemoval(before, after *v1alpha1.NodeClaim) {
 	}
 }
 
-// Pools implements metrics.Source.
-func (s Source) Pools() sets.Set[string] {
+// Pools implements metrics.GaugeSource.
+func (s CacheSource) Pools() sets.Set[string] {
 	pools := sets.New(s.Cluster.Pools.GetStore().ListKeys()...)
 	for _, claim := range s.Cluster.AllClaims() {
 		pools.Insert(claim.Spec.NodePool)
@@ -45,8 +45,8 @@ func (s Source) Pools() sets.Set[string] {
 	return pools
 }
 
-// Read implements metrics.Source.
-func (s Source) Read(r metrics.Reading) {
+// Read implements metrics.GaugeSource.
+func (s CacheSource) Read(r metrics.Reading) {
 	orphans, halted := s.Sweeper.Found()
 	r[metrics.OrphanedInstances.Of()], r[metrics.SweepHalted.Of()] = float64(orphans), 0
 	if halted {

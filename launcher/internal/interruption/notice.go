@@ -41,14 +41,14 @@ type event struct {
 	DetailType string    `json:"detail-type"`
 	Time       time.Time `json:"time"`
 	Detail     struct {
-		InstanceID       string      `json:"instance-id"`
-		ReservationID    string      `json:"capacity-reservation-id"`
-		State            cloud.State `json:"state"`
-		Service          string      `json:"service"`
-		Category         string      `json:"eventTypeCategory"`
-		Code             string      `json:"eventTypeCode"`
-		Status           string      `json:"statusCode"`
-		StartTime        string      `json:"startTime"`
+		InstanceID       string              `json:"instance-id"`
+		ReservationID    string              `json:"capacity-reservation-id"`
+		State            cloud.InstanceState `json:"state"`
+		Service          string              `json:"service"`
+		Category         string              `json:"eventTypeCategory"`
+		Code             string              `json:"eventTypeCode"`
+		Status           string              `json:"statusCode"`
+		StartTime        string              `json:"startTime"`
 		AffectedEntities []struct {
 			Value string `json:"entityValue"`
 		} `json:"affectedEntities"`

@@ -7,8 +7,8 @@ import (
 )
 
 // ForDrains returns the cluster as a drain sees it.
-func (c *Cluster) ForDrains() drain.Cluster {
-	return drain.Cluster{
+func (c *Cluster) ForDrains() drain.ClusterAccess {
+	return drain.ClusterAccess{
 		Lookups: c, Kube: c.Kube, Events: c.Events, History: c.History, Controllers: c.Controllers, Pacer: c.Pacer,
 		Volumes: c.Volumes, VolumeClaims: c.VolumeClaims, Clock: clock.RealClock{}, Workers: 8,
 	}

@@ -123,7 +123,7 @@ func TestEC2TakesACapacityBlocksInstancesBack(t *testing.T) {
 		t.Fatalf("Got %+v, %v", result, err)
 	}
 	r.account.EndBlock(block.ID, time.Now().Add(30*time.Minute))
-	launchertest.Await(t, "the instance has ended", func() bool { return cloud.State(r.account.Instances()[0].State).IsEnding() })
+	launchertest.Await(t, "the instance has ended", func() bool { return cloud.InstanceState(r.account.Instances()[0].State).IsEnding() })
 
 	launch, _ = r.prepare(t.Context(), claimIn(offeringOf(block)))
 	result, err := r.Cloud.Launch(t.Context(), launch)

@@ -47,7 +47,7 @@ func TestEachInstanceGoesToOneClaim(t *testing.T) {
 }
 
 func TestAnAnswerEitherTeachesWaitsOrFails(t *testing.T) {
-	failure := func(kind cloud.Kind, instanceType string) cloud.FleetError {
+	failure := func(kind cloud.ErrorKind, instanceType string) cloud.FleetError {
 		return cloud.FleetError{Error: &cloud.Error{Kind: kind}, InstanceType: instanceType}
 	}
 	type outcome struct {

@@ -123,7 +123,7 @@ func TestTheStackLetsDisksUseTheAccountsOwnKey(t *testing.T) {
 	for keys, survives := range map[string]bool{"": false, ec2emu.DiskKey: true} {
 		r := newRig(t, map[string]string{"DiskKeyArns": keys}, "disk-key default")
 		r.launch(t, "m5.large")
-		if launched := r.account.Instances(); len(launched) != 1 || cloud.State(launched[0].State).IsEnding() == survives {
+		if launched := r.account.Instances(); len(launched) != 1 || cloud.InstanceState(launched[0].State).IsEnding() == survives {
 			t.Errorf("With the keys %q, the instances are %v", keys, launched)
 		}
 	}

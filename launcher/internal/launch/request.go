@@ -92,9 +92,9 @@ func (l *Launcher) options(class *nodeclass.Resolved, offerings []v1alpha1.Claim
 	var options []v1alpha1.LaunchOption
 	var prices []v1alpha1.Offering
 	var first *pricing.Shortage
-	types, templates, places := map[string]bool{}, map[string]bool{}, map[cloud.Place]bool{}
+	types, templates, places := map[string]bool{}, map[string]bool{}, map[cloud.TypeInZone]bool{}
 	for _, offering := range offerings {
-		place := cloud.Place{InstanceType: offering.InstanceType, Zone: offering.Zone}
+		place := cloud.TypeInZone{InstanceType: offering.InstanceType, Zone: offering.Zone}
 		// EC2 refuses a request that has a type twice in one zone.
 		if offering.CapacityType != offerings[0].CapacityType || places[place] || len(options) == maxOptions || (len(types) == maxTypes && !types[offering.InstanceType]) {
 			continue

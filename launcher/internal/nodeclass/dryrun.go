@@ -44,7 +44,7 @@ type sample struct {
 
 // dryRun fails only on a no that holds for every launch. A few samples cannot show that of a policy on
 // types or zones, and a dry run is not judged quite as a launch is, so any other answer only leaves a doubt.
-func (r *Resolver) dryRun(ctx context.Context, resolved *Resolved, snapshot pricing.Snapshot) error {
+func (r *Resolver) dryRun(ctx context.Context, resolved *Resolved, snapshot pricing.MarketSnapshot) error {
 	pools := map[string]int64{}
 	for _, pool := range r.config.Cluster.PoolsOfClass(resolved.Class.Name) {
 		pools[pool.Name] = pool.Generation
@@ -86,7 +86,7 @@ func (r *Resolver) dryRun(ctx context.Context, resolved *Resolved, snapshot pric
 	return nil
 }
 
-func (r *Resolver) try(ctx context.Context, resolved *Resolved, snapshot pricing.Snapshot, sample sample) error {
+func (r *Resolver) try(ctx context.Context, resolved *Resolved, snapshot pricing.MarketSnapshot, sample sample) error {
 	sold, _ := snapshot.Type(sample.instanceType)
 	templates := r.config.Templates
 	content, err := templates.content(resolved, Boot{}, resolved.Fitting(sold.Type, ""))
@@ -121,7 +121,7 @@ func (r *Resolver) try(ctx context.Context, resolved *Resolved, snapshot pricing
 }
 
 // samples go through the types and the subnets side by side, and keep to what a pool may buy where they can.
-func (r *Resolver) samples(resolved *Resolved, snapshot pricing.Snapshot, types []cloud.InstanceType) []sample {
+func (r *Resolver) samples(resolved *Resolved, snapshot pricing.MarketSnapshot, types []cloud.InstanceType) []sample {
 	pools := r.config.Cluster.PoolsOfClass(resolved.Class.Name)
 	var samples []sample
 	for i := range maxSamples {
@@ -151,7 +151,7 @@ func (r *Resolver) samples(resolved *Resolved, snapshot pricing.Snapshot, types 
 
 // sampleTypes returns the types that the class's pools may buy, or else all that suit it.
 // Ordinary ones come first, and among them one of each category and architecture.
-func (r *Resolver) sampleTypes(resolved *Resolved, snapshot pricing.Snapshot) ([]cloud.InstanceType, error) {
+func (r *Resolver) sampleTypes(resolved *Resolved, snapshot pricing.MarketSnapshot) ([]cloud.InstanceType, error) {
 	admits := Admission(r.config.Cluster.PoolsOfClass(resolved.Class.Name))
 	var suited, admitted []cloud.InstanceType
 	misfit := ""

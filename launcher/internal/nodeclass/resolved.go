@@ -24,7 +24,7 @@ type Resolved struct {
 	Class *v1alpha1.EC2NodeClass
 	Time  time.Time
 
-	Cluster        cloud.Cluster
+	Cluster        cloud.EKSCluster
 	Subnets        []cloud.Subnet
 	SecurityGroups []cloud.SecurityGroup
 	// Images are sorted best first.

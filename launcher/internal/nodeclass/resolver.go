@@ -30,7 +30,7 @@ type Config struct {
 	Market    *pricing.Market
 	Templates *Templates
 	// Describe returns what nodes need to join the cluster.
-	Describe               func(context.Context) (cloud.Cluster, error)
+	Describe               func(context.Context) (cloud.EKSCluster, error)
 	DefaultInstanceProfile string
 	RefreshInterval        time.Duration
 	// Changed is called with a class's name after each look-up.

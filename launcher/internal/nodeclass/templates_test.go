@@ -43,7 +43,7 @@ func TestEveryDiskIsEncryptedUnlessTheClassSaysOtherwise(t *testing.T) {
 		}
 		class := &Resolved{
 			Class: &v1alpha1.EC2NodeClass{Spec: *spec.DeepCopy()}, InstanceProfile: "nodes",
-			Cluster: cloud.Cluster{ServiceCIDR: netip.MustParsePrefix("10.100.0.0/16")},
+			Cluster: cloud.EKSCluster{ServiceCIDR: netip.MustParsePrefix("10.100.0.0/16")},
 		}
 		alias := strings.Replace(strings.ToLower(string(test.family)), "custom", "al2023", 1) + "@latest"
 		if class.Images, err = FindImages(t.Context(), client, []v1alpha1.AMISelectorTerm{{Alias: alias}}, "1.37", nil); err != nil {

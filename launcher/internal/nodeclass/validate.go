@@ -16,7 +16,7 @@ const (
 )
 
 // validate finds what would make every launch fail, and sets the class's Sizes.
-func (r *Resolver) validate(ctx context.Context, resolved *Resolved, snapshot pricing.Snapshot) error {
+func (r *Resolver) validate(ctx context.Context, resolved *Resolved, snapshot pricing.MarketSnapshot) error {
 	spec := &resolved.Class.Spec
 	var err error
 	if resolved.Sizes, err = instance.NewProfile(spec); err != nil {

@@ -35,21 +35,21 @@ type Market struct {
 	changed func()
 
 	mu      sync.Mutex
-	current Snapshot
+	current MarketSnapshot
 	// typesTried and pricesPending say how far the first look-ups have come.
 	typesTried    bool
 	pricesPending int
 }
 
-// Snapshot is the market at one time. Its maps are never changed.
-type Snapshot struct {
+// MarketSnapshot is the market at one time. Its maps are never changed.
+type MarketSnapshot struct {
 	// Types are sorted by name. They are empty only if Err is set.
 	Types []cloud.InstanceType
 	Err   error
 
-	places   map[cloud.Place]bool
+	places   map[cloud.TypeInZone]bool
 	onDemand map[string]v1alpha1.Price
-	spot     map[cloud.Place]v1alpha1.Price
+	spot     map[cloud.TypeInZone]v1alpha1.Price
 	// published are the last process's quotes. They stand in until AWS has given new ones.
 	published map[sale]v1alpha1.Price
 	// exchange turns the catalog's prices into the currency of AWS's quotes. It is 0 where those are dollars.
@@ -57,7 +57,7 @@ type Snapshot struct {
 }
 
 type sale struct {
-	cloud.Place
+	cloud.TypeInZone
 	capacityType v1alpha1.CapacityType
 }
 
@@ -73,7 +73,7 @@ func (m *Market) Remember(published []*v1alpha1.CatalogSlice) {
 		for _, t := range slice.Spec.InstanceTypes {
 			for _, offering := range t.Offerings {
 				if !offering.Estimated {
-					prices[sale{cloud.Place{InstanceType: t.Name, Zone: offering.Zone}, offering.CapacityType}] = instance.ListPrice(offering)
+					prices[sale{cloud.TypeInZone{InstanceType: t.Name, Zone: offering.Zone}, offering.CapacityType}] = instance.ListPrice(offering)
 				}
 			}
 		}
@@ -88,7 +88,7 @@ func (m *Market) Remember(published []*v1alpha1.CatalogSlice) {
 }
 
 // Snapshot returns the market, and false while the first look-ups are under way.
-func (m *Market) Snapshot() (Snapshot, bool) {
+func (m *Market) Snapshot() (MarketSnapshot, bool) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	return m.current, m.typesTried && m.pricesPending <= 0
@@ -157,7 +157,7 @@ func (m *Market) update(change func() (changed bool)) {
 
 func (m *Market) refreshTypes(ctx context.Context) error {
 	types, err := ListTypes(ctx, m.cloud, m.known)
-	var places map[cloud.Place]bool
+	var places map[cloud.TypeInZone]bool
 	if err == nil {
 		places, err = m.cloud.Places(ctx)
 	}
@@ -214,7 +214,7 @@ func refreshPrices[K comparable](m *Market, list func(context.Context) (map[K]v1
 }
 
 // Type returns a type that the region sells.
-func (s Snapshot) Type(name string) (cloud.InstanceType, bool) {
+func (s MarketSnapshot) Type(name string) (cloud.InstanceType, bool) {
 	i, ok := slices.BinarySearchFunc(s.Types, name, func(t cloud.InstanceType, name string) int { return strings.Compare(t.Name, name) })
 	if !ok {
 		return cloud.InstanceType{}, false
@@ -223,7 +223,7 @@ func (s Snapshot) Type(name string) (cloud.InstanceType, bool) {
 }
 
 // exchangeRate is the usual ratio of AWS's quotes to the catalog's prices, or 0 if there are no quotes.
-func (s Snapshot) exchangeRate() float64 {
+func (s MarketSnapshot) exchangeRate() float64 {
 	var ratios []float64
 	note := func(quoted, known v1alpha1.Price) {
 		if quoted > 0 && known > 0 {
@@ -254,8 +254,8 @@ type Quote struct {
 
 // Quote returns what a type costs in a zone, and false if it is not sold there
 // that way. A type whose price nobody knows counts as not sold.
-func (s Snapshot) Quote(t cloud.InstanceType, zone string, capacityType v1alpha1.CapacityType) (Quote, bool) {
-	place := cloud.Place{InstanceType: t.Name, Zone: zone}
+func (s MarketSnapshot) Quote(t cloud.InstanceType, zone string, capacityType v1alpha1.CapacityType) (Quote, bool) {
+	place := cloud.TypeInZone{InstanceType: t.Name, Zone: zone}
 	onDemand := Quote{Price: s.onDemand[t.Name]}
 	if onDemand.Price == 0 {
 		onDemand = Quote{Price: v1alpha1.Price(float64(t.Price) * cmp.Or(s.exchange, 1)), Estimated: true}

@@ -50,7 +50,7 @@ func blocked(s *Shortages) (names []string) {
 func TestEachErrorBlocksWhatItConcernsForAWhile(t *testing.T) {
 	allSpot := []string{"spot m5.large", "spot c5.4xlarge", "spot g5.4xlarge"}
 	for name, test := range map[string]struct {
-		kind         cloud.Kind
+		kind         cloud.ErrorKind
 		failed       instance.Type
 		capacityType v1alpha1.CapacityType
 		want         []string
@@ -93,20 +93,20 @@ func TestEachErrorBlocksWhatItConcernsForAWhile(t *testing.T) {
 
 func TestQuotesPreferWhatAWSSaid(t *testing.T) {
 	sold := cloud.InstanceType{Type: instance.Type{Name: "m5.large", Price: 100}, OnDemand: true, Spot: true}
-	here, elsewhere := cloud.Place{InstanceType: "m5.large", Zone: "a"}, cloud.Place{InstanceType: "m5.large", Zone: "b"}
+	here, elsewhere := cloud.TypeInZone{InstanceType: "m5.large", Zone: "a"}, cloud.TypeInZone{InstanceType: "m5.large", Zone: "b"}
 	published := map[sale]v1alpha1.Price{{here, onDemand}: 110, {here, spot}: 35}
 	for name, test := range map[string]struct {
-		snapshot     Snapshot
+		snapshot     MarketSnapshot
 		capacityType v1alpha1.CapacityType
 		want         Quote
 	}{
-		"a quote":                        {Snapshot{onDemand: map[string]v1alpha1.Price{"m5.large": 120}, published: published}, onDemand, Quote{Price: 120}},
-		"the last process's quote":       {Snapshot{published: published}, spot, Quote{Price: 35}},
-		"the catalog's price":            {Snapshot{}, onDemand, Quote{100, true}},
-		"an estimate of spot":            {Snapshot{}, spot, Quote{instance.SpotEstimate(100), true}},
-		"no spot where others have some": {Snapshot{spot: map[cloud.Place]v1alpha1.Price{elsewhere: 30}, published: published}, spot, Quote{}},
+		"a quote":                        {MarketSnapshot{onDemand: map[string]v1alpha1.Price{"m5.large": 120}, published: published}, onDemand, Quote{Price: 120}},
+		"the last process's quote":       {MarketSnapshot{published: published}, spot, Quote{Price: 35}},
+		"the catalog's price":            {MarketSnapshot{}, onDemand, Quote{100, true}},
+		"an estimate of spot":            {MarketSnapshot{}, spot, Quote{instance.SpotEstimate(100), true}},
+		"no spot where others have some": {MarketSnapshot{spot: map[cloud.TypeInZone]v1alpha1.Price{elsewhere: 30}, published: published}, spot, Quote{}},
 	} {
-		test.snapshot.places = map[cloud.Place]bool{here: true}
+		test.snapshot.places = map[cloud.TypeInZone]bool{here: true}
 		if got, ok := test.snapshot.Quote(sold, "a", test.capacityType); got != test.want || ok != (test.want.Price > 0) {
 			t.Errorf("%s: got %+v, %t; want %+v", name, got, ok, test.want)
 		}
@@ -115,20 +115,20 @@ func TestQuotesPreferWhatAWSSaid(t *testing.T) {
 
 func TestAnEstimateIsInTheCurrencyOfTheQuotes(t *testing.T) {
 	unquoted := cloud.InstanceType{Type: instance.Type{Name: "m9.large", Price: 2000}, OnDemand: true}
-	quoted := cloud.Place{InstanceType: "m5.large", Zone: "a"}
+	quoted := cloud.TypeInZone{InstanceType: "m5.large", Zone: "a"}
 	for name, test := range map[string]struct {
 		region   string
-		snapshot Snapshot
+		snapshot MarketSnapshot
 		want     v1alpha1.Price
 	}{
-		"yuan":          {"cn-north-1", Snapshot{onDemand: map[string]v1alpha1.Price{"m5.large": 7000}}, 14000},
-		"yuan for spot": {"cn-north-1", Snapshot{spot: map[cloud.Place]v1alpha1.Price{quoted: 7 * instance.SpotEstimate(1000)}}, 14000},
-		"no quote":      {"cn-north-1", Snapshot{}, 2000},
-		"dollars":       {"eu-west-1", Snapshot{onDemand: map[string]v1alpha1.Price{"m5.large": 1100}}, 2000},
+		"yuan":          {"cn-north-1", MarketSnapshot{onDemand: map[string]v1alpha1.Price{"m5.large": 7000}}, 14000},
+		"yuan for spot": {"cn-north-1", MarketSnapshot{spot: map[cloud.TypeInZone]v1alpha1.Price{quoted: 7 * instance.SpotEstimate(1000)}}, 14000},
+		"no quote":      {"cn-north-1", MarketSnapshot{}, 2000},
+		"dollars":       {"eu-west-1", MarketSnapshot{onDemand: map[string]v1alpha1.Price{"m5.large": 1100}}, 2000},
 	} {
 		market := New(offlineClient(t, test.region), nil, func() {})
 		test.snapshot.Types = []cloud.InstanceType{{Type: instance.Type{Name: "m5.large", Price: 1000}}, unquoted}
-		test.snapshot.places = map[cloud.Place]bool{{InstanceType: unquoted.Name, Zone: "a"}: true}
+		test.snapshot.places = map[cloud.TypeInZone]bool{{InstanceType: unquoted.Name, Zone: "a"}: true}
 		market.update(func() bool {
 			market.current = test.snapshot
 			return true

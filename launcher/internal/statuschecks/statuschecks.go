@@ -27,15 +27,15 @@ var checksOf = map[corev1.NodeConditionType][]cloud.StatusCheck{
 	v1alpha1.NodeConditionVolumesReachable:  {cloud.CheckVolumes},
 }
 
-// Reporter keeps the conditions current.
-type Reporter struct {
+// HealthReporter keeps the conditions current.
+type HealthReporter struct {
 	Cluster  *kube.Cluster
 	Cloud    *cloud.Client
 	Interval time.Duration
 }
 
 // Run reports until the context ends.
-func (r *Reporter) Run(ctx context.Context) {
+func (r *HealthReporter) Run(ctx context.Context) {
 	for last := ""; kube.Sleep(ctx, r.Interval); {
 		// A policy that lacks the right would otherwise fill the log.
 		err := r.report(ctx)
@@ -46,7 +46,7 @@ func (r *Reporter) Run(ctx context.Context) {
 	}
 }
 
-func (r *Reporter) report(ctx context.Context) error {
+func (r *HealthReporter) report(ctx context.Context) error {
 	claims := r.Cluster.AllClaims()
 	if len(claims) == 0 {
 		return nil
@@ -68,7 +68,7 @@ type conditionPatch struct {
 	Directive string `json:"$patch,omitempty"`
 }
 
-func (r *Reporter) show(ctx context.Context, node *corev1.Node, failed []cloud.StatusCheck) error {
+func (r *HealthReporter) show(ctx context.Context, node *corev1.Node, failed []cloud.StatusCheck) error {
 	var patch struct {
 		Metadata struct {
 			// UID fails the patch if another node has taken the name.

@@ -22,7 +22,7 @@ func TestAFailedStatusCheckShowsOnOurNodeForAsLongAsEC2SaysSo(t *testing.T) {
 		}
 	}
 	claim := &v1alpha1.NodeClaim{ObjectMeta: metav1.ObjectMeta{Name: "a"}, Status: v1alpha1.NodeClaimStatus{InstanceID: ours}}
-	r := &Reporter{Cluster: launchertest.Cluster(t, claim, node(ours), node(theirs)), Cloud: client}
+	r := &HealthReporter{Cluster: launchertest.Cluster(t, claim, node(ours), node(theirs)), Cloud: client}
 	shows := func(id string, want ...string) {
 		t.Helper()
 		_ = r.report(t.Context()) // The last step makes it fail.

@@ -151,7 +151,7 @@ func (s *Sweeper) terminate(ctx context.Context, orphans []string, seenBefore ma
 
 // removeDeadNodes deletes our Nodes that have lost both claim and instance, since their finalizer would keep them for ever.
 func (s *Sweeper) removeDeadNodes(ctx context.Context, listed []cloud.Instance, missingSince map[string]time.Time) error {
-	states := map[string]cloud.State{}
+	states := map[string]cloud.InstanceState{}
 	for _, instance := range listed {
 		states[instance.ID] = instance.State
 	}

@@ -33,13 +33,13 @@ type EC2 interface {
 	Instances(ctx context.Context) ([]cloud.Instance, error)
 	EndingInstances(ctx context.Context) ([]cloud.Instance, error)
 	InstancesByID(ctx context.Context, ids ...string) ([]cloud.Instance, error)
-	Terminate(ctx context.Context, ids []string) (map[string]cloud.State, error)
+	Terminate(ctx context.Context, ids []string) (map[string]cloud.InstanceState, error)
 }
 
-// Status is what EC2 has told of an instance. A failed call changes none of it.
-type Status struct {
+// InstanceStatus is what EC2 has told of an instance. A failed call changes none of it.
+type InstanceStatus struct {
 	// State is empty until EC2 has shown the instance.
-	State cloud.State
+	State cloud.InstanceState
 	// Reason is EC2's word on why the instance stopped.
 	Reason string
 	// Vanished is true once successful listings have lacked the instance for longer than EC2 may lag.
@@ -49,7 +49,7 @@ type Status struct {
 }
 
 type record struct {
-	Status
+	InstanceStatus
 	missingSince time.Time
 	suspectUntil time.Time
 
@@ -74,7 +74,7 @@ type Tracker struct {
 	blind bool
 }
 
-// New returns a tracker of the claimed instances. It calls changed, which must not block, when a Status has news.
+// New returns a tracker of the claimed instances. It calls changed, which must not block, when a status has news.
 func New(ec2 EC2, pollInterval time.Duration, claimed func() []string, changed func(id string)) *Tracker {
 	return &Tracker{ec2: ec2, pollInterval: pollInterval, claimed: claimed, changed: changed, wake: make(chan struct{}, 1), records: map[string]*record{}}
 }
@@ -88,10 +88,10 @@ func (t *Tracker) record(id string) *record {
 }
 
 // Status returns what is known of an instance.
-func (t *Tracker) Status(id string) Status {
+func (t *Tracker) Status(id string) InstanceStatus {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	return t.record(id).Status
+	return t.record(id).InstanceStatus
 }
 
 // Suspect looks closely for a while at an instance that may have died.
@@ -230,7 +230,7 @@ func (t *Tracker) observe(ctx context.Context, asked []string, found []cloud.Ins
 }
 
 // setState needs the lock. A listing can lag, but no instance comes back from terminating.
-func (t *Tracker) setState(id string, r *record, state cloud.State) {
+func (t *Tracker) setState(id string, r *record, state cloud.InstanceState) {
 	if state == r.State || r.State == cloud.StateTerminated || (r.State.IsTerminating() && !state.IsTerminating()) {
 		return
 	}

@@ -17,7 +17,7 @@ import (
 
 type fakeEC2 struct {
 	sync.Mutex
-	states       map[string]cloud.State
+	states       map[string]cloud.InstanceState
 	blind        bool
 	protected    string
 	terminations int
@@ -52,14 +52,14 @@ func (f *fakeEC2) InstancesByID(context.Context, ...string) (all []cloud.Instanc
 	return all, nil
 }
 
-func (f *fakeEC2) Terminate(_ context.Context, ids []string) (map[string]cloud.State, error) {
+func (f *fakeEC2) Terminate(_ context.Context, ids []string) (map[string]cloud.InstanceState, error) {
 	f.Lock()
 	defer f.Unlock()
 	f.terminations++
 	if slices.Contains(ids, f.protected) {
 		return nil, &cloud.Error{Kind: cloud.Refused}
 	}
-	answer := map[string]cloud.State{}
+	answer := map[string]cloud.InstanceState{}
 	for _, id := range ids {
 		answer[id] = cloud.StateShuttingDown
 		if f.states[id] == cloud.StateTerminated {
@@ -96,7 +96,7 @@ func TestAnInstanceVanishesOnlyAfterAnsweredListingsHaveLongLackedIt(t *testing.
 
 func TestRunningInstancesAreListedSeldomYetNoEndIsMissed(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		ec2 := &fakeEC2{states: map[string]cloud.State{"i-stops": "running", "i-vanishes": "running", "i-stays": "running"}}
+		ec2 := &fakeEC2{states: map[string]cloud.InstanceState{"i-stops": "running", "i-vanishes": "running", "i-stays": "running"}}
 		tracker := track(t, ec2, "i-stops", "i-vanishes", "i-stays")
 		time.Sleep(10*time.Minute + time.Second)
 		ec2.change(func() {
@@ -122,7 +122,7 @@ func TestRunningInstancesAreListedSeldomYetNoEndIsMissed(t *testing.T) {
 func TestTerminationsShareCallsAndOneRefusalStopsNoOther(t *testing.T) {
 	for protected, mostCalls := range map[string]int{"": 1, "i-77": 25} {
 		synctest.Test(t, func(t *testing.T) {
-			ec2 := &fakeEC2{states: map[string]cloud.State{}, protected: protected}
+			ec2 := &fakeEC2{states: map[string]cloud.InstanceState{}, protected: protected}
 			var ids []string
 			for i := range 500 {
 				ids = append(ids, fmt.Sprint("i-", i))
@@ -148,7 +148,7 @@ func TestTerminationsShareCallsAndOneRefusalStopsNoOther(t *testing.T) {
 
 func TestATerminationEndsWhileListingsFail(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		tracker := track(t, &fakeEC2{states: map[string]cloud.State{}, blind: true}, "i-1")
+		tracker := track(t, &fakeEC2{states: map[string]cloud.InstanceState{}, blind: true}, "i-1")
 		tracker.Terminate("i-1")
 		time.Sleep(time.Minute)
 		if got := tracker.Status("i-1").State; got != cloud.StateTerminated {

@@ -47,7 +47,7 @@ type kubeletConfig struct {
 }
 
 // al2023 puts our part last, because later parts win.
-func al2023(node Node, settings instance.ClassKubelet) ([]byte, error) {
+func al2023(node BootingNode, settings instance.ClassKubelet) ([]byte, error) {
 	parts, err := bootstrap.Parts(node.Class.UserData)
 	if err != nil {
 		return nil, err
@@ -67,7 +67,7 @@ func al2023(node Node, settings instance.ClassKubelet) ([]byte, error) {
 	return packed.Bytes(), err
 }
 
-func nodeConfigOf(node Node, settings instance.ClassKubelet) nodeConfig {
+func nodeConfigOf(node BootingNode, settings instance.ClassKubelet) nodeConfig {
 	config := nodeConfig{TypeMeta: metav1.TypeMeta{APIVersion: "node.eks.aws/v1alpha1", Kind: bootstrap.NodeConfigKind}}
 	spec := &config.Spec
 	spec.Cluster.Name = node.Cluster.Name
@@ -93,7 +93,7 @@ func nodeConfigOf(node Node, settings instance.ClassKubelet) nodeConfig {
 	return config
 }
 
-func joinParts(parts []bootstrap.Part) ([]byte, error) {
+func joinParts(parts []bootstrap.MIMEPart) ([]byte, error) {
 	// A digest of the parts is the same every time, and cannot occur inside them.
 	digest := sha256.New()
 	for _, p := range parts {

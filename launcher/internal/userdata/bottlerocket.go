@@ -15,7 +15,7 @@ import (
 type table = map[string]any
 
 // bottlerocket writes our settings over the user's, in one TOML document.
-func bottlerocket(node Node, kubelet v1alpha1.Kubelet) ([]byte, error) {
+func bottlerocket(node BootingNode, kubelet v1alpha1.Kubelet) ([]byte, error) {
 	document, err := bootstrap.TOML(node.Class.UserData)
 	if err != nil {
 		return nil, err
@@ -41,7 +41,7 @@ func bottlerocket(node Node, kubelet v1alpha1.Kubelet) ([]byte, error) {
 	return toml.Marshal(document)
 }
 
-func kubernetesSettings(node Node, kubelet v1alpha1.Kubelet) table {
+func kubernetesSettings(node BootingNode, kubelet v1alpha1.Kubelet) table {
 	settings := table{
 		"cluster-name":        node.Cluster.Name,
 		"api-server":          node.Cluster.Endpoint,

@@ -22,9 +22,9 @@ import (
 // maxBytes is EC2's limit, before base64.
 const maxBytes = 16 * 1024
 
-// Node is what one kind of node boots with.
-type Node struct {
-	Cluster cloud.Cluster
+// BootingNode is what one kind of node boots with.
+type BootingNode struct {
+	Cluster cloud.EKSCluster
 	Class   *v1alpha1.EC2NodeClassSpec
 	// Sizing is what the catalog's prediction assumes for the instance type.
 	Sizing instance.Kubelet
@@ -33,7 +33,7 @@ type Node struct {
 }
 
 // Render returns a node's user data. The same node gives the same bytes.
-func Render(node Node) ([]byte, error) {
+func Render(node BootingNode) ([]byte, error) {
 	if err := node.validate(); err != nil {
 		return nil, err
 	}
@@ -61,7 +61,7 @@ func Render(node Node) ([]byte, error) {
 
 // validate refuses what the kubelet would, before an instance is paid for. It
 // also keeps separators out of the kubelet's flags, which have no escapes.
-func (n Node) validate() error {
+func (n BootingNode) validate() error {
 	check := func(kind, key, value string) error {
 		if problems := append(validation.IsQualifiedName(key), validation.IsValidLabelValue(value)...); len(problems) > 0 {
 			return fmt.Errorf("the %s %q=%q is not valid: %s", kind, key, value, problems[0])
@@ -93,7 +93,7 @@ func (n Node) validate() error {
 }
 
 // bootLabels leaves out the labels that a kubelet may not set. They are patched on later.
-func (n Node) bootLabels() map[string]string {
+func (n BootingNode) bootLabels() map[string]string {
 	labels := map[string]string{}
 	for key, value := range n.Labels {
 		domain, _, qualified := strings.Cut(key, "/")

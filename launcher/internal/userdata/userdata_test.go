@@ -28,9 +28,9 @@ import (
 
 var update = flag.Bool("update", false, "rewrite testdata/nodeconfig.yaml")
 
-func node(family v1alpha1.AMIFamily, userData string) Node {
-	return Node{
-		Cluster: cloud.Cluster{Name: "prod", Endpoint: "https://api.example.com", CA: []byte("PEM"), ServiceCIDR: netip.MustParsePrefix("10.100.0.0/16")},
+func node(family v1alpha1.AMIFamily, userData string) BootingNode {
+	return BootingNode{
+		Cluster: cloud.EKSCluster{Name: "prod", Endpoint: "https://api.example.com", CA: []byte("PEM"), ServiceCIDR: netip.MustParsePrefix("10.100.0.0/16")},
 		Class:   &v1alpha1.EC2NodeClassSpec{AMIFamily: family, UserData: userData},
 		Sizing:  instance.Kubelet{MaxPods: 29, KubeReserved: map[string]string{"cpu": "70m"}, EvictionHard: map[string]string{"memory.available": "100Mi"}},
 		Labels:  map[string]string{"example.com/team": "true", "node-role.kubernetes.io/worker": "", "node.kubernetes.io/kind": "007"},
@@ -38,7 +38,7 @@ func node(family v1alpha1.AMIFamily, userData string) Node {
 	}
 }
 
-func render(t *testing.T, n Node) []byte {
+func render(t *testing.T, n BootingNode) []byte {
 	t.Helper()
 	data, err := Render(n)
 	if err != nil {
@@ -183,7 +183,7 @@ func TestCustomUserDataIsUntouched(t *testing.T) {
 }
 
 func TestWhatCouldNotBootIsRefused(t *testing.T) {
-	changed := func(change func(*Node)) Node {
+	changed := func(change func(*BootingNode)) BootingNode {
 		n := node(v1alpha1.AMIFamilyAL2023, "")
 		change(&n)
 		return n
@@ -192,13 +192,13 @@ func TestWhatCouldNotBootIsRefused(t *testing.T) {
 	for noise.Len() < 4*maxBytes {
 		noise.WriteString(rand.Text())
 	}
-	for want, n := range map[string]Node{
-		`label "a"="b,c=d"`:         changed(func(n *Node) { n.Labels["a"] = "b,c=d" }),
-		`label "a"="b --v=9"`:       changed(func(n *Node) { n.Labels["a"] = "b --v=9" }),
-		`label "$(id)"=""`:          changed(func(n *Node) { n.Labels["$(id)"] = "" }),
-		`taint "example.com/a"="\n`: changed(func(n *Node) { n.Taints[0].Value = "\nkind: Other" }),
-		`"dns" is not an IP`:        changed(func(n *Node) { n.Class.Kubelet = &v1alpha1.Kubelet{ClusterDNS: []string{"dns"}} }),
-		`"90" is not a duration`: changed(func(n *Node) {
+	for want, n := range map[string]BootingNode{
+		`label "a"="b,c=d"`:         changed(func(n *BootingNode) { n.Labels["a"] = "b,c=d" }),
+		`label "a"="b --v=9"`:       changed(func(n *BootingNode) { n.Labels["a"] = "b --v=9" }),
+		`label "$(id)"=""`:          changed(func(n *BootingNode) { n.Labels["$(id)"] = "" }),
+		`taint "example.com/a"="\n`: changed(func(n *BootingNode) { n.Taints[0].Value = "\nkind: Other" }),
+		`"dns" is not an IP`:        changed(func(n *BootingNode) { n.Class.Kubelet = &v1alpha1.Kubelet{ClusterDNS: []string{"dns"}} }),
+		`"90" is not a duration`: changed(func(n *BootingNode) {
 			n.Class.Kubelet = &v1alpha1.Kubelet{EvictionSoftGracePeriod: map[string]string{"pid.available": "90"}}
 		}),
 		"EC2 takes 16384":          node(v1alpha1.AMIFamilyAL2023, noise.String()),

@@ -12,12 +12,12 @@ import (
 	"github.com/mortise-autoscaler/mortise/plugins/internal/snapshot"
 )
 
-// Urgency is how soon the engine should look at what has changed.
-type Urgency int32
+// ChangeUrgency is how soon the engine should look at what has changed.
+type ChangeUrgency int32
 
 const (
 	// Quiet changes can wait for whenever it next looks.
-	Quiet Urgency = iota
+	Quiet ChangeUrgency = iota
 	// Routine changes, such as a pod that came to or left a node, can change little while nothing waits.
 	Routine
 	// Urgent changes call for a round at once.
@@ -49,7 +49,7 @@ type inbox struct {
 
 	mu      sync.Mutex
 	isOpen  bool
-	urgency Urgency
+	urgency ChangeUrgency
 	news    news
 	// used is when a pod last came to or left each node, or the node opened. A standby keeps it too, so that it
 	// knows how long each node has been quiet when it comes to lead.
@@ -73,7 +73,7 @@ func (i *inbox) open() {
 	i.isOpen = true
 }
 
-func (c *Cache) note(urgency Urgency, write func(*news)) {
+func (c *Cache) note(urgency ChangeUrgency, write func(*news)) {
 	i := &c.inbox
 	i.mu.Lock()
 	defer i.mu.Unlock()
@@ -118,7 +118,7 @@ func (i *inbox) lastUsed(node string, now time.Time) time.Time {
 }
 
 // Urgency returns that of what has changed since the last snapshot.
-func (c *Cache) Urgency() Urgency {
+func (c *Cache) Urgency() ChangeUrgency {
 	c.inbox.mu.Lock()
 	defer c.inbox.mu.Unlock()
 	return c.inbox.urgency

@@ -18,7 +18,7 @@ import (
 func TestNothingIsHeldForARequestWhileKueueHoldsNoQuotaForIt(t *testing.T) {
 	start(t, "", func(w *world) {
 		setQuota := func(status metav1.ConditionStatus) {
-			workload := &requests.Workload{
+			workload := &requests.KueueWorkload{
 				TypeMeta:   metav1.TypeMeta{APIVersion: "kueue.x-k8s.io/v1beta2", Kind: "Workload"},
 				ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: "job"},
 			}

@@ -99,7 +99,7 @@ func (c *LoadedCluster) samples() []*corev1.Pod { return slices.Concat(c.existin
 
 // Diagnose returns what is wrong with the set-up, for a Mortise that serves these schedulers' pods.
 func (c *LoadedCluster) Diagnose(schedulers []string) []diagnose.Finding {
-	return diagnose.Check(diagnose.Cluster{
+	return diagnose.Check(diagnose.CheckedCluster{
 		Pools: c.pools, Nodes: c.objects.Nodes, DaemonSets: c.objects.DaemonSets, Pods: c.samples(),
 		PriorityClasses: c.objects.PriorityClasses,
 		IsServed:        func(pod *corev1.Pod) bool { return slices.Contains(schedulers, pod.Spec.SchedulerName) },

@@ -28,7 +28,7 @@ import (
 )
 
 type options struct {
-	files                      repository.Files
+	files                      repository.FilesFlag
 	catalog, config, namespace string
 	advisor                    string
 	format                     printing.Format

@@ -80,7 +80,7 @@ func (o *options) readCluster(command *cobra.Command) (*inventory.Objects, error
 }
 
 func (o *options) planMoves(ctx context.Context, config disruption.Config, cluster *offline.LoadedCluster,
-	progress *printing.Progress,
+	progress *printing.ProgressLine,
 ) (printing.Report, error) {
 	cluster.UseLivePrices(time.Now())
 	if err := cluster.SeatYielding(ctx, config.Planner); err != nil {
@@ -116,7 +116,7 @@ func (o *options) planMoves(ctx context.Context, config disruption.Config, clust
 
 // repack makes the deschedule loop's moves, on paper, until it finds no more.
 func repack(
-	ctx context.Context, config disruption.Config, today snapshot.Snapshot, progress *printing.Progress,
+	ctx context.Context, config disruption.Config, today snapshot.Snapshot, progress *printing.ProgressLine,
 ) (*repackReport, error) {
 	decider, cluster := &disruption.Decider{Config: config}, disruption.Rehearsal{Snapshot: today}
 	start, r := time.Now(), newRepackReport(today)

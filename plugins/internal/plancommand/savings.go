@@ -25,7 +25,7 @@ type savings struct {
 
 // splitSaving repacks the cluster again with less to choose from, so that each part is one that could be had.
 func (r *repackReport) splitSaving(ctx context.Context, config disruption.Config, cluster snapshot.Snapshot,
-	progress *printing.Progress) error {
+	progress *printing.ProgressLine) error {
 	today := sets.New[string]()
 	for _, node := range cluster.Nodes {
 		if node.Claim != nil {

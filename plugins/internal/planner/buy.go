@@ -159,7 +159,7 @@ func (r *run) withoutLargeProbes(tier options.Set, size packing.Vector, blocks s
 		return tier
 	}
 	least := fitting.Cheapest().Cost()
-	return tier.Without(probes.Select(func(o options.Option) bool { return o.Cost() > least }))
+	return tier.Without(probes.Select(func(o options.NodeOption) bool { return o.Cost() > least }))
 }
 
 // giveUp deals with a tier that has room for a unit and yet no shape for it, which minValues causes.
@@ -211,7 +211,7 @@ func (b *buyer) chooseZones() {
 		zone  string
 	}
 	replicas, nodes, counted := map[serviceInZone]int{}, map[string]int{}, map[*class]bool{}
-	choices := make([][]options.Option, len(b.purchases))
+	choices := make([][]options.NodeOption, len(b.purchases))
 	order := make([]int, len(b.purchases))
 	for i, bought := range b.purchases {
 		choices[i], order[i] = b.inAnyZone(bought), i
@@ -255,10 +255,10 @@ func (r *run) replicasOf(c *class) []podOnNode {
 }
 
 // inAnyZone returns the options, the purchase's own among them, that differ from it in nothing but the zone.
-func (b *buyer) inAnyZone(bought *chosenNode) (choices []options.Option) {
+func (b *buyer) inAnyZone(bought *chosenNode) (choices []options.NodeOption) {
 	own := bought.option
 	if needsPeers(own) {
-		return []options.Option{own}
+		return []options.NodeOption{own}
 	}
 	suitable := b.keepingCredit(own.Options, bought.spent).And(b.market.InStock)
 	for _, portion := range bought.Content {

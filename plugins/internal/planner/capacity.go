@@ -55,7 +55,7 @@ func podsOn(node fwk.NodeInfo) iter.Seq[*corev1.Pod] {
 	}
 }
 
-// storageView implements volumes.Cluster.
+// storageView implements volumes.PlannedCluster.
 type storageView struct{ *run }
 
 func (v storageView) Nodes(yield func(*corev1.Node, iter.Seq[*corev1.Pod]) bool) {

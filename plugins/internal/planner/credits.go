@@ -56,12 +56,12 @@ func (r *run) worthToGrowth(unused *v1alpha1.Commitment, paidFor options.Set) fl
 }
 
 // costWith is what an option counts for when the credit pays for so much of it.
-func (c credit) costWith(o options.Option, covered v1alpha1.Price) v1alpha1.Price {
+func (c credit) costWith(o options.NodeOption, covered v1alpha1.Price) v1alpha1.Price {
 	return o.CostOnTop(covered) + v1alpha1.Price(c.forgone*float64(o.Cost()-o.CostOnTop(covered)))
 }
 
 // creditDraws returns what an option would take from the credits as they stand, and the sum of that.
-func (r *run) creditDraws(o options.Option) (draws []packing.Draw, covered v1alpha1.Price) {
+func (r *run) creditDraws(o options.NodeOption) (draws []packing.Draw, covered v1alpha1.Price) {
 	for _, c := range r.credits {
 		if amount := min(r.left[c.budget], int64(o.ListPrice()-covered)); amount > 0 && c.options.Has(o) {
 			draws, covered = append(draws, packing.Draw{Budget: c.budget, Amount: amount}), covered+v1alpha1.Price(amount)
@@ -71,20 +71,20 @@ func (r *run) creditDraws(o options.Option) (draws []packing.Draw, covered v1alp
 }
 
 // isPaidFor reports whether what is left of the credits covers an option in full.
-func (r *run) isPaidFor(o options.Option) bool {
+func (r *run) isPaidFor(o options.NodeOption) bool {
 	_, covered := r.creditDraws(o)
 	return covered == o.ListPrice()
 }
 
 // spend pays for an option from the credits, as far as they go.
-func (r *run) spend(o options.Option) []packing.Draw {
+func (r *run) spend(o options.NodeOption) []packing.Draw {
 	draws, _ := r.creditDraws(o)
 	packing.Charge(draws, r.left, 1)
 	return draws
 }
 
 // drawOn makes an option's shape one that a credit pays for, in part if too little of it is left.
-func (r *run) drawOn(c credit, o options.Option, s *packing.Shape) {
+func (r *run) drawOn(c credit, o options.NodeOption, s *packing.Shape) {
 	amount := min(r.left[c.budget], int64(o.ListPrice()))
 	s.Price = c.costWith(o, v1alpha1.Price(amount)).Dollars() + s.Worth*prepaidDiscount
 	s.Draws = append(s.Draws, packing.Draw{Budget: c.budget, Amount: amount})
@@ -118,7 +118,7 @@ func (r *run) spendRest(settled []*scope) {
 // retypeOne gives one node that is paid for in full the option of a credit that saves the most, if any does.
 func (r *run) retypeOne(c credit, settled []*scope) bool {
 	var best *node
-	var bestOption options.Option
+	var bestOption options.NodeOption
 	var most v1alpha1.Price
 	for _, n := range r.planned() {
 		if len(n.spent) > 0 || needsPeers(n.option) || n.option.Offering.ReservationID != "" {

@@ -70,7 +70,7 @@ func (r *run) Allocate(pod *corev1.Pod, info fwk.NodeInfo) (err error) {
 	return err
 }
 
-func emptyNode(option options.Option) devices.Node {
+func emptyNode(option options.NodeOption) devices.Node {
 	return devices.Node{
 		Node: &corev1.Node{ObjectMeta: metav1.ObjectMeta{Labels: option.Labels()}},
 		Pods: slices.Clip(option.Daemons.Pods), Expected: option.Type.Devices,
@@ -78,7 +78,7 @@ func emptyNode(option options.Option) devices.Node {
 }
 
 // hasDevicesFor reports whether all of a node's pods would get their devices on another option.
-func (r *run) hasDevicesFor(n *node, option options.Option) bool {
+func (r *run) hasDevicesFor(n *node, option options.NodeOption) bool {
 	var other devices.Node
 	for _, d := range n.pods {
 		if len(d.pod.Spec.ResourceClaims) == 0 {

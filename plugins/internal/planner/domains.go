@@ -128,7 +128,7 @@ func (s *scope) domainOfObject(node *corev1.Node) string {
 
 func (s *scope) marketCells(r *run) []domainCell {
 	if s.cells == nil {
-		domainOf := func(_ options.Option, sample fwk.NodeInfo) string { return s.domainOfObject(sample.Node()) }
+		domainOf := func(_ options.NodeOption, sample fwk.NodeInfo) string { return s.domainOfObject(sample.Node()) }
 		for domain, within := range options.Partition(r.market.All, s.reads, domainOf) {
 			s.cells = append(s.cells, domainCell{domain, within})
 		}

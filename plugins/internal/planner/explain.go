@@ -243,7 +243,7 @@ func (e *explainer) valuesIn(pool int, key string) string {
 	return cmp.Or(printing.Distinct(values, ", "), "no such label")
 }
 
-func explainPorts(pod *corev1.Pod, option options.Option) string {
+func explainPorts(pod *corev1.Pod, option options.NodeOption) string {
 	for _, daemon := range option.Daemons.List {
 		for _, taken := range schedulerutil.GetHostPorts(daemon.Pod) {
 			clashes := func(p corev1.ContainerPort) bool { return p.HostPort == taken.HostPort && p.Protocol == taken.Protocol }
@@ -257,7 +257,7 @@ func explainPorts(pod *corev1.Pod, option options.Option) string {
 
 // explainSize describes the option that comes closest to holding the pod.
 func (e *explainer) explainSize(c *class, allowed options.Set) string {
-	o, least := options.Option{}, math.Inf(1)
+	o, least := options.NodeOption{}, math.Inf(1)
 	for option := range allowed.Types() {
 		shortfall := 0.0
 		for d, amount := range e.rooms.Of(option) {
@@ -301,7 +301,7 @@ func (e *explainer) poolHas(pool, element int) bool {
 	return e.market.InPool(pool).Meets(e.rooms.Holding(size))
 }
 
-func (e *explainer) describeRoom(o options.Option, element int) string {
+func (e *explainer) describeRoom(o options.NodeOption, element int) string {
 	name := e.dimensions.Resources[element]
 	free, allocatable := o.Room()[name], room.Amount(name, o.Type.Allocatable[name])
 	if free == allocatable {

@@ -33,7 +33,7 @@ type narrowing struct {
 
 type refusal struct {
 	status *fwk.Status
-	option options.Option
+	option options.NodeOption
 }
 
 const onEmptyNodes = filters.Fixed | filters.Ports | filters.Volumes | filters.Devices
@@ -102,7 +102,7 @@ func (r *run) narrowInTree(c *class, id int) *narrowing {
 	if len(c.pod.Spec.ResourceClaims) > 0 {
 		keys = append(keys, r.allocator.LabelKeys()...)
 	}
-	accepts := func(o options.Option, sample fwk.NodeInfo) bool {
+	accepts := func(o options.NodeOption, sample fwk.NodeInfo) bool {
 		return r.note(n, o, cycle.Filter(r.ctx, onEmptyNodes, sample))
 	}
 	// One refusal speaks for a whole line if its pool's own taints or labels are against the pod.
@@ -116,7 +116,7 @@ func (r *run) narrowInTree(c *class, id int) *narrowing {
 }
 
 // note keeps a refusal that comes nearer than the pool's others, and reports whether the status accepts.
-func (r *run) note(n *narrowing, option options.Option, status *fwk.Status) bool {
+func (r *run) note(n *narrowing, option options.NodeOption, status *fwk.Status) bool {
 	if status == nil {
 		return true
 	}
@@ -145,7 +145,7 @@ func (r *run) narrowByUsers(c *class, id int) *narrowing {
 		n.everywhere = cycle.PreFilter(r.ctx, filters.Users, c.pod, nodes)
 	}
 	if n.everywhere == nil {
-		n.accepted = c.accepted.Without(asked.Select(func(o options.Option) bool {
+		n.accepted = c.accepted.Without(asked.Select(func(o options.NodeOption) bool {
 			return !r.note(n, o, cycle.Filter(r.ctx, filters.Users, o.Sample()))
 		}))
 	}

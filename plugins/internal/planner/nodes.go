@@ -45,7 +45,7 @@ type node struct {
 	free       packing.Vector
 
 	// option is what a planned node is bought as, and options what would suit its pods, their size aside.
-	option  options.Option
+	option  options.NodeOption
 	options options.Set
 	// peers are the options that the packer left room for.
 	peers options.Set
@@ -170,7 +170,7 @@ func (r *run) measureFree(n *node) {
 	}
 }
 
-func (r *run) addNode(option options.Option, free packing.Vector) *node {
+func (r *run) addNode(option options.NodeOption, free packing.Vector) *node {
 	r.version++
 	n := &node{at: len(r.nodes), option: option, options: r.market.All, free: slices.Clone(free)}
 	n.base = option.NodeInfo("mortise-planned-" + strconv.Itoa(r.version))

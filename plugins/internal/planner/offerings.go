@@ -56,7 +56,7 @@ func (r *run) substitutesAmong(among options.Set, n *node, settled []*scope) opt
 	}
 	// Another type's disks may hold each of the volumes, and not all of them.
 	if slices.ContainsFunc(n.pods, func(d *pendingPod) bool { return d.class.volumes.zonal && r.capacity().IsPerNode(d.pod) }) {
-		able = able.Select(func(o options.Option) bool { return o.Type == n.option.Type })
+		able = able.Select(func(o options.NodeOption) bool { return o.Type == n.option.Type })
 	}
 	return able
 }
@@ -76,7 +76,7 @@ func (r *run) settledScopes() []*scope {
 }
 
 // couldStandIn reports whether another option has the devices for all of a node's pods, and users' plugins would let them on.
-func (r *run) couldStandIn(n *node, option options.Option) bool {
+func (r *run) couldStandIn(n *node, option options.NodeOption) bool {
 	if option != n.option && !r.hasDevicesFor(n, option) {
 		return false
 	}
@@ -121,7 +121,7 @@ func (r *run) shrink(n *node, settled []*scope) {
 }
 
 // retype gives a planned node another option that holds its pods.
-func (r *run) retype(n *node, option options.Option) {
+func (r *run) retype(n *node, option options.NodeOption) {
 	n.option, n.peers, n.free, n.base = option, nil, slices.Clone(r.rooms.Of(option)), option.NodeInfo(n.name())
 	n.free.Add(r.used(n), -1)
 	r.rebuild(n)
@@ -142,10 +142,10 @@ func (r *run) listOfferings(result *Result) {
 }
 
 // alternatives returns what a node's claim may offer, its own option first, and charges the most of them to the budgets.
-func (r *run) alternatives(n *node, settled []*scope) []options.Option {
+func (r *run) alternatives(n *node, settled []*scope) []options.NodeOption {
 	own := n.option
 	if own.Offering.CapacityType == v1alpha1.CapacityTypeReserved {
-		return []options.Option{own}
+		return []options.NodeOption{own}
 	}
 	used, blocks := r.used(n), r.blocksOf(n)
 	if n.extra != nil {
@@ -153,8 +153,8 @@ func (r *run) alternatives(n *node, settled []*scope) []options.Option {
 	}
 	draws := r.charge(n.option, n.peers, blocks)
 	packing.Charge(draws, r.left, -1)
-	chosen, types := []options.Option{own}, sets.New(own.Type)
-	offer := func(option options.Option) {
+	chosen, types := []options.NodeOption{own}, sets.New(own.Type)
+	offer := func(option options.NodeOption) {
 		if !r.rooms.Of(option).Holds(used) {
 			return
 		}
@@ -184,7 +184,7 @@ func (r *run) alternatives(n *node, settled []*scope) []options.Option {
 	return chosen
 }
 
-func (r *run) describe(n *node, offered []options.Option) NewNode {
+func (r *run) describe(n *node, offered []options.NodeOption) NewNode {
 	first := offered[0]
 	described := NewNode{
 		Pool: r.pools[first.Pool].NodePool, Labels: first.Labels(), Pods: originals(n.pods),
@@ -235,7 +235,7 @@ func widenTo(most, other corev1.ResourceList) {
 	}
 }
 
-func (r *run) why(n *node, o options.Option, types int) string {
+func (r *run) why(n *node, o options.NodeOption, types int) string {
 	used := r.used(n)
 	load := fmt.Sprintf("%s (%s, %s)", plural(len(n.pods), "pod"),
 		r.amount(options.CPU, used[options.CPU]), r.amount(options.Memory, used[options.Memory]))

@@ -43,7 +43,7 @@ func (rr ruleReader) readNodePreferences(c *class) {
 
 // matching returns the options of some lines that the selector of one term accepts.
 func matching(lines options.Set, selector *nodeaffinity.NodeSelector, term corev1.NodeSelectorTerm) options.Set {
-	matches := func(_ options.Option, sample fwk.NodeInfo) bool { return selector.Match(sample.Node()) }
+	matches := func(_ options.NodeOption, sample fwk.NodeInfo) bool { return selector.Match(sample.Node()) }
 	return options.Partition(lines, nodeselect.Keys(term.MatchExpressions), matches)[true]
 }
 

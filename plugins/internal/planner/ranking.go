@@ -27,9 +27,9 @@ type ranking struct {
 }
 
 // rank orders a node's options, of which the planned one is the first.
-func (k *ranking) rank(n *node, offered []options.Option) []options.Option {
+func (k *ranking) rank(n *node, offered []options.NodeOption) []options.NodeOption {
 	// The planned option stays ahead of its equals, since its zone was chosen.
-	slices.SortStableFunc(offered, func(a, b options.Option) int { return cmp.Compare(a.Cost(), b.Cost()) })
+	slices.SortStableFunc(offered, func(a, b options.NodeOption) int { return cmp.Compare(a.Cost(), b.Cost()) })
 	if c := k.creditOf(n.spent); c != nil {
 		toFront(offered, c.options.Has)
 	}
@@ -48,13 +48,13 @@ func (k *ranking) rank(n *node, offered []options.Option) []options.Option {
 	return offered
 }
 
-func toFront(offered []options.Option, test func(options.Option) bool) {
-	front := slices.DeleteFunc(slices.Clone(offered), func(o options.Option) bool { return !test(o) })
+func toFront(offered []options.NodeOption, test func(options.NodeOption) bool) {
+	front := slices.DeleteFunc(slices.Clone(offered), func(o options.NodeOption) bool { return !test(o) })
 	copy(offered, append(front, slices.DeleteFunc(slices.Clone(offered), test)...))
 }
 
 // breakNearTies puts first the better types among those that cost about as much as the first.
-func breakNearTies(pool *v1alpha1.NodePool, offered []options.Option) {
+func breakNearTies(pool *v1alpha1.NodePool, offered []options.NodeOption) {
 	first, best, tied := offered[0], offered[0], 0
 	for ; tied < len(offered) && effective.IsNearTie(offered[tied].Cost(), first.Cost()); tied++ {
 		if o := offered[tied]; effective.WinsNearTie(pool, o.Type, best.Type) && !effective.IsRiskier(o.Offering, first.Offering) {
@@ -62,15 +62,15 @@ func breakNearTies(pool *v1alpha1.NodePool, offered []options.Option) {
 		}
 	}
 	if best != first {
-		wins := func(o options.Option) bool {
+		wins := func(o options.NodeOption) bool {
 			return o.Type == best.Type && !effective.IsRiskier(o.Offering, first.Offering)
 		}
 		toFront(offered[:tied], wins)
-		toFront(offered[:tied], func(o options.Option) bool { return wins(o) && o.Offering.Zone == first.Offering.Zone })
+		toFront(offered[:tied], func(o options.NodeOption) bool { return wins(o) && o.Offering.Zone == first.Offering.Zone })
 	}
 }
 
-func spotPoolOf(o options.Option) spotPool {
+func spotPoolOf(o options.NodeOption) spotPool {
 	if !isSpot(o) {
 		return spotPool{}
 	}
@@ -79,14 +79,14 @@ func spotPoolOf(o options.Option) spotPool {
 
 // apartFromReplicas leaves out the spot pools that have all the other replicas of one of a node's workloads, if
 // another costs about the same. EC2 would be free to choose one that was only ranked lower.
-func (k *ranking) apartFromReplicas(n *node, offered []options.Option) []options.Option {
+func (k *ranking) apartFromReplicas(n *node, offered []options.NodeOption) []options.NodeOption {
 	crowded := sets.Set[spotPool]{}
 	for _, d := range n.pods {
 		if hosts := k.hostsOf(d.class); len(hosts) == 1 {
 			crowded.Insert(hosts.UnsortedList()...)
 		}
 	}
-	isApart := func(o options.Option) bool { return !crowded.Has(spotPoolOf(o)) }
+	isApart := func(o options.NodeOption) bool { return !crowded.Has(spotPoolOf(o)) }
 	at := slices.IndexFunc(offered, isApart)
 	if at < 0 || offered[at].Cost()*100 > offered[0].Cost()*(100+apartPercent) {
 		return offered
@@ -95,7 +95,7 @@ func (k *ranking) apartFromReplicas(n *node, offered []options.Option) []options
 		toFront(offered, isApart)
 		return offered
 	}
-	return slices.DeleteFunc(offered, func(o options.Option) bool { return !isApart(o) })
+	return slices.DeleteFunc(offered, func(o options.NodeOption) bool { return !isApart(o) })
 }
 
 // hostsOf returns the spot pools that hold the pods of a class's controller.

@@ -15,7 +15,7 @@ import (
 
 // shape is an option as the packer may fill it: no further than its peers, if it has any, could be filled too.
 type shape struct {
-	option options.Option
+	option options.NodeOption
 	room   packing.Vector
 	peers  options.Set
 }
@@ -125,7 +125,7 @@ func (r *run) offerShapes(problem *packing.Problem, tiers []options.Set, blocks 
 }
 
 // prices returns what an option costs the packer, and what it would cost without a reservation.
-func (r *run) prices(o options.Option) (price, worth float64) {
+func (r *run) prices(o options.NodeOption) (price, worth float64) {
 	const leastPrice = 1e-6
 	price = max(leastPrice, o.Cost().Dollars())
 	if o.Offering.CapacityType != v1alpha1.CapacityTypeReserved {
@@ -152,8 +152,8 @@ func useful(room, total packing.Vector) packing.Vector {
 }
 
 // frontier returns the options that no cheaper one matches in useful room and in thrift with the budgets.
-func (r *run) frontier(among options.Set, total packing.Vector, blocks string) []options.Option {
-	var candidates []options.Option
+func (r *run) frontier(among options.Set, total packing.Vector, blocks string) []options.NodeOption {
+	var candidates []options.NodeOption
 	for _, line := range among.Lines() {
 		byCost := line.All()
 		if len(r.blocks) == 0 && !line.Meets(r.market.Reserved) {
@@ -168,8 +168,8 @@ func (r *run) frontier(among options.Set, total packing.Vector, blocks string) [
 
 // undominated is frontier for options that come in order of cost. In one line, none beats the first that holds all.
 func (r *run) undominated(
-	byCost iter.Seq[options.Option], isLine bool, total packing.Vector, blocks string,
-) (kept []options.Option) {
+	byCost iter.Seq[options.NodeOption], isLine bool, total packing.Vector, blocks string,
+) (kept []options.NodeOption) {
 	var keptDraws [][]packing.Draw
 	var draws []packing.Draw
 	room := make(packing.Vector, len(total))
@@ -197,13 +197,13 @@ func (r *run) undominated(
 	return kept
 }
 
-func isSpot(o options.Option) bool { return o.Offering.CapacityType == v1alpha1.CapacityTypeSpot }
+func isSpot(o options.NodeOption) bool { return o.Offering.CapacityType == v1alpha1.CapacityTypeSpot }
 
 // needsPeers reports whether a claim for an option is valid only with alternatives.
-func needsPeers(o options.Option) bool { return len(o.MinValues) > 0 }
+func needsPeers(o options.NodeOption) bool { return len(o.MinValues) > 0 }
 
 type peer struct {
-	option options.Option
+	option options.NodeOption
 	// cover is the part of the option's room that the peer has, in its scarcest resource.
 	cover float64
 	// far is 0 for a peer of about the option's size and price, and 1 for one that only minValues may need.
@@ -213,7 +213,7 @@ type peer struct {
 // findPeers chooses alternatives for an option that take the least from its
 // room: those that minValues needs, and for spot enough near its price. It
 // returns false if minValues cannot be met or, without that, the spot peers are too few.
-func (r *run) findPeers(option options.Option, reach options.Set, total packing.Vector) (shape, bool) {
+func (r *run) findPeers(option options.NodeOption, reach options.Set, total packing.Vector) (shape, bool) {
 	wanted := useful(r.rooms.Of(option), total)
 	candidates := r.sparePeers[:0]
 	for other := range reach.And(option.Options).All() {
@@ -240,7 +240,7 @@ func (r *run) findPeers(option options.Option, reach options.Set, total packing.
 
 	s := shape{option: option, room: slices.Clone(r.rooms.Of(option))}
 	variety := newVariety(option)
-	peers := make([]options.Option, 0, spotPools)
+	peers := make([]options.NodeOption, 0, spotPools)
 	for _, candidate := range candidates {
 		if variety.add(candidate.option) || isSpot(option) && len(peers)+1 < spotPools && candidate.far == 0 {
 			peers, s.room = append(peers, candidate.option), useful(s.room, r.rooms.Of(candidate.option))
@@ -253,7 +253,7 @@ func (r *run) findPeers(option options.Option, reach options.Set, total packing.
 }
 
 // isAlternative reports whether an option may stand in for another of its line without a reason such as minValues.
-func isAlternative(o, planned options.Option) bool {
+func isAlternative(o, planned options.NodeOption) bool {
 	return (!o.Accelerated || planned.Accelerated) && (!o.Metal || planned.Metal)
 }
 
@@ -263,7 +263,7 @@ type variety struct {
 	values       []sets.Set[string]
 }
 
-func newVariety(first options.Option) variety {
+func newVariety(first options.NodeOption) variety {
 	v := variety{requirements: first.MinValues}
 	for range v.requirements {
 		v.values = append(v.values, sets.New[string]())
@@ -273,7 +273,7 @@ func newVariety(first options.Option) variety {
 }
 
 // add counts an option, and reports whether it brought a value that was lacking.
-func (v variety) add(option options.Option) bool {
+func (v variety) add(option options.NodeOption) bool {
 	helped := false
 	for i, requirement := range v.requirements {
 		if value, ok := option.Label(requirement.Key); ok && len(v.values[i]) < int(requirement.MinValues) && !v.values[i].Has(value) {

@@ -44,7 +44,7 @@ type limit struct {
 const allPools = -1
 
 // amount returns what an option counts against the limit.
-func (l limit) amount(o options.Option) int64 {
+func (l limit) amount(o options.NodeOption) int64 {
 	switch l.resource {
 	case v1alpha1.ResourceNodes:
 		return 1
@@ -109,7 +109,7 @@ func (r *run) readBudgets(usedByOthers corev1.ResourceList) {
 		for _, b := range pool.Blocks {
 			held := r.market.InPool(i)
 			if b.Offerings != nil {
-				held = held.Select(func(o options.Option) bool { return b.Offerings(o.Type.Name, *o.Offering) })
+				held = held.Select(func(o options.NodeOption) bool { return b.Offerings(o.Type.Name, *o.Offering) })
 			}
 			why := verdict{cmp.Or(b.Reason, v1alpha1.ReasonLaunchesPaused), b.Message}
 			r.blocks, r.whole = append(r.blocks, block{held, len(r.whole), why, b.HoldsUnjoined}), append(r.whole, int64(max(0, b.Probes)))
@@ -126,11 +126,11 @@ func UsedByAll(pools []snapshot.Pool) (used corev1.ResourceList) {
 }
 
 // draws returns what buying an option, for pods that some blocks hold for, takes from the budgets.
-func (r *run) draws(option options.Option, blocks string) []packing.Draw {
+func (r *run) draws(option options.NodeOption, blocks string) []packing.Draw {
 	return r.appendDraws(nil, option, blocks)
 }
 
-func (r *run) appendDraws(draws []packing.Draw, option options.Option, blocks string) []packing.Draw {
+func (r *run) appendDraws(draws []packing.Draw, option options.NodeOption, blocks string) []packing.Draw {
 	for _, budget := range r.limitsOf[option.Pool] {
 		if amount := r.limits[budget].amount(option); amount > 0 {
 			draws = append(draws, packing.Draw{Budget: budget, Amount: amount})
@@ -171,7 +171,7 @@ func (r *run) blocksOf(n *node) string {
 
 // charge returns what a node takes from the budgets. If minValues needs its
 // peers, any of them may be launched, so it takes the most of theirs.
-func (r *run) charge(option options.Option, peers options.Set, blocks string) []packing.Draw {
+func (r *run) charge(option options.NodeOption, peers options.Set, blocks string) []packing.Draw {
 	draws := r.draws(option, blocks)
 	if needsPeers(option) {
 		for peer := range peers.All() {
@@ -210,7 +210,7 @@ func (r *run) buyable(blocks string) options.Set {
 		})
 	})
 	var draws []packing.Draw
-	r.affordable[blocks] = buyable.Without(nearLimit.Select(func(o options.Option) bool {
+	r.affordable[blocks] = buyable.Without(nearLimit.Select(func(o options.NodeOption) bool {
 		draws = r.appendDraws(draws[:0], o, blocks)
 		return !packing.Affordable(draws, r.left)
 	}))
@@ -219,14 +219,14 @@ func (r *run) buyable(blocks string) options.Set {
 
 // inStock returns the options in stock, less the reservations that are used up.
 func (r *run) inStock() options.Set {
-	return r.market.InStock.Without(r.market.Reserved.Select(func(o options.Option) bool {
+	return r.market.InStock.Without(r.market.Reserved.Select(func(o options.NodeOption) bool {
 		return r.left[r.reservations[o.Offering.ReservationID]] < 1
 	}))
 }
 
 // withAwaitedBlock adds to why none of some options can be had when the first capacity block among them begins.
 func (r *run) withAwaitedBlock(v verdict, among options.Set) verdict {
-	awaited := among.And(r.market.Reserved).Select(func(o options.Option) bool {
+	awaited := among.And(r.market.Reserved).Select(func(o options.NodeOption) bool {
 		return o.Offering.Reason == v1alpha1.ReasonCapacityBlockNotStarted
 	})
 	if awaited.Empty() {

@@ -12,7 +12,7 @@ import (
 // replaceClient gives the scheduler a client that writes only while it leads, and whose bindings have a definite result.
 func replaceClient(config *appconfig.Config) error {
 	if election := config.LeaderElection; election != nil {
-		term := leader.NewTerm(election.Lock, election.RenewDeadline)
+		term := leader.NewTermLock(election.Lock, election.RenewDeadline)
 		election.Lock, config.KubeConfig = term, rest.CopyConfig(config.KubeConfig)
 		config.KubeConfig.Wrap(term.Guard)
 	}

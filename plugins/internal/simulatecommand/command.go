@@ -34,7 +34,7 @@ import (
 const longest = 366 * 24 * time.Hour
 
 type options struct {
-	files, compared                 repository.Files
+	files, compared                 repository.FilesFlag
 	timeline, catalog, config, page string
 	duration, bootDelay             time.Duration
 	format                          printing.Format
@@ -123,7 +123,7 @@ func (o *options) load(command *cobra.Command, plugins frameworkruntime.Registry
 	if err := cmp.Or(profileErr, catalogErr); err != nil {
 		return nil, err
 	}
-	for i, files := range []repository.Files{o.files, o.compared} {
+	for i, files := range []repository.FilesFlag{o.files, o.compared} {
 		if i > 0 && len(files) == 0 {
 			break
 		}
@@ -181,7 +181,7 @@ func (o *options) simulate(command *cobra.Command, configs []simulation.Config, 
 			return nil, fmt.Errorf("simulating: %w", err)
 		}
 		if len(configs) > 1 {
-			run.Name = strings.Join([]repository.Files{o.files, o.compared}[i], ", ")
+			run.Name = strings.Join([]repository.FilesFlag{o.files, o.compared}[i], ", ")
 		}
 		runs = append(runs, run)
 	}

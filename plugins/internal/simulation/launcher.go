@@ -45,7 +45,7 @@ func (c *Cluster) startLauncher() {
 	core := c.informers.Core().V1()
 	pacer, err := handover.NewPacer(c.calls.kube, c.informers, c.clock)
 	c.fail(err)
-	c.drainer = drain.New(drain.Cluster{
+	c.drainer = drain.New(drain.ClusterAccess{
 		Lookups: lookups{c.API}, Kube: c.calls.kube, Events: &record.FakeRecorder{}, Pacer: pacer, Clock: c.clock, Workers: 1,
 		Controllers: workloads.NewControllers(c.informers),
 		Volumes:     core.PersistentVolumes().Lister(), VolumeClaims: core.PersistentVolumeClaims().Lister(),

@@ -42,7 +42,7 @@ func (m *Monitor) meter() []allocation.Node {
 	m.dollars.Lock()
 	defer m.dollars.Unlock()
 	own, all, now := m.cluster.Own.Mortise().V1alpha1(), labels.Everything(), time.Now()
-	cluster := allocation.Cluster{Claims: m.cluster.Client.Claims.List(), Commitments: m.cluster.Commitments()}
+	cluster := allocation.PricedCluster{Claims: m.cluster.Client.Claims.List(), Commitments: m.cluster.Commitments()}
 	// A list from an informer cannot fail.
 	cluster.Nodes, _ = m.cluster.Informers.Core().V1().Nodes().Lister().List(all)
 	cluster.Slices, _ = own.CatalogSlices().Lister().List(all)

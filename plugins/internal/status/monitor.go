@@ -46,7 +46,7 @@ func (m *Monitor) Run(ctx context.Context) {
 	metrics.Scheduler.Lead(ctx, m)
 }
 
-// Pools implements metrics.Source.
+// Pools implements metrics.GaugeSource.
 func (m *Monitor) Pools() sets.Set[string] {
 	pools := sets.Set[string]{}
 	for _, pool := range m.cluster.Client.Pools.List() {
@@ -58,7 +58,7 @@ func (m *Monitor) Pools() sets.Set[string] {
 	return pools
 }
 
-// Read implements metrics.Source.
+// Read implements metrics.GaugeSource.
 func (m *Monitor) Read(r metrics.Reading) {
 	for _, pool := range m.cluster.Client.Pools.List() {
 		readPool(r, pool)

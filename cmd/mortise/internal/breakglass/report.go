@@ -11,13 +11,13 @@ import (
 type Report struct {
 	DryRun bool `json:"dryRun"`
 	// Policy is false on a server that has no mutating admission policies.
-	Policy    bool    `json:"policy"`
-	Recreated []Group `json:"recreated"`
-	Left      []Group `json:"left"`
+	Policy    bool          `json:"policy"`
+	Recreated []PendingPods `json:"recreated"`
+	Left      []PendingPods `json:"left"`
 }
 
-// Group is the pending pods of one workload that fared alike.
-type Group struct {
+// PendingPods is the pending pods of one workload that fared alike.
+type PendingPods struct {
 	Workload       string `json:"workload"`
 	Pods           int    `json:"pods"`
 	TemplateEdited bool   `json:"templateEdited,omitempty"`
@@ -26,15 +26,15 @@ type Group struct {
 }
 
 func newReport(b *breaker, outcomes []outcome) *Report {
-	counts := map[Group]int{}
+	counts := map[PendingPods]int{}
 	for _, o := range outcomes {
-		group := Group{Workload: o.workload.String(), TemplateEdited: o.workload.edited}
+		group := PendingPods{Workload: o.workload.String(), TemplateEdited: o.workload.edited}
 		if o.left != nil {
 			group.Message = o.left.Error()
 		}
 		counts[group]++
 	}
-	r := &Report{DryRun: b.DryRun, Policy: b.overridden, Recreated: []Group{}, Left: []Group{}}
+	r := &Report{DryRun: b.DryRun, Policy: b.overridden, Recreated: []PendingPods{}, Left: []PendingPods{}}
 	for group, pods := range counts {
 		if group.Pods = pods; group.Message == "" {
 			r.Recreated = append(r.Recreated, group)
@@ -42,15 +42,15 @@ func newReport(b *breaker, outcomes []outcome) *Report {
 			r.Left = append(r.Left, group)
 		}
 	}
-	for _, groups := range [][]Group{r.Recreated, r.Left} {
-		slices.SortFunc(groups, func(a, b Group) int {
+	for _, groups := range [][]PendingPods{r.Recreated, r.Left} {
+		slices.SortFunc(groups, func(a, b PendingPods) int {
 			return cmp.Or(cmp.Compare(a.Workload, b.Workload), cmp.Compare(a.Message, b.Message))
 		})
 	}
 	return r
 }
 
-func countPods(groups []Group) string {
+func countPods(groups []PendingPods) string {
 	pods := 0
 	for _, group := range groups {
 		pods += group.Pods

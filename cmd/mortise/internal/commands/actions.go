@@ -19,7 +19,7 @@ import (
 )
 
 // asAction gives a command the flags and the output that all everyday actions share.
-func asAction(command *cobra.Command, act func(context.Context, operate.Operator, []string) (*operate.Report, error)) *cobra.Command {
+func asAction(command *cobra.Command, act func(context.Context, operate.ClusterOperator, []string) (*operate.Report, error)) *cobra.Command {
 	var connection inventory.Connection
 	var format printing.Format
 	var dryRun bool
@@ -28,7 +28,7 @@ func asAction(command *cobra.Command, act func(context.Context, operate.Operator
 		if err != nil {
 			return err
 		}
-		operator := operate.Operator{Explainer: explain.Explainer{Client: client, Now: time.Now()}, DryRun: dryRun}
+		operator := operate.ClusterOperator{Explainer: explain.Explainer{Client: client, Now: time.Now()}, DryRun: dryRun}
 		report, err := act(command.Context(), operator, args)
 		if err != nil {
 			return err
@@ -55,7 +55,7 @@ NAME is that of the Node, its NodeClaim or its instance.`,
 		Args: namesANode,
 	}
 	command.Flags().BoolVar(&undo, "undo", false, "Take the request back")
-	return asAction(command, func(ctx context.Context, o operate.Operator, args []string) (*operate.Report, error) {
+	return asAction(command, func(ctx context.Context, o operate.ClusterOperator, args []string) (*operate.Report, error) {
 		return o.Replace(ctx, nodeName(args), undo)
 	})
 }
@@ -78,7 +78,7 @@ look at it. A cordon alone, as by kubectl drain, keeps a node for a day.`,
 	command.Flags().DurationVar(&length, "for", actions.CordonKeepsFor, "How long to keep it")
 	command.Flags().BoolVar(&undo, "undo", false, "Uncordon the node, and keep it no longer")
 	command.MarkFlagsMutuallyExclusive("for", "undo")
-	return asAction(command, func(ctx context.Context, o operate.Operator, args []string) (*operate.Report, error) {
+	return asAction(command, func(ctx context.Context, o operate.ClusterOperator, args []string) (*operate.Report, error) {
 		return o.Keep(ctx, nodeName(args), length, undo)
 	})
 }
@@ -101,7 +101,7 @@ A freeze with an end lifts itself.`,
 	}
 	scope.add(command)
 	command.Flags().DurationVar(&length, "for", 0, "How long the freeze lasts. When omitted, until mortise resume")
-	return asAction(command, func(ctx context.Context, o operate.Operator, _ []string) (*operate.Report, error) {
+	return asAction(command, func(ctx context.Context, o operate.ClusterOperator, _ []string) (*operate.Report, error) {
 		return o.Pause(ctx, scope.freeze(), length)
 	})
 }
@@ -117,7 +117,7 @@ func newResume() *cobra.Command {
 		Args: cobra.MatchAll(cobra.NoArgs, scope.check),
 	}
 	scope.add(command)
-	return asAction(command, func(ctx context.Context, o operate.Operator, _ []string) (*operate.Report, error) {
+	return asAction(command, func(ctx context.Context, o operate.ClusterOperator, _ []string) (*operate.Report, error) {
 		return o.Resume(ctx, scope.freeze())
 	})
 }
@@ -136,7 +136,7 @@ It buys nothing for them. A node stays while one of its workloads still names Mo
 		Args: cobra.NoArgs,
 	}
 	command.Flags().BoolVar(&undo, "undo", false, "Stop leaving, and keep the nodes that are left")
-	return asAction(command, func(ctx context.Context, o operate.Operator, _ []string) (*operate.Report, error) {
+	return asAction(command, func(ctx context.Context, o operate.ClusterOperator, _ []string) (*operate.Report, error) {
 		return o.Leave(ctx, undo)
 	})
 }

@@ -16,7 +16,7 @@ import (
 
 type catalogOptions struct {
 	connection inventory.Connection
-	files      repository.Files
+	files      repository.FilesFlag
 	catalog    string
 	format     printing.Format
 }

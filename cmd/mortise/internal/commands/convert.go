@@ -8,7 +8,7 @@ import (
 )
 
 func newConvert() *cobra.Command {
-	var files repository.Files
+	var files repository.FilesFlag
 	var poolPrefix string
 	command := &cobra.Command{
 		Use:   "convert -f FILE|DIR|- [-f ...]",

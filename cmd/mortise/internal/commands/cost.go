@@ -19,7 +19,7 @@ var costFormats = []string{"table", "json", "yaml", "csv"}
 
 type costOptions struct {
 	connection      inventory.Connection
-	files           repository.Files
+	files           repository.FilesFlag
 	by              costreport.By
 	catalog, format string
 }

@@ -110,7 +110,7 @@ func (o *recordOptions) watch(command *cobra.Command) (*record.Summary, error) {
 	ctx, stop := signal.NotifyContext(klog.NewContext(command.Context(), logr.Discard()), os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	tell := func(news string) { command.PrintErrln(printing.Safe(news)) }
-	watcher := record.Watcher{Kube: kube, Length: time.Duration(o.duration), Tell: tell}
+	watcher := record.ClusterWatcher{Kube: kube, Length: time.Duration(o.duration), Tell: tell}
 	return watcher.Record(ctx, command.OutOrStdout())
 }
 

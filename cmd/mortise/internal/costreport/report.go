@@ -71,7 +71,7 @@ type unpricedNode struct {
 
 // New splits what the objects' nodes cost. A nil catalog is the built-in one.
 func New(objects *inventory.Objects, catalog []instance.Type, by By, now time.Time) *Report {
-	nodes, coverage := allocation.Cluster{
+	nodes, coverage := allocation.PricedCluster{
 		Nodes: objects.Nodes, Claims: objects.Claims, Slices: objects.Slices, Commitments: objects.Commitments, Catalog: catalog,
 	}.Price(now)
 	bound := map[string][]allocation.Pod{}

@@ -146,9 +146,9 @@ func whyStopped(lease *coordinationv1.Lease, now time.Time) string {
 }
 
 // checked returns what diagnose looks at.
-func checked(o *inventory.Objects) diagnose.Cluster {
+func checked(o *inventory.Objects) diagnose.CheckedCluster {
 	served := servedSchedulers(o.Pods)
-	return diagnose.Cluster{
+	return diagnose.CheckedCluster{
 		Pools: o.PublishedPools(), Nodes: o.Nodes, DaemonSets: o.DaemonSets, Pods: o.Pods, PriorityClasses: o.PriorityClasses,
 		IsServed: func(pod *corev1.Pod) bool { return served.Has(pod.Spec.SchedulerName) },
 	}

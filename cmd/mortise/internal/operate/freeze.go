@@ -12,7 +12,7 @@ import (
 )
 
 // Pause freezes the evictions of a freeze's scope for a length of time, or with zero for as long as nobody resumes.
-func (o Operator) Pause(ctx context.Context, freeze actions.Freeze, length time.Duration) (*Report, error) {
+func (o ClusterOperator) Pause(ctx context.Context, freeze actions.Freeze, length time.Duration) (*Report, error) {
 	if length > 0 {
 		freeze.End = o.after(length)
 	}
@@ -30,7 +30,7 @@ func (o Operator) Pause(ctx context.Context, freeze actions.Freeze, length time.
 }
 
 // Resume lifts the freeze of a scope, and names the holds that remain.
-func (o Operator) Resume(ctx context.Context, freeze actions.Freeze) (*Report, error) {
+func (o ClusterOperator) Resume(ctx context.Context, freeze actions.Freeze) (*Report, error) {
 	holds, isKnown, err := o.holds(ctx)
 	if err != nil {
 		return nil, err
@@ -44,7 +44,7 @@ func (o Operator) Resume(ctx context.Context, freeze actions.Freeze) (*Report, e
 	return r, o.applyToScope(ctx, freeze, r)
 }
 
-func (o Operator) applyToScope(ctx context.Context, freeze actions.Freeze, r *Report) error {
+func (o ClusterOperator) applyToScope(ctx context.Context, freeze actions.Freeze, r *Report) error {
 	if freeze.Scope != actions.ScopeNodePool {
 		return o.applyToNamespace(ctx, freeze.Name, r)
 	}
@@ -53,7 +53,7 @@ func (o Operator) applyToScope(ctx context.Context, freeze actions.Freeze, r *Re
 }
 
 // holds returns those that can be read. Whoever may annotate only their own namespace can still freeze it.
-func (o Operator) holds(ctx context.Context) (_ explain.Holds, isKnown bool, _ error) {
+func (o ClusterOperator) holds(ctx context.Context) (_ explain.Holds, isKnown bool, _ error) {
 	objects, gaps, err := o.Read(ctx, "", "Namespace", "NodePool")
 	return explain.HoldsIn(objects.Namespaces, objects.Pools, o.Now), len(gaps) == 0, err
 }

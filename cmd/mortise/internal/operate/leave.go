@@ -15,7 +15,7 @@ import (
 )
 
 // Leave has Mortise give up its nodes, or stop doing so.
-func (o Operator) Leave(ctx context.Context, undo bool) (*Report, error) {
+func (o ClusterOperator) Leave(ctx context.Context, undo bool) (*Report, error) {
 	r := &Report{Annotation: v1alpha1.AnnotationLeave,
 		Effect: "Mortise keeps the nodes that it still has, and opens them to pods again. Pods that have left do not come back."}
 	if undo {

@@ -22,7 +22,7 @@ import (
 const namesShown = 5
 
 // Replace asks for a node's replacement, or takes that back.
-func (o Operator) Replace(ctx context.Context, name string, undo bool) (*Report, error) {
+func (o ClusterOperator) Replace(ctx context.Context, name string, undo bool) (*Report, error) {
 	node, claim, err := o.find(ctx, name)
 	if err != nil {
 		return nil, err
@@ -37,7 +37,7 @@ func (o Operator) Replace(ctx context.Context, name string, undo bool) (*Report,
 	return r, apply[*corev1.Node](ctx, o, o.Client.Kube.CoreV1().Nodes(), node.Name, r.patch(), r)
 }
 
-func (o Operator) foreseeReplacement(ctx context.Context, node *corev1.Node, claim *v1alpha1.NodeClaim, r *Report) error {
+func (o ClusterOperator) foreseeReplacement(ctx context.Context, node *corev1.Node, claim *v1alpha1.NodeClaim, r *Report) error {
 	if claim.Spec.Annotations[v1alpha1.AnnotationReplace] == actions.On {
 		return fmt.Errorf("node %s has %s from the template of NodePool %s, where it has no effect: take it out, which replaces all the pool's nodes",
 			node.Name, v1alpha1.AnnotationReplace, claim.Spec.NodePool)
@@ -83,7 +83,7 @@ func (o Operator) foreseeReplacement(ctx context.Context, node *corev1.Node, cla
 }
 
 // Keep cordons a node and keeps it for a length of time, or undoes both.
-func (o Operator) Keep(ctx context.Context, name string, length time.Duration, undo bool) (*Report, error) {
+func (o ClusterOperator) Keep(ctx context.Context, name string, length time.Duration, undo bool) (*Report, error) {
 	node, claim, err := o.find(ctx, name)
 	if err != nil {
 		return nil, err
@@ -112,7 +112,7 @@ func (o Operator) Keep(ctx context.Context, name string, length time.Duration, u
 }
 
 // find returns one of Mortise's nodes that is not being drained.
-func (o Operator) find(ctx context.Context, name string) (*corev1.Node, *v1alpha1.NodeClaim, error) {
+func (o ClusterOperator) find(ctx context.Context, name string) (*corev1.Node, *v1alpha1.NodeClaim, error) {
 	objects, err := o.Client.Read(ctx, "", "NodeClaim")
 	if err != nil {
 		return nil, nil, err

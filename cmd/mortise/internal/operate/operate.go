@@ -17,8 +17,8 @@ import (
 	"github.com/mortise-autoscaler/mortise/internal/printing"
 )
 
-// Operator changes one cluster at one moment.
-type Operator struct {
+// ClusterOperator changes one cluster at one moment.
+type ClusterOperator struct {
 	explain.Explainer
 	// DryRun has the API server check each change, and store none.
 	DryRun bool
@@ -82,7 +82,7 @@ type patcher[T any] interface {
 }
 
 // apply makes a report's change, and adds to the report whether Mortise is running to act on it.
-func apply[T any](ctx context.Context, o Operator, client patcher[T], name string, change patch, r *Report) error {
+func apply[T any](ctx context.Context, o ClusterOperator, client patcher[T], name string, change patch, r *Report) error {
 	// Whatever can fail comes first, so that an error means that nothing was changed.
 	stopped, err := o.Stopped(ctx)
 	if err != nil {
@@ -99,12 +99,12 @@ func apply[T any](ctx context.Context, o Operator, client patcher[T], name strin
 	return nil
 }
 
-func (o Operator) applyToNamespace(ctx context.Context, name string, r *Report) error {
+func (o ClusterOperator) applyToNamespace(ctx context.Context, name string, r *Report) error {
 	r.Object = "Namespace " + name
 	return apply[*corev1.Namespace](ctx, o, o.Client.Kube.CoreV1().Namespaces(), name, r.patch(), r)
 }
 
 // after returns the moment a length of time from now, rounded up to the second that an annotation can hold.
-func (o Operator) after(length time.Duration) time.Time {
+func (o ClusterOperator) after(length time.Duration) time.Time {
 	return o.Now.Add(length + time.Second - 1).Truncate(time.Second)
 }

@@ -21,8 +21,8 @@ import (
 	"github.com/mortise-autoscaler/mortise/internal/workloads"
 )
 
-// Watcher records a cluster by listing and watching its pods, Deployments and StatefulSets.
-type Watcher struct {
+// ClusterWatcher records a cluster by listing and watching its pods, Deployments and StatefulSets.
+type ClusterWatcher struct {
 	Kube kubernetes.Interface
 	// Length ends the recording. When 0, it lasts as long as a timeline may.
 	Length time.Duration
@@ -47,7 +47,7 @@ func CheckAccess(ctx context.Context, kube kubernetes.Interface) error {
 }
 
 // Record writes each second's changes to out, until the context ends or Length has passed.
-func (w Watcher) Record(ctx context.Context, out io.Writer) (*Summary, error) {
+func (w ClusterWatcher) Record(ctx context.Context, out io.Writer) (*Summary, error) {
 	factory := informers.NewSharedInformerFactoryWithOptions(w.Kube, 0, informers.WithTransform(trim))
 	defer factory.Shutdown()
 	ctx, stop := context.WithCancel(ctx)
@@ -83,7 +83,7 @@ func (w Watcher) Record(ctx context.Context, out io.Writer) (*Summary, error) {
 }
 
 // probe tells when the cluster stops answering, which a watch keeps to itself. It returns for how long it did.
-func (w Watcher) probe(ctx context.Context) (unanswered time.Duration) {
+func (w ClusterWatcher) probe(ctx context.Context) (unanswered time.Duration) {
 	const period = 30 * time.Second
 	wasAnswering, last := true, wallTime()
 	wait.UntilWithContext(ctx, func(ctx context.Context) {

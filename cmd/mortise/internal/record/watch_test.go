@@ -85,7 +85,7 @@ func watching(t *testing.T, first func() []runtime.Object, test func(*watched)) 
 		ctx, stop := context.WithCancel(t.Context())
 		begun, ended := make(chan string), make(chan error)
 		go func() {
-			_, err := Watcher{Kube: w.kube, Tell: func(news string) { begun <- news }}.Record(ctx, &w.out)
+			_, err := ClusterWatcher{Kube: w.kube, Tell: func(news string) { begun <- news }}.Record(ctx, &w.out)
 			ended <- err
 		}()
 		<-begun
@@ -202,7 +202,7 @@ func TestARecordingEndsByItselfAndSaysWhatItLeftOut(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		pod := podOf("shop/db-0", "StatefulSet/db", size(100))
 		pod.Spec.Priority = new(int32(5))
-		watcher := Watcher{Kube: fake.NewClientset(pod), Length: time.Minute, Tell: func(string) {}}
+		watcher := ClusterWatcher{Kube: fake.NewClientset(pod), Length: time.Minute, Tell: func(string) {}}
 		summary, err := watcher.Record(t.Context(), &strings.Builder{})
 		if err != nil {
 			t.Fatal(err)
@@ -222,7 +222,7 @@ func TestAClusterThatStopsAnsweringIsToldOf(t *testing.T) {
 			return time.Since(start) > 50*time.Second && time.Since(start) < 100*time.Second, nil, errors.New("connection refused")
 		})
 		var told []string
-		watcher := Watcher{Kube: kube, Length: 200 * time.Second, Tell: func(news string) { told = append(told, news) }}
+		watcher := ClusterWatcher{Kube: kube, Length: 200 * time.Second, Tell: func(news string) { told = append(told, news) }}
 		summary, err := watcher.Record(t.Context(), &strings.Builder{})
 		if err != nil || len(told) != 3 || !strings.HasSuffix(told[1], "connection refused") ||
 			!strings.Contains(printed(t, summary), "did not answer for about 1m0s") {
@@ -234,7 +234,7 @@ func TestAClusterThatStopsAnsweringIsToldOf(t *testing.T) {
 func TestAMissingRightIsAnError(t *testing.T) {
 	kube, forbidden := fake.NewClientset(), errors.New("forbidden")
 	kube.PrependReactor("list", "statefulsets", func(clienttesting.Action) (bool, runtime.Object, error) { return true, nil, forbidden })
-	_, err := Watcher{Kube: kube, Tell: func(string) {}}.Record(t.Context(), &strings.Builder{})
+	_, err := ClusterWatcher{Kube: kube, Tell: func(string) {}}.Record(t.Context(), &strings.Builder{})
 	if !errors.Is(err, forbidden) || !errors.Is(CheckAccess(t.Context(), kube), forbidden) {
 		t.Errorf("Got %v", err)
 	}

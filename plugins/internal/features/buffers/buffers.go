@@ -53,7 +53,7 @@ type Feature struct {
 type buffer struct {
 	*headroom.CapacityBuffer
 	demand  demand.List
-	problem *headroom.Problem
+	problem *headroom.SpecProblem
 	// setup is the snapshot's when those were worked out. written is when its status last was.
 	setup   int64
 	written time.Time

@@ -32,7 +32,7 @@ type Permitter struct {
 // Permit binds no member of a gang until the filters have given its minimum a node each.
 func (p Permitter) Permit(_ context.Context, _ fwk.CycleState, pod *corev1.Pod, _ string) (*fwk.Status, time.Duration) {
 	if r := p.Gangs.membershipOf(gang.Of(pod)); r.isGated && (r.group == nil || r.assumed < r.least) {
-		return fwk.NewStatus(fwk.Wait), cmp.Or(ptr.Deref(r.group, gang.Group{}).Timeout, time.Minute)
+		return fwk.NewStatus(fwk.Wait), cmp.Or(ptr.Deref(r.group, gang.PodGroup{}).Timeout, time.Minute)
 	}
 	p.forWaitingMates(pod, func(mate fwk.WaitingPod) { mate.Allow(profile.PluginName) })
 	return nil, 0

@@ -22,7 +22,7 @@ const indexGroup = "mortise.dev/gang"
 
 // policyOf returns that of the group with an ID, which is nil if it does not exist, whose members run on some nodes.
 // It is nil for a group that is no gang, or has gone after it started.
-func policyOf(id string, group *gang.Group, running []*snapshot.Node) *demand.Group {
+func policyOf(id string, group *gang.PodGroup, running []*snapshot.Node) *demand.Group {
 	policy := &demand.Group{Name: gang.Name(id), Running: len(running), Nodes: running, Alike: demand.SameZoneAndGPU}
 	switch _, isNative := gang.Key(id); {
 	case group == nil && len(running) > 0 || group != nil && group.IsBasic:
@@ -43,7 +43,7 @@ func policyOf(id string, group *gang.Group, running []*snapshot.Node) *demand.Gr
 
 // least returns how many members must start together, of a group that has so many present and succeeded. The last pods
 // of a Job may be fewer than its minimum.
-func least(group *gang.Group, present, succeeded int) int {
+func least(group *gang.PodGroup, present, succeeded int) int {
 	if present+succeeded < group.Least {
 		return group.Least
 	}
@@ -103,7 +103,7 @@ func Watch(c *cache.Cache, api optional.Server) (*Feature, error) {
 }
 
 // Find is a gang.Finder.
-func (f *Feature) Find(id string) *gang.Group {
+func (f *Feature) Find(id string) *gang.PodGroup {
 	key, isNative := gang.Key(id)
 	informer := f.Informer
 	if isNative {
@@ -169,7 +169,7 @@ func (r membership) policy(id string, s *snapshot.Snapshot) *demand.Group {
 // membership is how far the binding of a gang has come.
 type membership struct {
 	// group is nil if it does not exist.
-	group *gang.Group
+	group *gang.PodGroup
 	// bound are its members' nodes. assumed members have been given one, but are not bound yet.
 	bound   []string
 	assumed int

@@ -55,7 +55,7 @@ func (f *Feature) warnOfUnread(waiting demand.List) (actions []writes.Action) {
 }
 
 // groupReference returns nil for a group that has gone.
-func groupReference(g *gang.Group) *corev1.ObjectReference {
+func groupReference(g *gang.PodGroup) *corev1.ObjectReference {
 	if g == nil {
 		return nil
 	}

@@ -67,7 +67,7 @@ type request struct {
 	*provreq.ProvisioningRequest
 	settings provreq.Settings
 	// problem, if set, is why it has no stand-ins, and has been so from troubled on.
-	problem  *provreq.Problem
+	problem  *provreq.SpecProblem
 	troubled time.Time
 	// sets are the stand-ins that were made from templates, and keys has the key of each set.
 	templates []*corev1.PodTemplate
@@ -90,7 +90,7 @@ func Watch(c *cache.Cache, api optional.Server) (*Feature, error) {
 		return nil, err
 	}
 	return &Feature{cache: c, client: client, Informer: informer, Workloads: workloads}, errors.Join(
-		cache.OnChange(workloads, func(before, after *Workload) {
+		cache.OnChange(workloads, func(before, after *KueueWorkload) {
 			if before.wantsRoom() != after.wantsRoom() {
 				c.SetupChanged()
 			}
@@ -160,7 +160,7 @@ func (f *Feature) refresh(own *corev1.Namespace) {
 }
 
 // resolve brings a request's stand-ins up to date, if there is room for so many. Those of a booking never change.
-func (f *Feature) resolve(r *request, room int64) *provreq.Problem {
+func (f *Feature) resolve(r *request, room int64) *provreq.SpecProblem {
 	if r.problem = f.abandonment(r); r.problem != nil || r.sets != nil && r.Is(provreq.ConditionProvisioned) {
 		return r.problem
 	}
@@ -173,7 +173,7 @@ func (f *Feature) resolve(r *request, room int64) *provreq.Problem {
 		})
 	}
 	if r.problem == nil && r.Pods() > room {
-		r.problem = &provreq.Problem{Reason: provreq.ReasonCapacityIsNotFound, Message: fmt.Sprintf(
+		r.problem = &provreq.SpecProblem{Reason: provreq.ReasonCapacityIsNotFound, Message: fmt.Sprintf(
 			"It waits behind smaller requests, since Mortise plans for %d of their pods at a time", maxStandIns)}
 	}
 	if r.problem != nil {

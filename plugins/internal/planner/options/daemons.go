@@ -61,7 +61,7 @@ func (m *Market) divideByDaemons() (lines []Line) {
 	var found []*DaemonSet
 	fitting := m.fittingDaemons()
 	byMembers := map[string]*DaemonSet{}
-	running := Partition(m.All, keys, func(o Option, sample fwk.NodeInfo) *DaemonSet {
+	running := Partition(m.All, keys, func(o NodeOption, sample fwk.NodeInfo) *DaemonSet {
 		members := bitset.Of(len(m.daemons.List), func(i int) bool {
 			return fitting[o.Pool].Has(i) && m.daemons.List[i].RunsOn(sample.Node())
 		})

@@ -85,10 +85,10 @@ func New(sources []PoolListing, daemons *Daemons) *Market {
 	}
 	m.setLines(lines)
 	m.setLines(m.divideByDaemons())
-	m.Accelerated = m.selectAlike(nil, func(o Option) bool { return o.Accelerated })
-	m.Reserved = m.selectAlike(nil, func(o Option) bool { return o.Offering.ReservationID != "" })
+	m.Accelerated = m.selectAlike(nil, func(o NodeOption) bool { return o.Accelerated })
+	m.Reserved = m.selectAlike(nil, func(o NodeOption) bool { return o.Offering.ReservationID != "" })
 	m.Spot = m.All.OnLines(func(line *Line) bool { return line.offers[0].Offering.CapacityType == v1alpha1.CapacityTypeSpot })
-	m.InStock = m.selectAlike(nil, func(o Option) bool { return o.Offering.Available }).
+	m.InStock = m.selectAlike(nil, func(o NodeOption) bool { return o.Offering.Available }).
 		OnLines(func(line *Line) bool { return !line.source.Closed })
 	return m
 }
@@ -113,7 +113,7 @@ func (m *Market) CoveredBy(c *v1alpha1.Commitment) Set {
 	key := fmt.Sprint(c.Spec.Requirements)
 	covered, known := m.covered[key]
 	if !known {
-		covered = m.selectAlike(nil, func(o Option) bool {
+		covered = m.selectAlike(nil, func(o NodeOption) bool {
 			labels := nodepool.OfferingLabels(*o.Offering)
 			for _, r := range c.Spec.Requirements {
 				if value, ok := o.Type.Labels[r.Key]; ok {
@@ -202,7 +202,7 @@ func (m *Market) setLines(lines []Line) {
 }
 
 // selectAlike is All.Select for a test that says the same of an offer in any two lines, or any that are alike.
-func (m *Market) selectAlike(alike func(a, b *Line) bool, test func(Option) bool) (passed Set) {
+func (m *Market) selectAlike(alike func(a, b *Line) bool, test func(NodeOption) bool) (passed Set) {
 	var last span
 	for line := range m.All.Lines() {
 		if last.line == nil || last.line.priceList != line.priceList || alike != nil && !alike(last.line, line) {

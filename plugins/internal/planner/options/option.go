@@ -18,8 +18,8 @@ import (
 	"github.com/mortise-autoscaler/mortise/plugins/internal/room"
 )
 
-// Option is one node that could be bought, in stock or not: an offer, as one line sells it.
-type Option struct {
+// NodeOption is one node that could be bought, in stock or not: an offer, as one line sells it.
+type NodeOption struct {
 	*Line
 	*Offer
 	at int
@@ -59,10 +59,10 @@ type Line struct {
 	samples map[int]fwk.NodeInfo
 }
 
-func (l *Line) option(at int) Option { return Option{l, l.offers[at], at} }
+func (l *Line) option(at int) NodeOption { return NodeOption{l, l.offers[at], at} }
 
 // Dearest returns the line's option with the highest Charge.
-func (l *Line) Dearest() Option { return l.option(l.dearest) }
+func (l *Line) Dearest() NodeOption { return l.option(l.dearest) }
 
 // IsBeside reports whether another line differs from this one in nothing but the capacity type.
 func (l *Line) IsBeside(other *Line) bool {
@@ -70,21 +70,23 @@ func (l *Line) IsBeside(other *Line) bool {
 }
 
 // Cost is the effective price with the pool's cost per node.
-func (o Option) Cost() v1alpha1.Price { return o.effective + o.source.NodePool.Spec.NodeCost }
+func (o NodeOption) Cost() v1alpha1.Price { return o.effective + o.source.NodePool.Spec.NodeCost }
 
 // CostOnTop is Cost once so much of the list price is paid for.
-func (o Option) CostOnTop(covered v1alpha1.Price) v1alpha1.Price {
+func (o NodeOption) CostOnTop(covered v1alpha1.Price) v1alpha1.Price {
 	return commitment.OnTop(o.effective, o.ListPrice(), covered) + o.source.NodePool.Spec.NodeCost
 }
 
 // Charge is what the option counts against a limit on spending.
-func (o Option) Charge() v1alpha1.Price { return o.Offering.Price + o.source.NodePool.Spec.NodeCost }
+func (o NodeOption) Charge() v1alpha1.Price {
+	return o.Offering.Price + o.source.NodePool.Spec.NodeCost
+}
 
 // ListPrice is the price without any overlay.
 func (o *Offer) ListPrice() v1alpha1.Price { return instance.ListPrice(*o.Offering) }
 
 // Compare orders options by cost, and puts last among equals the metal ones, which take long to boot.
-func Compare(a, b Option) int {
+func Compare(a, b NodeOption) int {
 	return cmp.Or(cmp.Compare(a.rank(a.Cost()), b.rank(b.Cost())), a.Pool-b.Pool, a.order-b.order, a.variant-b.variant)
 }
 
@@ -96,7 +98,7 @@ func (o *Offer) rank(cost v1alpha1.Price) v1alpha1.Price {
 }
 
 // Room returns what the daemons and the pool's reserve leave, which may be negative.
-func (o Option) Room() room.Amounts {
+func (o NodeOption) Room() room.Amounts {
 	left := room.Of(o.Type.Allocatable)
 	left.Take(room.Of(nodepool.Reserved(o.source.NodePool, o.Type.Allocatable)), 1)
 	left.Take(o.Daemons.Requests, 1)
@@ -104,7 +106,7 @@ func (o Option) Room() room.Amounts {
 }
 
 // Labels returns the node's labels, without the hostname and old spellings.
-func (o Option) Labels() map[string]string {
+func (o NodeOption) Labels() map[string]string {
 	labels := maps.Clone(o.labels)
 	maps.Copy(labels, o.Type.Labels)
 	maps.Copy(labels, nodepool.OfferingLabels(*o.Offering))
@@ -112,7 +114,7 @@ func (o Option) Labels() map[string]string {
 }
 
 // Label returns one of the labels that Labels would, by its standard key.
-func (o Option) Label(key string) (value string, ok bool) {
+func (o NodeOption) Label(key string) (value string, ok bool) {
 	if value, ok = o.label(key); !ok {
 		value, ok = o.labels[key]
 	}
@@ -136,7 +138,7 @@ func (o *Offer) label(key string) (value string, ok bool) {
 }
 
 // NodeInfo returns the option as a node that runs its daemon pods.
-func (o Option) NodeInfo(name string) fwk.NodeInfo {
+func (o NodeOption) NodeInfo(name string) fwk.NodeInfo {
 	node := hypothetical.Node(name, o.Labels(), o.source.NodePool.Spec.Template.Spec.Taints, o.Type.Allocatable)
 	node.Status.Capacity = o.Type.Capacity
 	info := framework.NewNodeInfo()
@@ -148,7 +150,7 @@ func (o Option) NodeInfo(name string) fwk.NodeInfo {
 }
 
 // Sample is like NodeInfo, but has a name of its own and is kept. Never change it.
-func (o Option) Sample() fwk.NodeInfo {
+func (o NodeOption) Sample() fwk.NodeInfo {
 	if o.samples[o.at] == nil {
 		o.samples[o.at] = o.NodeInfo("mortise-sample-" + strconv.Itoa(o.index) + "-" + strconv.Itoa(o.at))
 	}

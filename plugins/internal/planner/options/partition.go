@@ -14,7 +14,7 @@ import (
 
 // Partition sorts the options of some lines by the answer to a question that reads, of a node's labels, only some keys.
 // It asks once for the options of a line that agree on them, about the cheapest. The sample is valid during the call.
-func Partition[K comparable](lines Set, keys []string, ask func(cheapest Option, sample fwk.NodeInfo) K) map[K]Set {
+func Partition[K comparable](lines Set, keys []string, ask func(cheapest NodeOption, sample fwk.NodeInfo) K) map[K]Set {
 	standard := make([]string, len(keys))
 	for i, key := range keys {
 		standard[i] = nodepool.CanonicalKey(key)
@@ -55,7 +55,7 @@ type relabelled struct {
 
 func (r *relabelled) Node() *corev1.Node { return r.node }
 
-func relabel(labels map[string]string, keys []string, like Option) {
+func relabel(labels map[string]string, keys []string, like NodeOption) {
 	for _, key := range keys {
 		standard := nodepool.CanonicalKey(key)
 		if value, ok := like.Label(standard); ok {

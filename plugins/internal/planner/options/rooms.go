@@ -33,7 +33,7 @@ type VolumeLimits map[VolumeLimitKey]int32
 // VolumeLimitKey has an empty InstanceType for the pool's types that have no node.
 type VolumeLimitKey struct{ Pool, InstanceType, Driver string }
 
-func (v VolumeLimits) of(o Option, driver string) int32 {
+func (v VolumeLimits) of(o NodeOption, driver string) int32 {
 	pool := o.source.NodePool.Name
 	if count, ok := v[VolumeLimitKey{pool, o.Type.Name, driver}]; ok {
 		return count
@@ -92,7 +92,7 @@ func (m *Market) Rooms(dimensions Dimensions, reported VolumeLimits) *Rooms {
 	return r
 }
 
-func (d Dimensions) measure(o Option, reported VolumeLimits) packing.Vector {
+func (d Dimensions) measure(o NodeOption, reported VolumeLimits) packing.Vector {
 	amounts, room := o.Room(), make(packing.Vector, 0, d.Len())
 	for element, name := range d.Resources {
 		if room = append(room, amounts[name]); element >= Core {
@@ -106,7 +106,7 @@ func (d Dimensions) measure(o Option, reported VolumeLimits) packing.Vector {
 }
 
 // Of returns an option's room. Never change it.
-func (r *Rooms) Of(o Option) packing.Vector { return r.byLine[o.index][o.typeIndex] }
+func (r *Rooms) Of(o NodeOption) packing.Vector { return r.byLine[o.index][o.typeIndex] }
 
 // Holding returns the options that have room for a size.
 func (r *Rooms) Holding(size packing.Vector) Set {
@@ -118,7 +118,7 @@ func (r *Rooms) Holding(size packing.Vector) Set {
 			clear(r.fitting)
 		}
 		alike := func(a, b *Line) bool { return &r.byLine[a.index][0] == &r.byLine[b.index][0] }
-		fitting = r.market.selectAlike(alike, func(o Option) bool { return r.Of(o).Holds(size) })
+		fitting = r.market.selectAlike(alike, func(o NodeOption) bool { return r.Of(o).Holds(size) })
 		r.fitting[string(key)] = fitting
 	}
 	return fitting

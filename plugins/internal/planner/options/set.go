@@ -17,7 +17,7 @@ type span struct {
 }
 
 // Of returns the set of some options of one line.
-func Of(members ...Option) Set {
+func Of(members ...NodeOption) Set {
 	if len(members) == 0 {
 		return nil
 	}
@@ -53,7 +53,7 @@ func (s Set) bitsOf(line *Line) bitset.Bits {
 func (s Set) Empty() bool { return len(s) == 0 }
 
 // Has reports whether an option is in the set.
-func (s Set) Has(o Option) bool {
+func (s Set) Has(o NodeOption) bool {
 	bits := s.bitsOf(o.Line)
 	return bits != nil && bits.Has(o.at)
 }
@@ -112,7 +112,7 @@ func (s Set) Or(other Set) (either Set) {
 }
 
 // Select returns the options that pass a test.
-func (s Set) Select(test func(Option) bool) (passed Set) {
+func (s Set) Select(test func(NodeOption) bool) (passed Set) {
 	for _, p := range s {
 		passed = passed.with(p.line, bitset.Of(len(p.line.offers), func(at int) bool {
 			return p.bits.Has(at) && test(p.line.option(at))
@@ -143,13 +143,13 @@ func (s Set) Lines() iter.Seq2[*Line, Set] {
 }
 
 // All yields the options line by line, and those of a line in order of cost.
-func (s Set) All() iter.Seq[Option] { return s.each(false) }
+func (s Set) All() iter.Seq[NodeOption] { return s.each(false) }
 
 // Types is like All, but yields only the cheapest option of each type in a line.
-func (s Set) Types() iter.Seq[Option] { return s.each(true) }
+func (s Set) Types() iter.Seq[NodeOption] { return s.each(true) }
 
-func (s Set) each(oncePerType bool) iter.Seq[Option] {
-	return func(yield func(Option) bool) {
+func (s Set) each(oncePerType bool) iter.Seq[NodeOption] {
+	return func(yield func(NodeOption) bool) {
 		for _, p := range s {
 			seen := bitset.New(len(p.line.source.InstanceTypes))
 			for at := range p.bits.All() {
@@ -164,7 +164,7 @@ func (s Set) each(oncePerType bool) iter.Seq[Option] {
 }
 
 // Cheapest returns the first option in the order of Compare. The set must not be empty.
-func (s Set) Cheapest() (cheapest Option) {
+func (s Set) Cheapest() (cheapest NodeOption) {
 	for i, p := range s {
 		if first := p.line.option(p.bits.First()); i == 0 || Compare(first, cheapest) < 0 {
 			cheapest = first
