@@ -93,7 +93,8 @@ func (b *CapacityBuffer) resolve(find func(kind, name string) runtime.Object) (s
 		if template, ok := find("PodTemplate", spec.PodTemplateRef.Name).(*corev1.PodTemplate); ok {
 			return source{template: &template.Template}, nil
 		}
-		return source{}, &SpecProblem{ReasonPodTemplateNotFound, fmt.Sprintf("spec.podTemplateRef: there is no PodTemplate %.253q in its namespace", spec.PodTemplateRef.Name)}
+		return source{}, &SpecProblem{ReasonPodTemplateNotFound,
+			fmt.Sprintf("spec.podTemplateRef: there is no PodTemplate %.253q in its namespace", spec.PodTemplateRef.Name)}
 	}
 	ref := b.Spec.ScalableRef
 	if group, known := workloadGroups[ref.Kind]; !known || (ref.APIGroup != "" && ref.APIGroup != group) {
@@ -111,7 +112,8 @@ func (b *CapacityBuffer) resolve(find func(kind, name string) runtime.Object) (s
 	case *corev1.ReplicationController:
 		return source{cmp.Or(workload.Spec.Template, &corev1.PodTemplateSpec{}), ptr.Deref(workload.Spec.Replicas, 1)}, nil
 	default:
-		return source{}, &SpecProblem{ReasonScalableRefNotFound, fmt.Sprintf("spec.scalableRef: there is no %s %.253q in its namespace", ref.Kind, ref.Name)}
+		return source{}, &SpecProblem{ReasonScalableRefNotFound,
+			fmt.Sprintf("spec.scalableRef: there is no %s %.253q in its namespace", ref.Kind, ref.Name)}
 	}
 }
 

@@ -61,7 +61,10 @@ func (t *TermLock) Update(ctx context.Context, record resourcelock.LeaderElectio
 	return t.write(ctx, record, t.Interface.Update)
 }
 
-func (t *TermLock) write(ctx context.Context, record resourcelock.LeaderElectionRecord, write func(context.Context, resourcelock.LeaderElectionRecord) error) error {
+func (t *TermLock) write(
+	ctx context.Context, record resourcelock.LeaderElectionRecord,
+	write func(context.Context, resourcelock.LeaderElectionRecord) error,
+) error {
 	t.mu.Lock()
 	isTaken, hasLed := t.isTaken, t.hasLed
 	t.mu.Unlock()

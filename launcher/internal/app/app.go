@@ -169,7 +169,9 @@ func (a *app) describeCluster(ctx context.Context) (cloud.EKSCluster, error) {
 	}
 	version, err := kube.Version(a.cluster.Kube.Discovery())
 	if err != nil {
-		return cloud.EKSCluster{}, &cloud.Error{Kind: cloud.Unanswered, Action: "reading the API server's version", Message: err.Error()}
+		return cloud.EKSCluster{}, &cloud.Error{
+			Kind: cloud.Unanswered, Action: "reading the API server's version", Message: err.Error(),
+		}
 	}
 	cluster := *a.Cluster
 	cluster.Version = version

@@ -72,7 +72,9 @@ const (
 )
 
 // Simulate asks whether a role may do something in this region. It does not do it.
-func (c *Client) Simulate(ctx context.Context, roleARN, action, resource string, keys map[string]string) (SimulatedAccess, error) {
+func (c *Client) Simulate(
+	ctx context.Context, roleARN, action, resource string, keys map[string]string,
+) (SimulatedAccess, error) {
 	input := &iam.SimulatePrincipalPolicyInput{PolicySourceArn: &roleARN, ActionNames: []string{action}}
 	if resource != "*" {
 		input.ResourceArns = []string{resource}

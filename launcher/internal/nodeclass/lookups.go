@@ -66,7 +66,9 @@ func asProblem(err error) *problem {
 	return problemf(reasonLookupFailed, "%v", err)
 }
 
-func (r *Resolver) resolve(ctx context.Context, class *v1alpha1.EC2NodeClass, snapshot pricing.MarketSnapshot, last *Resolved) *Resolved {
+func (r *Resolver) resolve(
+	ctx context.Context, class *v1alpha1.EC2NodeClass, snapshot pricing.MarketSnapshot, last *Resolved,
+) *Resolved {
 	next := &Resolved{Class: class, Time: time.Now(), problems: map[string]*problem{}}
 	last = cmp.Or(last, &Resolved{})
 	a := &attempt{last: last, next: next}

@@ -74,7 +74,9 @@ func (t *Templates) Ensure(ctx context.Context, r *Resolved, boot Boot, fitting 
 
 func (t *Templates) content(r *Resolved, boot Boot, fitting Fitting) (cloud.Template, error) {
 	spec := &r.Class.Spec
-	data, err := userdata.Render(userdata.BootingNode{Cluster: r.Cluster, Class: spec, Sizing: fitting.Sizing, Labels: boot.Labels, Taints: boot.Taints})
+	data, err := userdata.Render(userdata.BootingNode{
+		Cluster: r.Cluster, Class: spec, Sizing: fitting.Sizing, Labels: boot.Labels, Taints: boot.Taints,
+	})
 	if err != nil {
 		return cloud.Template{}, problemf(reasonInvalid, "%v", err)
 	}

@@ -73,7 +73,8 @@ func (m *Market) Remember(published []*v1alpha1.CatalogSlice) {
 		for _, t := range slice.Spec.InstanceTypes {
 			for _, offering := range t.Offerings {
 				if !offering.Estimated {
-					prices[sale{cloud.TypeInZone{InstanceType: t.Name, Zone: offering.Zone}, offering.CapacityType}] = instance.ListPrice(offering)
+					place := cloud.TypeInZone{InstanceType: t.Name, Zone: offering.Zone}
+					prices[sale{place, offering.CapacityType}] = instance.ListPrice(offering)
 				}
 			}
 		}

@@ -85,7 +85,9 @@ func (p *Publisher) build(predicted prediction) map[string]*v1alpha1.CatalogSlic
 	return built
 }
 
-func (p *Publisher) offerings(class *nodeclass.Resolved, snapshot pricing.MarketSnapshot, sold cloud.InstanceType, zones []nodeclass.Zone) []v1alpha1.Offering {
+func (p *Publisher) offerings(
+	class *nodeclass.Resolved, snapshot pricing.MarketSnapshot, sold cloud.InstanceType, zones []nodeclass.Zone,
+) []v1alpha1.Offering {
 	var offerings []v1alpha1.Offering
 	for _, zone := range zones {
 		add := func(offering v1alpha1.Offering) {

@@ -19,7 +19,9 @@ import (
 )
 
 // asAction gives a command the flags and the output that all everyday actions share.
-func asAction(command *cobra.Command, act func(context.Context, operate.ClusterOperator, []string) (*operate.Report, error)) *cobra.Command {
+func asAction(
+	command *cobra.Command, act func(context.Context, operate.ClusterOperator, []string) (*operate.Report, error),
+) *cobra.Command {
 	var connection inventory.Connection
 	var format printing.Format
 	var dryRun bool

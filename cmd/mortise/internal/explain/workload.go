@@ -111,7 +111,8 @@ func (e Explainer) explainPods(ctx context.Context, report *workloadReport, pods
 	report.now, report.Pods = e.Now, len(pods)
 	report.Groups, report.NodeClaims = groupPods(pods, servedSchedulers(pods)), []Claim{}
 	report.Evictions = append([]history.PodRecord{}, report.Evictions...)
-	report.Findings = append([]diagnose.Finding{}, slices.Concat(report.Findings, diagnose.CheckedCluster{Pods: pods}.WithoutRequests())...)
+	withoutRequests := diagnose.CheckedCluster{Pods: pods}.WithoutRequests()
+	report.Findings = append([]diagnose.Finding{}, slices.Concat(report.Findings, withoutRequests)...)
 	for _, pod := range pods {
 		why, _ := handover.LeftAlone(pod, e.Now)
 		report.LeftAlone = max(report.LeftAlone, why)
