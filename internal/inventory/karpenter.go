@@ -55,7 +55,14 @@ func (c *Client) ReadKarpenter(ctx context.Context) (*Objects, error) {
 }
 
 // TakeOwnResources adds another's pools, classes and commitments, in place of any of the same name.
+// A pool keeps what was learned of its daemons, as it would if the other were applied to the cluster.
 func (o *Objects) TakeOwnResources(other *Objects) {
+	replaced := ByKey(o.Pools)
+	for _, pool := range other.Pools {
+		if old := replaced[Key(pool)]; old != nil && len(pool.Status.Daemons) == 0 {
+			pool.Status.Daemons = old.Status.Daemons
+		}
+	}
 	o.Commitments = overlaid(o.Commitments, other.Commitments)
 	o.Pools, o.Classes = overlaid(o.Pools, other.Pools), overlaid(o.Classes, other.Classes)
 	o.refusedClasses, o.poolKubelets = merged(o.refusedClasses, other.refusedClasses), merged(o.poolKubelets, other.poolKubelets)

@@ -3,6 +3,7 @@ package inventory
 import (
 	"testing"
 
+	"github.com/google/go-cmp/cmp"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/mortise-autoscaler/mortise/api/v1alpha1"
@@ -29,5 +30,21 @@ func TestOnlyLikeClassesShareTheirTypes(t *testing.T) {
 		if got, want := &pool.InstanceTypes[0] == &pools[0].InstanceTypes[0], shares[pool.Name]; got != want {
 			t.Errorf("class %s shares the plain class's types: %v, want %v", pool.Name, got, want)
 		}
+	}
+}
+
+func TestAPoolThatIsTriedKeepsWhatWasLearnedOfItsDaemons(t *testing.T) {
+	pool := func(name string, weight int32, daemons ...v1alpha1.LearnedDaemon) *v1alpha1.NodePool {
+		return &v1alpha1.NodePool{
+			ObjectMeta: metav1.ObjectMeta{Name: name},
+			Spec:       v1alpha1.NodePoolSpec{Weight: weight}, Status: v1alpha1.NodePoolStatus{Daemons: daemons},
+		}
+	}
+	agent := v1alpha1.LearnedDaemon{Name: "kube-system/agent"}
+	objects := &Objects{Pools: []*v1alpha1.NodePool{pool("default", 1)}}
+	objects.TakeOwnResources(&Objects{Pools: []*v1alpha1.NodePool{pool("default", 2, agent)}})
+	objects.TakeOwnResources(&Objects{Pools: []*v1alpha1.NodePool{pool("default", 3), pool("new", 4)}})
+	if diff := cmp.Diff([]*v1alpha1.NodePool{pool("default", 3, agent), pool("new", 4)}, objects.Pools); diff != "" {
+		t.Error(diff)
 	}
 }
