@@ -8,7 +8,7 @@ const (
 	// sprint is how much looking the loop may do at a third of a core. It then slows to one part in restPerLook.
 	sprint      = time.Second
 	restPerLook = 100
-	// longestSlowing bounds what slowing adds to a rest, and so to a launch.
+	// longestSlowing bounds what slowing adds to each rest.
 	longestSlowing = 250 * time.Millisecond
 )
 
