@@ -83,7 +83,7 @@ func (r *run) enterNodes(given []snapshot.Node, pods []*corev1.Pod) {
 		if given[i].Info == nil || given[i].Info.Node() == nil {
 			continue
 		}
-		record := r.bound.enter(given[i].Info, len(r.nodes))
+		record := r.bound.enter(given[i].Info)
 		all[i] = node{given: &given[i], record: record, at: len(r.nodes), base: record.info, info: record.info}
 		r.nodes = append(r.nodes, &all[i])
 	}

@@ -25,6 +25,8 @@ const indexLife = time.Minute
 type podIndex struct {
 	daemons *options.Daemons
 	records map[string]*record
+	// entered are this plan's records in order, and before the last plan's.
+	entered, before []*record
 	// taken counts the records ever taken in, and plan the plans.
 	taken, plan int
 	// byLabel is built for a key when a rule first asks for it.
@@ -77,14 +79,20 @@ func (x *podIndex) next(daemons *options.Daemons, nodes int) *podIndex {
 		x = &podIndex{daemons: daemons, records: make(map[string]*record, nodes), domains: map[string]*[]*string{}}
 		x.byLabel, x.antiAffinity = map[string]map[string][]entry{}, map[string]*heldTerm{}
 	}
-	x.plan++
+	x.plan, x.before, x.entered = x.plan+1, x.entered, x.before[:0]
 	return x
 }
 
-// enter returns the record of a node, which has a place among the plan's nodes.
-func (x *podIndex) enter(info fwk.NodeInfo, at int) *record {
-	node := info.Node()
-	r := x.records[node.Name]
+// enter returns the record of a node, which takes the next place among the plan's nodes.
+func (x *podIndex) enter(info fwk.NodeInfo) *record {
+	node, at := info.Node(), len(x.entered)
+	var r *record
+	// Most nodes keep their place from one trial move to the next, which spares a search by name.
+	if at < len(x.before) && x.before[at].node == node {
+		r = x.before[at]
+	} else {
+		r = x.records[node.Name]
+	}
 	if r == nil || r.generation != info.GetGeneration() || r.node != node {
 		r = &record{number: x.taken, node: node, generation: info.GetGeneration(), info: x.withDaemons(info)}
 		x.records[node.Name] = r
@@ -102,7 +110,7 @@ func (x *podIndex) enter(info fwk.NodeInfo, at int) *record {
 			}
 		}
 	}
-	r.plan, r.at = x.plan, at
+	r.plan, r.at, x.entered = x.plan, at, append(x.entered, r)
 	return r
 }
 
